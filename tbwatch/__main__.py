@@ -1,0 +1,5 @@
+import sys
+
+from tbwatch.cli import main
+
+sys.exit(main())

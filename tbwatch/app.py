@@ -1,0 +1,204 @@
+"""The wiring: a thread per source and per sink, from the start to the drain."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from queue import Empty, SimpleQueue
+
+import structlog
+
+import tbwatch
+from tbwatch.config.settings import Settings
+from tbwatch.decode import load_decoder
+from tbwatch.errors import ConfigError, Exit, StateError
+from tbwatch.scan import Scanner
+from tbwatch.sinks import make_sinks
+from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
+from tbwatch.state import State
+from tbwatch.telemetry.endpoints import Endpoints
+from tbwatch.telemetry.metrics import Exporter, Metrics
+from tbwatch.text import counted
+from tbwatch.worker import Worker
+
+log = structlog.get_logger()
+
+_TICK = 0.1
+_READY_WITHIN = 1.0  # A slow listing or a hung sink does not keep a sidecar from being ready.
+_STOP_WITHIN = 2.0
+
+
+class App:
+    """Raises ConfigError or StateError from its constructor, and from nowhere else."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
+        self._interrupts = 0
+        self._crashed = False
+        self._threads: dict[Scanner | Worker, threading.Thread] = {}
+        self._ended: set[Scanner | Worker] = set()
+        sinks = make_sinks(settings)
+        self.writes_to_standard_output = any(sink.target == STANDARD_OUTPUT for sink in sinks)
+        stateless = settings.once and not settings.state_given
+        remembers = [not (stateless and sink.target == STANDARD_OUTPUT) for sink in sinks]
+        metrics = Metrics()
+        with ExitStack() as resources:
+            state = resources.enter_context(closing(State(settings.state if any(remembers) else None)))
+            self._endpoints = Endpoints(settings.listen, metrics.registry) if settings.listen else None
+            self.scanners = [
+                Scanner(source, state, metrics, once=settings.once) for source in settings.sources
+            ]
+            self.workers = []
+            for sink, sink_settings, remember in zip(sinks, settings.sinks, remembers, strict=True):
+                own_state = state if remember else resources.enter_context(closing(State(None)))
+                self.workers.append(Worker(sink, sink_settings, settings, self.scanners, own_state, metrics))
+                if isinstance(sink, Exporter):
+                    metrics.registry.register(sink)
+            self._resources = resources.pop_all()
+        self._parts: list[Scanner | Worker] = [*self.scanners, *self.workers]
+
+    @property
+    def reader_left(self) -> bool:
+        return any(isinstance(worker.error, ReaderGone) for worker in self.workers)
+
+    def interrupt(self) -> None:
+        """Drain and end; a second call ends at once. For signal handlers."""
+        self._interrupts += 1
+        self._wake.put(None)
+
+    def run(self, on_tick: Callable[[], None] = lambda: None) -> Exit:
+        for part in self._parts:
+            self._threads[part] = threading.Thread(target=self._guard, args=(part,), daemon=True)
+            self._threads[part].start()
+        if self._settings.once:
+            self._one_pass(on_tick)
+        else:
+            self._watch()
+        self._stop()
+        status = self._status()
+        if not any(thread.is_alive() for thread in self._threads.values()):  # Else one still uses the state.
+            self._resources.close()
+        return status
+
+    def _one_pass(self, on_tick: Callable[[], None]) -> None:
+        def interrupted() -> bool:
+            on_tick()
+            return self._interrupts > 0
+
+        self._serve()
+        for scanner in self.scanners:
+            while not scanner.finished.wait(_TICK):
+                if interrupted() or self._crashed:
+                    return
+        for worker in self.workers:
+            worker.finish(patience=max(source.settle for source in self._settings.sources))
+        self._wait(lambda: interrupted() or self._workers_ended())
+
+    def _watch(self) -> None:
+        deadline = time.monotonic() + _READY_WITHIN
+        for part in self._parts:
+            part.started.wait(deadline - time.monotonic())
+        self._serve()
+        log.info(
+            "ready",
+            version=tbwatch.__version__,
+            decoder=load_decoder().NAME,
+            sources=[scanner.settings.name for scanner in self.scanners],
+            sinks=[worker.name for worker in self.workers],
+            listen=str(self._endpoints.address) if self._endpoints else "off",
+        )
+        self._wait(
+            lambda: (
+                self._interrupts > 0
+                or self._is_told_to_exit()
+                or self.reader_left
+                or any(scanner.gave_up for scanner in self.scanners)
+            ),
+            tick=_TICK if self._settings.exit_when else 1.0,
+        )
+        self._drain()
+
+    def _drain(self) -> None:
+        start, timeout = time.monotonic(), self._settings.drain_timeout
+        if self._endpoints:
+            self._endpoints.is_ready = False
+        for scanner in self.scanners:
+            scanner.finish()
+        # A listing that hangs must leave the other sources time to deliver.
+        self._wait(
+            lambda: (
+                self._interrupts > 1
+                or all(scanner.finished.is_set() for scanner in self.scanners)
+                or time.monotonic() >= start + timeout * 0.75
+            ),
+            tick=0.01,
+        )
+        for worker in self.workers:
+            if self._is_told_to_exit():  # No later start will read on, so damage is skipped in time.
+                worker.finish(patience=timeout, believe_at=start + timeout / 2)
+            else:
+                worker.finish(patience=0.0)
+        self._wait(
+            lambda: self._interrupts > 1 or self._workers_ended() or time.monotonic() >= start + timeout
+        )
+
+    def _serve(self) -> None:
+        if self._endpoints:
+            self._endpoints.start()
+
+    def _is_told_to_exit(self) -> bool:
+        return self._settings.exit_when is not None and os.path.exists(self._settings.exit_when)
+
+    def _workers_ended(self) -> bool:
+        return all(worker in self._ended for worker in self.workers)
+
+    def _wait(self, condition: Callable[[], bool], tick: float = _TICK) -> None:
+        while not (condition() or self._crashed):
+            with suppress(Empty):
+                self._wake.get(timeout=tick)
+
+    def _guard(self, part: Scanner | Worker) -> None:
+        """A thread that dies takes the process with it, since nobody would notice the silence."""
+        try:
+            part.run()
+        except StateError as error:
+            if not self._crashed:
+                log.error("state_failing", message=str(error))
+            self._crashed = True
+        except BaseException:
+            log.exception(
+                "crashed", message="This is a bug in tbwatch. Its cursors are safe: start it again."
+            )
+            self._crashed = True
+        self._ended.add(part)
+        self._wake.put(None)
+
+    def _stop(self) -> None:
+        for part in self._threads:
+            part.stop()
+        deadline = time.monotonic() + _STOP_WITHIN
+        for thread in self._threads.values():
+            thread.join(deadline - time.monotonic())
+
+    def _status(self) -> Exit:
+        once = self._settings.once
+        # `--once ... | head` asked for no more than it got.
+        workers = [w for w in self.workers if not (once and isinstance(w.error, ReaderGone))]
+        feeds = [feed for worker in workers for feed in worker.feeds]
+        behind = [worker for worker in workers if not worker.is_complete]
+        if any(once and isinstance(worker.error, ConfigError) for worker in behind):
+            return Exit.USAGE
+        for worker in behind:
+            left = worker.bytes_left()
+            message = (
+                f"Stopped with {counted(left, 'byte')} of event files not delivered. "
+                "The next start with the same --state delivers them."
+            )
+            log.error("undelivered", message=message, sink=worker.name, bytes=left)
+        if behind or self._crashed or not all(scanner.is_complete for scanner in self.scanners):
+            return Exit.INCOMPLETE
+        if once and any(feed.lost_bytes for feed in feeds):
+            return Exit.INCOMPLETE
+        return Exit.DAMAGE if once and any(feed.met_damage for feed in feeds) else Exit.DELIVERED

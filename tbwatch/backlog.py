@@ -1,0 +1,114 @@
+"""What one sink has still to get, and in which order."""
+
+import math
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tbwatch.feed import Feed, Task
+from tbwatch.model import Cursor, FileInfo
+from tbwatch.snapshot import Entry
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    feed: Feed
+    directory: str
+    tasks: dict[str, Task] = field(default_factory=dict)
+    declared: set[str] | None = None  # Loaded with the first read.
+
+    def next_task(self, now: float) -> Task | None:
+        """In name order, so that a tag's declaration is read before the files that rely on it."""
+        ready = (task for task in self.tasks.values() if task.not_before <= now)
+        return min(ready, key=lambda task: (task.lap, task.file.path), default=None)
+
+    def unread(self) -> int:
+        return sum(max(0, task.file.size - task.cursor.offset) for task in self.tasks.values())
+
+
+class Backlog:
+    """Changed only by its worker. `bytes_left` may be called from any thread."""
+
+    def __init__(self, feeds: Iterable[Feed]) -> None:
+        self._revisions = dict.fromkeys(feeds, 0)
+        self._runs: dict[tuple[Feed, str], Run] = {}  # In order of arrival.
+        self._live: set[Run] = set()
+        self._lock = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def tasks(self) -> Iterator[Task]:
+        return (task for run in self._runs.values() for task in run.tasks.values())
+
+    def queues(self) -> tuple[Iterable[Run], Iterable[Run]]:
+        """Live runs, the least behind first so that no busy one delays a quiet one; and then all runs."""
+        return sorted(self._live, key=lambda run: (run.unread(), run.directory)), self._runs.values()
+
+    def refresh(self, *, favour_live: bool) -> None:
+        """Compare the scanners' snapshots with the cursors."""
+        with self._lock:
+            for feed, revision in self._revisions.items():
+                self._revisions[feed], entries = feed.scanner.inventory.snapshot.since(revision)
+                for entry in sorted(entries, key=lambda entry: (entry.file.directory, entry.file.path)):
+                    self._take(feed, entry, favour_live)
+
+    def start_anew(self) -> None:
+        with self._lock:
+            self._revisions = dict.fromkeys(self._revisions, 0)
+            self._runs.clear()
+            self._live.clear()
+
+    def rewind(self, run: Run, file: FileInfo) -> Task:
+        """Have a file of the run read again from its start."""
+        with self._lock:
+            task = run.tasks.setdefault(file.path, Task(file, Cursor(), run.feed.cursor(file), file.size))
+            task.cursor, task.doubt, task.not_before = Cursor(), None, 0.0
+            return task
+
+    def committed(self, tasks: Iterable[tuple[Run, Task]]) -> None:
+        with self._lock:
+            for run, task in tasks:
+                task.committed = task.cursor
+                self._drop_if_done(run, task)
+
+    def bytes_left(self) -> int:
+        """Also counts what the worker has not seen yet, since it may be stuck in its sink."""
+        with self._lock:
+            left = {
+                (run.feed, path): task.bytes_left(task.file)
+                for run in self._runs.values()
+                for path, task in run.tasks.items()
+            }
+            for feed, revision in self._revisions.items():
+                for file, gone_since, _ in feed.scanner.inventory.snapshot.since(revision)[1]:
+                    if gone_since is None and (task := feed.task_for(file)):
+                        left[feed, file.path] = task.bytes_left(file)
+        return sum(left.values())
+
+    def _take(self, feed: Feed, entry: Entry, favour_live: bool) -> None:
+        file = entry.file
+        run = self._runs.get((feed, file.directory)) or Run(feed, file.directory)
+        task = run.tasks.get(file.path) or feed.task_for(file)
+        if task is None:
+            return
+        if file.size < task.file.size:
+            task.size_before_shrink = max(task.size_before_shrink, task.file.size)
+        task.file = file
+        run.tasks[file.path] = task
+        self._runs[feed, file.directory] = run
+        if entry.gone_since is not None:
+            feed.note_gone(task, entry.gone_since)
+            task.not_before = math.inf
+            self._drop_if_done(run, task)
+        else:
+            task.not_before = 0.0
+            if entry.live and favour_live:
+                self._live.add(run)
+
+    def _drop_if_done(self, run: Run, task: Task) -> None:
+        if task.is_done and task.committed == task.cursor:
+            run.tasks.pop(task.file.path, None)
+            if not run.tasks and self._runs.get((run.feed, run.directory)) is run:
+                del self._runs[run.feed, run.directory]
+                self._live.discard(run)

@@ -1,0 +1,47 @@
+"""Turns the table of options into flags."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from tbwatch.config.options import Option
+from tbwatch.errors import ConfigError
+from tbwatch.text import suggestion
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        # An abbreviation that works today would break when a later release adds a flag.
+        super().__init__(allow_abbrev=False, formatter_class=_Formatter, **keywords)
+        self._flags = ["--help", "--version"]
+
+    def add_options(self, title: str, options: Iterable[Option]) -> None:
+        group = self.add_argument_group(title)
+        for option in options:
+            self._flags.append(option.flag)
+            if option.metavar:
+                action = "append" if option.repeatable else "store"
+                help_text = option.help + ("; repeatable" if option.repeatable else "")
+                group.add_argument(option.flag, action=action, metavar=option.metavar, help=help_text)
+            else:
+                group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=option.help)
+
+    def parse_flags(self, arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        """The flags by key, and the other arguments, which may stand anywhere among them."""
+        arguments = list(arguments)
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        namespace, rest = self.parse_known_args(arguments[:end])
+        for word in rest:
+            if word.startswith("-"):
+                flag = word.partition("=")[0]
+                nearest = suggestion(flag, self._flags, otherwise=f"See `{self.prog} --help`.")
+                raise ConfigError(f"There is no option {flag}. {nearest}")
+        return vars(namespace), rest + arguments[end + 1 :]
+
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=28)

@@ -1,0 +1,65 @@
+"""`tbwatch reset`: forget what a sink was sent."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+from tbwatch.cli.arguments import Parser
+from tbwatch.config.load import load_state_directory
+from tbwatch.config.options import OPTIONS
+from tbwatch.errors import ConfigError
+from tbwatch.state import KnownSink, State
+from tbwatch.text import printable, suggestion
+
+_DESCRIPTION = """\
+Forget what a sink was sent, so that the next start sends it everything again.
+Stop tbwatch first. Nothing is deleted from the sink: sqlite keeps each point
+once, while jsonl and csv get their rows a second time.
+
+examples:
+  tbwatch reset --sink sqlite
+  tbwatch reset --sink csv:loss.csv --state /var/lib/tbwatch
+"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser(prog="tbwatch reset", description=_DESCRIPTION)
+    sink = OPTIONS["sink"]._replace(
+        metavar="NAME", help="the sink's name (by default its kind), or KIND:TARGET"
+    )
+    parser.add_options("what to reset", [sink, OPTIONS["state"], OPTIONS["config"]])
+    flags, rest = parser.parse_flags(arguments)
+    names = flags.pop("sink")
+    if rest or not names:
+        parser.error("Name the sink with --sink, as in `tbwatch reset --sink sqlite`")
+    directory = load_state_directory(flags, os.environ)
+    if not State.exists(directory):
+        raise ConfigError(
+            f"There is no state in {directory}. Give the --state or --config that tbwatch runs with."
+        )
+    with closing(State(directory)) as state:
+        known = state.sinks()
+        for found in dict.fromkeys(_find(name, known) for name in names):
+            state.forget_sink(found.id)
+            print(printable(f"Reset {_spec(found)}. The next start sends it everything again."))
+    return 0
+
+
+def _find(name: str, known: list[KnownSink]) -> KnownSink:
+    kind, _, target = name.partition(":")
+    specs = (name, f"{kind}:{os.path.abspath(os.path.expanduser(target))}")
+    matches = [sink for sink in known if sink.name == name] or [
+        sink for sink in known if _spec(sink) in specs
+    ]
+    if not matches:
+        raise ConfigError(
+            f"The state has no sink named '{name}'. {suggestion(name, {sink.name for sink in known})}"
+        )
+    if len(matches) > 1:
+        choices = " or ".join(f"--sink {_spec(sink)}" for sink in matches)
+        raise ConfigError(f"Several sinks have had the name '{name}'. Choose one: {choices}")
+    return matches[0]
+
+
+def _spec(sink: KnownSink) -> str:
+    return f"{sink.kind}:{sink.target}" if sink.target else sink.kind

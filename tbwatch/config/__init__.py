@@ -1,0 +1,1 @@
+"""Flags, variables and the TOML file, merged into Settings."""

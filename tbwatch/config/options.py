@@ -1,0 +1,71 @@
+"""Every option, once. Its flag, its variable and its key in the file all come from here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tbwatch.config import values
+
+
+class Option(NamedTuple):
+    key: str
+    parse: Callable[[object], Any]
+    metavar: str | None  # None for a switch.
+    help: str
+    repeatable: bool = False
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.key.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "TBWATCH_" + self.key.upper()
+
+
+# fmt: off
+GROUPS = {
+    "what goes where": [
+        Option("logdir", values.as_list, "LOGDIR", "the same as the argument", True),
+        Option("name", values.name, "NAME", "name a single source, so that it can move (its path)"),
+        Option("sink", values.as_list, "KIND[:TARGET]",
+               "sqlite:FILE, jsonl:FILE, csv:FILE or prometheus; FILE - is standard output "
+               "(sqlite:tbwatch.db, and prometheus when watching)", True),
+        Option("label", values.labels, "KEY=VALUE", "goes with every point", True),
+        Option("include_tag", values.globs, "GLOB", "only these tags; * also matches /", True),
+        Option("exclude_tag", values.globs, "GLOB", "not these tags", True),
+        Option("include_run", values.globs, "GLOB", "only these runs", True),
+        Option("exclude_run", values.globs, "GLOB", "not these runs", True),
+    ],
+    "running": [
+        Option("once", values.boolean, None, "forward what is there, and exit"),
+        Option("config", values.path, "FILE", "a TOML file of these options, sources and sinks"),
+        Option("state", values.path, "DIR", "where cursors are kept ($STATE_DIRECTORY, else .tbwatch)"),
+        Option("listen", values.address, "HOST:PORT",
+               "serve /metrics, /healthz and /readyz, or off (127.0.0.1:9606; off with --once)"),
+        Option("exit_when", values.path, "FILE", "drain and exit once FILE exists"),
+        Option("drain_timeout", values.duration, "TIME",
+               "time to deliver after SIGTERM; with --once, how long a sink may fail (20s)"),
+        Option("log_format", values.one_of("console", "json"), "FORMAT",
+               "console or json (console on a terminal, else json)"),
+        Option("log_level", values.one_of("debug", "info", "warning", "error"), "LEVEL",
+               "debug, info, warning or error (info)"),
+    ],
+    "reading": [
+        Option("interval", values.period, "TIME", "look at files that are being written (100ms)"),
+        Option("rescan", values.period, "TIME", "list the whole tree (30s)"),
+        Option("settle", values.duration, "TIME", "believe damage or a shrink after this long (30s)"),
+        Option("wait_for_logdir", values.duration_or_forever, "TIME",
+               "wait for a missing log directory (forever; 0 with --once)"),
+        Option("forget_after", values.duration, "TIME", "keep the cursors of a file that vanished (7d)"),
+        Option("follow_symlinks", values.boolean, None, "follow symbolic links (yes)"),
+        Option("max_record_size", values.size, "SIZE", "step over larger records unread (64MiB)"),
+    ],
+}
+# fmt: on
+
+OPTIONS = {option.key: option for group in GROUPS.values() for option in group}
+
+_SELECTION_KEYS = ("label", "include_tag", "exclude_tag", "include_run", "exclude_run")
+READING_KEYS = tuple(option.key for option in GROUPS["reading"])
+SOURCE_KEYS = ("logdir", "name", *_SELECTION_KEYS, *READING_KEYS)
+SINK_KEYS = ("kind", "target", "name", *_SELECTION_KEYS)

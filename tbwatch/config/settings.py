@@ -1,0 +1,55 @@
+"""The settings of one run of tbwatch, checked and complete. The defaults stand here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tbwatch.selection import Selection
+
+MAX_RECORD_SIZE = 64 << 20
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    location: str
+    name: str
+    selection: Selection = field(default_factory=Selection)
+    interval: float = 0.1
+    rescan: float = 30.0
+    settle: float = 30.0
+    wait_for_logdir: float = math.inf
+    forget_after: float = 7 * 86400.0
+    follow_symlinks: bool = True
+    max_record_size: int = MAX_RECORD_SIZE
+
+
+@dataclass(frozen=True)
+class SinkSettings:
+    kind: str
+    target: str
+    name: str
+    selection: Selection = field(default_factory=Selection)
+    options: Mapping[str, object] = field(default_factory=dict)  # The sink checks these itself.
+
+
+@dataclass(frozen=True)
+class Settings:
+    sources: list[SourceSettings]
+    sinks: list[SinkSettings]
+    state: str
+    state_given: bool
+    listen: Address | None
+    once: bool = False
+    drain_timeout: float = 20.0
+    exit_when: str | None = None
+    log_format: str | None = None
+    log_level: str = "info"

@@ -1,0 +1,56 @@
+"""Errors that are the user's to fix. Each message names the cause and the remedy."""
+
+import errno
+import sqlite3
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    DELIVERED = 0
+    INCOMPLETE = 1
+    USAGE = 2
+    DAMAGE = 3
+
+
+class ConfigError(ValueError):
+    """A setting is wrong, and trying again will not help."""
+
+
+class StateError(Exception):
+    """The state directory cannot be used."""
+
+
+_FREE_SPACE = "Free some space on that disk."
+_GRANT_ACCESS = "Give this user access, or run tbwatch as one who has it."
+_REMEDIES: dict[object, str] = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: "Free some space, or raise the quota.",
+    errno.EFBIG: "Raise the limit on file size, or use a new file.",
+    errno.EACCES: _GRANT_ACCESS,
+    errno.EPERM: _GRANT_ACCESS,
+    errno.EROFS: "Choose a path on a writable file system.",
+    "SQLITE_FULL": _FREE_SPACE,
+    "SQLITE_IOERR": "Check that the disk has free space and is healthy.",
+    "SQLITE_READONLY": _GRANT_ACCESS,
+    "SQLITE_CANTOPEN": "Check that this user may write to the file and its directory.",
+    "SQLITE_BUSY": "End the other program's write transaction.",
+}
+
+
+def sqlite_code(error: sqlite3.Error) -> str:
+    """The primary result code: SQLITE_IOERR for SQLITE_IOERR_WRITE."""
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
+def explain(error: BaseException) -> str:
+    """The cause as a sentence, and the remedy where one is known."""
+    code: object = None
+    if isinstance(error, OSError):
+        cause, code = error.strerror or str(error) or type(error).__name__, error.errno
+    elif isinstance(error, sqlite3.Error):
+        cause, code = str(error), sqlite_code(error)
+    elif isinstance(error, ConfigError | StateError):
+        cause = str(error)
+    else:
+        cause = f"{type(error).__name__}: {error}"
+    return f"{cause.rstrip('.')}. {_REMEDIES.get(code, '')}".rstrip()

@@ -1,0 +1,161 @@
+"""The values that pass between the layers."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tbwatch.text import as_unicode
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+COLUMNS = (
+    "source", "run", "tag", "step", "wall_time", "value", "file", "byte_offset", "ordinal", "crc", "labels",
+)  # fmt: skip
+NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
+
+
+class FileInfo(NamedTuple):
+    """An event file as a listing saw it."""
+
+    path: str  # Relative to the log directory, with "/".
+    size: int
+    version: str  # A new one means only "look again".
+    modified: float  # By the store's clock.
+
+    @property
+    def directory(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def run(self) -> str:
+        return run_name(self.directory)
+
+    @property
+    def name(self) -> str:
+        return as_unicode(self.path.rpartition("/")[2])
+
+
+def run_name(directory: str) -> str:
+    return as_unicode(directory) or "."
+
+
+class Cursor(NamedTuple):
+    """One sink's place in one file. Every record before `offset` is delivered."""
+
+    offset: int = 0
+    anchor: bytes = b""  # The four checksum bytes before `offset`.
+    head: bytes = b""  # The first record's checksum; empty if the file starts with damage.
+    size: int = 0  # The file's size when it was last read.
+    version: str = ""  # Its version then, but only if all that could be read was read.
+
+    def has_read(self, file: FileInfo) -> bool:
+        return self.size == file.size and self.version == file.version
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class Batch:
+    """Scalars from one stretch of one event file, in the order of writing, as columns of equal length.
+
+    Point `i` has the tag `tags[tag_index[i]]` and the key
+    `(source, run, file, byte_offset[i], crc[i], ordinal[i])`. Treat every field as read-only.
+    """
+
+    source: str
+    run: str
+    file: str
+    modified: float
+    labels: Mapping[str, str]
+    tags: Sequence[str]
+    tag_index: array[int]
+    step: array[int]
+    wall_time: array[float]
+    value: array[float]
+    byte_offset: array[int]
+    ordinal: array[int]
+    crc: array[int]
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} points, run={self.run!r}, file={self.file!r}>"
+
+    def to_arrow(self) -> pyarrow.Table:
+        """The points as an Arrow table. Numbers are not copied, and text is dictionary-encoded."""
+        pa = _import_extra("pyarrow", extra="arrow")
+        types = {"q": pa.int64(), "d": pa.float64(), "I": pa.uint32(), "i": pa.int32()}
+
+        def numbers(column: array[Any], typecode: str) -> Any:
+            return pa.Array.from_buffers(types[typecode], len(self), [None, pa.py_buffer(column)])
+
+        def text(codes: array[int], names: Sequence[str]) -> Any:
+            return pa.DictionaryArray.from_arrays(numbers(codes, "i"), pa.array(names, pa.string()))
+
+        return pa.table(self._columns(numbers, text))
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """The points as a data frame, with text as categories."""
+        pd = _import_extra("pandas", extra="pandas")
+        np = importlib.import_module("numpy")
+
+        def text(codes: array[int], names: Sequence[str]) -> Any:
+            return pd.Categorical.from_codes(np.frombuffer(codes, "i"), names)
+
+        return pd.DataFrame(self._columns(np.frombuffer, text))
+
+    def _columns(
+        self,
+        numbers: Callable[[array[Any], str], Any],
+        text: Callable[[array[int], Sequence[str]], Any],
+    ) -> dict[str, Any]:
+        zeros = array("i", [0]) * len(self)
+        constants = {
+            "source": self.source,
+            "run": self.run,
+            "file": self.file,
+            "labels": labels_json(self.labels),
+        }
+        columns = {name: text(zeros, [constant]) for name, constant in constants.items()}
+        columns["tag"] = text(self.tag_index, self.tags)
+        columns |= {name: numbers(getattr(self, name), code) for name, code in NUMBER_COLUMNS.items()}
+        return {name: columns[name] for name in COLUMNS}
+
+
+def select_tags(batch: Batch, wanted: Callable[[str], bool]) -> Batch:
+    """The batch with only the points whose tag is wanted."""
+    keep = [wanted(tag) for tag in batch.tags]
+    if all(keep):
+        return batch
+    mask = bytes(map(keep.__getitem__, batch.tag_index))
+    renumbered = {old: new for new, old in enumerate(compress(range(len(keep)), keep))}
+    numbers: dict[str, Any] = {
+        name: array(code, compress(getattr(batch, name), mask)) for name, code in NUMBER_COLUMNS.items()
+    }
+    return replace(
+        batch,
+        tags=list(compress(batch.tags, keep)),
+        tag_index=array("i", map(renumbered.__getitem__, compress(batch.tag_index, mask))),
+        **numbers,
+    )
+
+
+def labels_json(labels: Mapping[str, str]) -> str:
+    """The one spelling of a set of labels in every stored format."""
+    return json.dumps(dict(labels), sort_keys=True, separators=(",", ":")) if labels else "{}"
+
+
+def _import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module}, from tbwatch's extra '{extra}'. Run: pip install {module}", name=module
+        ) from error

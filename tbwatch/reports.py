@@ -1,0 +1,101 @@
+"""Says what is wrong with a source once, however many sinks and polls meet it."""
+
+import threading
+from collections.abc import Callable, Container, Mapping
+
+import structlog
+
+from tbwatch.errors import StateError, explain
+from tbwatch.findings import Finding
+from tbwatch.state import State
+from tbwatch.telemetry.metrics import Metrics
+
+log = structlog.get_logger()
+
+
+class Reporter:
+    def __init__(self, source: str, locate: Callable[[str], str], state: State, metrics: Metrics) -> None:
+        self._source = source
+        self._locate = locate
+        self._state = state
+        self._unsaved: set[tuple[str, str, str]] = set()
+        self._lock = threading.Lock()
+        self._unlisted: set[str] = set()
+        self._unread: set[str] = set()
+        self._damaged_bytes = metrics.damaged_bytes.labels(source)
+        self._out_of_order_writes = metrics.out_of_order_writes.labels(source)
+        metrics.source_up.labels(source).set_function(lambda: not self._unlisted and not self._unread)
+
+    def report(self, path: str, finding: Finding) -> None:
+        # A replaced file is a new file: what was said of the old one no longer holds.
+        if not self.is_first(path, finding.event, finding.key, alone=finding.event == "file_replaced"):
+            return
+        place = {} if finding.offset is None else {"offset": finding.offset, "bytes": finding.size}
+        (log.warning if finding.is_warning else log.info)(
+            finding.event, message=finding.message, source=self._source, file=self._locate(path), **place
+        )
+        if finding.event == "out_of_order_write":
+            self._out_of_order_writes.inc()
+        # Damage at the end is met again, as skipped, when records follow it.
+        elif finding.is_damage and self.is_first(path, "damage", finding.key):
+            self._damaged_bytes.inc(finding.size or 0)
+
+    def is_first(self, path: str, event: str, key: str, *, alone: bool = False) -> bool:
+        """True once for each occurrence, also across restarts."""
+        if (path, event, key) in self._unsaved:
+            return False
+        try:
+            return self._state.add_report(self._source, path, event, key, alone=alone)
+        except StateError:  # A full disk must not silence a warning. The workers report that failure.
+            self._unsaved.add((path, event, key))
+            return True
+
+    def is_foreign(self, path: str) -> bool:
+        return self._state.has_report(self._source, path, "not_an_event_file", "")
+
+    def listed(self, top: str, failures: Mapping[str, str]) -> bool:
+        """Take the outcome of a listing at `top`, a message per failed path. True if something recovered."""
+        with self._lock:
+            recovered = {
+                path for path in self._unlisted if is_within(path, top) and not is_under_any(path, failures)
+            }
+            for path in sorted(recovered):
+                self._recover(self._unlisted, path)
+            for path, message in sorted(failures.items()):
+                self._fail(self._unlisted, path, message)
+        return bool(recovered)
+
+    def unlisted(self) -> set[str]:
+        with self._lock:
+            return set(self._unlisted)
+
+    def read_failed(self, path: str, error: OSError) -> None:
+        with self._lock:
+            if not is_under_any(path, self._unlisted):
+                self._fail(self._unread, path, f"Cannot read {self._locate(path)}: {explain(error)}")
+
+    def read_done(self, path: str) -> None:
+        """The file was read, or is gone."""
+        if path in self._unread:
+            with self._lock:
+                self._recover(self._unread, path)
+
+    def _fail(self, failing: set[str], path: str, message: str) -> None:
+        if path not in failing:
+            failing.add(path)
+            log.error("source_failing", message=message, source=self._source, path=self._locate(path))
+
+    def _recover(self, failing: set[str], path: str) -> None:
+        if path in failing:
+            failing.remove(path)
+            log.info("source_recovered", source=self._source, path=self._locate(path))
+
+
+def is_within(path: str, directory: str) -> bool:
+    return not directory or path == directory or path.startswith(directory + "/")
+
+
+def is_under_any(path: str, directories: Container[str]) -> bool:
+    while path and path not in directories:
+        path = path.rpartition("/")[0]
+    return path in directories

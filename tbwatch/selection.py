@@ -1,0 +1,40 @@
+"""Which runs and tags are wanted, and the labels that go with them."""
+
+import fnmatch
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Globs:
+    """Include and exclude patterns. `*` also matches `/`, and exclusion wins."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def admits(self, name: str) -> bool:
+        return not self.excludes(name) and (not self.include or _matches(name, self.include))
+
+    def excludes(self, name: str) -> bool:
+        return bool(self.exclude) and _matches(name, self.exclude)
+
+    def may_admit_below(self, directory: str) -> bool:
+        """False only if no name that starts with `directory/` can be admitted."""
+        prefix = directory + "/"
+        if any(glob.endswith("*") and fnmatch.fnmatchcase(prefix, glob) for glob in self.exclude):
+            return False
+        stems = [re.split(r"[*?\[]", glob)[0] for glob in self.include]
+        return not stems or any(stem.startswith(prefix) or prefix.startswith(stem) for stem in stems)
+
+
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    # Sweeps put brackets in run names, so a name always matches itself.
+    return any(name == glob or fnmatch.fnmatchcase(name, glob) for glob in globs)
+
+
+@dataclass(frozen=True)
+class Selection:
+    runs: Globs = Globs()
+    tags: Globs = Globs()
+    labels: Mapping[str, str] = field(default_factory=dict)

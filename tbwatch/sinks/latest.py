@@ -1,0 +1,108 @@
+"""The latest value per run and tag, within a cap on series. No I/O and no clock."""
+
+import heapq
+import math
+from dataclasses import dataclass, field
+from itertools import compress, islice
+from typing import NamedTuple
+
+from tbwatch.model import Batch, labels_json
+
+RunKey = tuple[str, str]  # Source and run.
+SeriesKey = tuple[str, str, str]  # And tag.
+
+_IDLE_AFTER = 3600.0
+_CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
+
+
+class Series(NamedTuple):
+    value: float
+    step: int
+    wall_time: float
+    file: str
+    received: float
+
+
+@dataclass
+class Run:
+    labels: str = "{}"
+    last_write: float = -math.inf
+    nonfinite: int = 0
+    last_nonfinite: str = ""  # Its key, so that a batch that comes again is not counted again.
+    series: dict[str, Series] = field(default_factory=dict)  # By tag, the longest unchanged first.
+
+
+class Latest:
+    def __init__(self, max_series: int, expire_after: float) -> None:
+        self.runs: dict[RunKey, Run] = {}
+        self.changed: set[SeriesKey] = set()  # Set or removed since the owner last cleared this.
+        self.evicted = 0
+        self._max_series = max_series
+        self._expire_after = expire_after
+        self._count = 0
+
+    def restore(self, runs: dict[RunKey, Run]) -> None:
+        self.runs = runs
+        self.changed.clear()
+        self._count = sum(len(run.series) for run in runs.values())
+
+    def add(self, batch: Batch, now: float) -> None:
+        run = self.runs.setdefault((batch.source, batch.run), Run())
+        run.labels = labels_json(batch.labels)
+        run.last_write = max(run.last_write, batch.modified)
+        _count_nonfinite(run, batch)
+        for index, row in dict(zip(batch.tag_index, range(len(batch)), strict=True)).items():
+            tag = batch.tags[index]
+            new = Series(batch.value[row], batch.step[row], batch.wall_time[row], batch.file, now)
+            old = run.series.pop(tag, None)
+            if old and old.file != new.file and _rank(old, now) > _rank(new, now):
+                new = old._replace(received=now)
+            run.series[tag] = new
+            self._count += old is None
+            self.changed.add((batch.source, batch.run, tag))
+
+    def expire(self, now: float) -> None:
+        for key, run in list(self.runs.items()):
+            horizon = now - self._expire_after
+            self._remove_oldest(key, sum(series.received <= horizon for series in run.series.values()))
+
+    def enforce_cap(self, now: float) -> None:
+        """Idle runs go first, then series of the largest run, so that one job cannot push out the others."""
+        if self._count <= self._max_series:
+            return
+        self.expire(now)
+        before = self._count
+        for key, run in sorted(self.runs.items(), key=lambda item: item[1].last_write):
+            if self._count <= self._max_series or now - run.last_write < _IDLE_AFTER:
+                break
+            self._remove_oldest(key, min(len(run.series), self._count - self._max_series))
+        largest = [(-len(run.series), run.last_write, key) for key, run in self.runs.items()]
+        heapq.heapify(largest)
+        while self._count > self._max_series:
+            size, last_write, key = largest[0]
+            heapq.heapreplace(largest, (size + 1, last_write, key))
+            self._remove_oldest(key, 1)
+        self.evicted += before - self._count
+
+    def _remove_oldest(self, key: RunKey, count: int) -> None:
+        series = self.runs[key].series
+        for tag in list(islice(series, count)):
+            del series[tag]
+            self.changed.add((*key, tag))
+        self._count -= count
+        if not series:
+            del self.runs[key]
+
+
+def _rank(series: Series, now: float) -> tuple[float, str]:
+    return series.wall_time if 0 < series.wall_time <= now + _CLOCK_SKEW else -math.inf, series.file
+
+
+def _count_nonfinite(run: Run, batch: Batch) -> None:
+    if math.isfinite(sum(batch.value)):
+        return
+    rows = compress(range(len(batch)), (not math.isfinite(value) for value in batch.value))
+    keys = [f"{batch.file} {batch.byte_offset[row]} {batch.crc[row]} {batch.ordinal[row]}" for row in rows]
+    if keys:
+        run.nonfinite += len(keys) - (keys.index(run.last_nonfinite) + 1 if run.last_nonfinite in keys else 0)
+        run.last_nonfinite = keys[-1]

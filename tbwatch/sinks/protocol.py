@@ -1,0 +1,50 @@
+"""What a sink is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tbwatch.model import Batch
+
+STANDARD_OUTPUT = "-"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SinkContext:
+    """The one argument of an entry point in the group `tbwatch.sinks`.
+
+    The entry point checks it, raises ConfigError if it is wrong, and returns a Sink. It does no I/O.
+    """
+
+    target: str  # What follows `KIND:`; may be empty.
+    options: Mapping[str, object]  # The sink's own keys in its [[sink]] table.
+    once: bool
+    state_dir: Path
+
+
+class Sink(Protocol):
+    """Stores points durably, or raises. Batching and retry are tbwatch's job, so a sink does not buffer.
+
+    One thread makes all the calls. After any exception come `close`, a pause, and `open` again.
+    """
+
+    @property
+    def target(self) -> str:
+        """Where the points go: absolute, and without secrets. The sink's cursors hang on it."""
+
+    def open(self) -> str | None:
+        """Get ready to write. Return the store's id, if it has one: a new id gets everything again."""
+
+    def write(self, batches: Sequence[Batch]) -> Mapping[str, int] | None:
+        """Return once the points are stored durably. After a failure or a crash, points come again.
+
+        Points whose content can never be stored may be left out: return their count by reason.
+        """
+
+    def close(self) -> None:
+        """Release what `open` took. Also called when `open` failed."""
+
+
+class ReaderGone(Exception):
+    """Nobody reads standard output any more, and nobody will."""

@@ -1,0 +1,137 @@
+"""A log directory, or one event file, on a local or mounted disk."""
+
+import errno
+import heapq
+import os
+import stat
+import time
+from collections.abc import Callable
+
+from tbwatch.model import FileInfo, run_name
+from tbwatch.selection import Globs
+from tbwatch.storage.names import is_event_file, is_worth_listing
+from tbwatch.storage.protocol import Listing, Watch
+from tbwatch.text import as_unicode
+
+_Entries = list[os.DirEntry[str]]
+
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+# O_NONBLOCK, so that a named pipe put in a file's place cannot hang a worker.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class LocalStorage:
+    window = 1 << 20
+
+    def __init__(self, root: str, runs: Globs, follow_symlinks: bool) -> None:
+        self._root = root
+        self._runs = runs
+        self._follow_symlinks = follow_symlinks
+        self._base = root  # Its directory, when the root turns out to be one file.
+        self._linked_names: dict[str, str] = {}  # Real path to name, for directories outside the tree.
+
+    def list(self, directory: str = "") -> Listing:
+        if not directory:
+            self._linked_names = {}
+            if stat.S_ISREG(_stat(self._root).st_mode):
+                self._base, name = os.path.split(self._root)
+                return Listing([self.stat(name)] if self._runs.admits(".") else [])
+            self._base = self._root
+        listing = self._walk(directory)
+        if directory in listing.failures:
+            raise listing.failures[directory]
+        return listing
+
+    def stat(self, path: str) -> FileInfo:
+        status = _stat(self._full(path))
+        if not stat.S_ISREG(status.st_mode):
+            raise FileNotFoundError(errno.ENOENT, "No longer a regular file")
+        return _file_info(path, status)
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        descriptor = os.open(self._full(path), _OPEN_FLAGS)
+        try:
+            os.lseek(descriptor, start, os.SEEK_SET)
+            data = os.read(descriptor, end - start)
+            while len(data) < end - start and (more := os.read(descriptor, end - start - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+
+    def locate(self, path: str) -> str:
+        return as_unicode(self._full(path) if path else self._root)
+
+    def watch(self, relist: Callable[[str], None]) -> Watch:
+        from tbwatch.storage.notify import DirectoryWatch
+
+        return DirectoryWatch(self._root, relist)
+
+    def _full(self, path: str) -> str:
+        return os.path.join(self._base, path)
+
+    def _walk(self, top: str) -> Listing:
+        listing = Listing()
+        real_root = os.path.realpath(self._root)
+        # In sort order, so that of several links to one directory the first name wins.
+        queue = [(top.split("/") if top else [], os.path.realpath(self._full(top)))]
+        while queue:
+            parts, real = heapq.heappop(queue)
+            directory = "/".join(parts)
+            if not is_worth_listing(directory, self._runs) or not self._claim(directory, real, real_root):
+                continue
+            try:
+                for child in self._scan(directory, listing):
+                    below = os.path.join(real, child.name)
+                    below = os.path.realpath(below) if child.is_symlink() else below
+                    heapq.heappush(queue, ([*parts, child.name], below))
+            except OSError as error:
+                self._note_failure(directory, error, listing)
+        return listing
+
+    def _claim(self, directory: str, real: str, real_root: str) -> bool:
+        """Whether `directory` is the one name under which the directory at `real` is read."""
+        inside = os.path.join(real_root, "")
+        if os.path.join(real, "").startswith(inside):
+            return real[len(inside) :].replace(os.sep, "/") == directory
+        return self._follow_symlinks and self._linked_names.setdefault(real, directory) == directory
+
+    def _scan(self, directory: str, listing: Listing) -> _Entries:
+        """Add the directory's event files to the listing, and return its subdirectories."""
+        with os.scandir(self._full(directory)) as scan:
+            entries = [entry for entry in scan if self._follow_symlinks or not entry.is_symlink()]
+        prefix = directory + "/" if directory else ""
+        wanted = self._runs.admits(run_name(directory))
+        subdirectories = []
+        for entry in entries:
+            try:
+                if entry.is_dir():
+                    subdirectories.append(entry)
+                elif wanted and is_event_file(entry.name) and entry.is_file():
+                    listing.files.append(_file_info(prefix + entry.name, _stat(entry.path)))
+            except OSError as error:
+                self._note_failure(prefix + entry.name, error, listing)
+        return subdirectories
+
+    def _note_failure(self, path: str, error: OSError, listing: Listing) -> None:
+        # What is deleted during a listing is simply not in it.
+        if not path or (error.errno not in _NOT_THERE and not self._runs.excludes(run_name(path))):
+            listing.failures[path] = error
+
+
+def _stat(path: str) -> os.stat_result:
+    try:
+        return os.stat(path)
+    except NotADirectoryError as error:
+        raise FileNotFoundError(errno.ENOENT, error.strerror, path) from None
+
+
+def _file_info(path: str, status: os.stat_result) -> FileInfo:
+    # ctime catches a copy that keeps the inode, the size and the mtime.
+    version = f"{status.st_ino:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
+    # Until the file system's clock ticks, another write could leave all three as they are. A version
+    # that changes by itself after the tick makes everyone look once more.
+    tick = 0.02 if status.st_ctime_ns % 1_000_000_000 else 2.0
+    if abs(time.time() - status.st_ctime) < tick:
+        version += "?"
+    return FileInfo(path, status.st_size, version, status.st_mtime)

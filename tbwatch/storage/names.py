@@ -1,0 +1,19 @@
+"""Which names are event files, and which directories are worth entering."""
+
+from tbwatch.model import run_name
+from tbwatch.selection import Globs
+
+# Copies under way, and markers that hold no scalars.
+_IGNORED_ENDINGS = (".profile-empty", ".sagemaker-uploaded", ".partial", ".gstmp", ".tmp", "~")
+_IGNORED_DIRECTORIES = frozenset({".tmpcompose", ".~tmp~", ".rsync-partial", ".git", "lost+found"})
+
+
+def is_event_file(name: str) -> bool:
+    return "tfevents" in name and not name.startswith(".") and not name.endswith(_IGNORED_ENDINGS)
+
+
+def is_worth_listing(directory: str, runs: Globs) -> bool:
+    if not _IGNORED_DIRECTORIES.isdisjoint(directory.split("/")):
+        return False
+    run = run_name(directory)
+    return not directory or runs.admits(run) or runs.may_admit_below(run)

@@ -1,0 +1,80 @@
+"""Early word of new and moved files on local disk, through watchdog."""
+
+import os
+from collections.abc import Callable
+
+import structlog
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import BaseObserver
+
+from tbwatch.errors import explain
+from tbwatch.storage.names import is_event_file
+
+log = structlog.get_logger()
+
+# Not modifications: under a fast writer their events cost a whole core.
+_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileMovedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+
+
+class DirectoryWatch(events.FileSystemEventHandler):
+    def __init__(self, root: str, relist: Callable[[str], None]) -> None:
+        self._root = root
+        self._relist = relist
+        self._observer: BaseObserver | None = None
+        self._watched: tuple[str, int, int] | None = None  # Real path, device and inode.
+
+    def renew(self) -> bool:
+        # A watch outlives its directory without a sign, so compare what the path leads to now.
+        try:
+            status = os.stat(self._root)
+        except OSError:
+            self.close()
+            return False
+        if self._watched and self._watched[1:] == (status.st_dev, status.st_ino):
+            return False
+        self.close()
+        real_root = os.path.realpath(self._root)
+        self._watched = (real_root, status.st_dev, status.st_ino)
+        if os.path.isdir(real_root):
+            self._start(real_root)
+        return True
+
+    def close(self) -> None:
+        self._watched = None
+        if self._observer:
+            self._observer.stop()
+            self._observer = None
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if not (watched := self._watched):
+            return
+        root = watched[0]
+        path = os.fsdecode(event.dest_path or event.src_path)
+        if isinstance(event, events.DirDeletedEvent):
+            if path == root:
+                self._watched = None  # Its successor may get the same inode.
+                self._relist("")
+        elif isinstance(event, events.EventsLostEvent) or os.path.islink(path):
+            self._relist("")
+        elif event.is_directory or is_event_file(os.path.basename(path)):
+            directory = os.path.relpath(path if event.is_directory else os.path.dirname(path), root)
+            self._relist("" if directory == "." else directory.replace(os.sep, "/"))
+
+    def _start(self, root: str) -> None:
+        self._observer = Observer()
+        try:
+            self._observer.schedule(self, root, recursive=True, event_filter=_EVENTS)
+            self._observer.start()
+        except OSError as error:
+            log.info(
+                "notifications_off",
+                message=f"New files will be found at each --rescan, not at once: {explain(error)}",
+            )

@@ -1,0 +1,235 @@
+"""Cursor + bytes + time -> advance, wait or start over.
+
+Nothing here opens a file or reads a clock: bytes come from a function and the time is an argument.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tbwatch import findings
+from tbwatch.decode import Decoder
+from tbwatch.decode.framing import CHECKSUM_SIZE, FRAME_SIZE, HEADER_SIZE, payload_crc, payload_size
+from tbwatch.decode.result import Decoded
+from tbwatch.findings import Finding
+from tbwatch.model import Batch, Cursor, FileInfo
+
+Read = Callable[[int, int], bytes]
+
+_HEAD_PROBE = 512  # Holds any usual first record whole.
+
+
+class Next(Enum):
+    GO_ON = auto()  # There is more to read now.
+    WAIT = auto()  # Look again on a timer.
+    REST = auto()  # Nothing to do until the file changes.
+
+
+class Damage(NamedTuple):
+    """Bad bytes that may yet be filled in. Any below `size` have been visible since `since`."""
+
+    since: float
+    size: int
+    search_from: int = 0  # Where the search for a valid record goes on.
+
+
+class Mismatch(NamedTuple):
+    """The file no longer has the cursor's bytes, and has not changed since `since`."""
+
+    since: float
+    version: str
+
+
+Doubt = Damage | Mismatch
+
+
+class Clock(NamedTuple):
+    now: float
+    settle: float  # How long a doubt must last to be believed.
+    unchanged_for: float = 0.0  # How long the file is known to have been as it is.
+
+    @property
+    def since(self) -> float:
+        return self.now - self.unchanged_for
+
+    def believes(self, doubt: Doubt) -> bool:
+        return self.now >= doubt.since + self.settle
+
+
+NO_PATIENCE = Clock(0.0, 0.0, math.inf)
+
+
+@dataclass
+class Step:
+    next: Next
+    cursor: Cursor
+    doubt: Doubt | None = None  # To be passed to the next step.
+    decoded: Decoded | None = None
+    findings: list[Finding] = field(default_factory=list)
+    started_over: bool = False
+
+    def batch(self, source: str, file: FileInfo, labels: Mapping[str, str]) -> Batch | None:
+        if not self.decoded or not self.decoded.tags:
+            return None
+        return Batch(
+            source=source,
+            run=file.run,
+            file=file.name,
+            modified=file.modified,
+            labels=labels,
+            tags=self.decoded.tags,
+            **self.decoded.columns,
+        )
+
+
+class _ShorterThanListed(Exception):
+    """The file has changed since it was listed, so its size tells nothing."""
+
+
+@dataclass
+class Tail:
+    """One file, as it was last listed. Each step reads about one window, or one record if that is larger."""
+
+    file: FileInfo
+    read: Read
+    decoder: Decoder
+    window: int
+    max_record: int
+
+    def step(self, cursor: Cursor, doubt: Doubt | None, declared: Set[str], clock: Clock) -> Step:
+        try:
+            if cursor.offset > self.file.size:
+                return self._lost_place(cursor, self._head(), doubt, clock)
+            base = cursor.offset - len(cursor.anchor)
+            data = self._read(base, cursor.offset + self.window)
+            # After the window, so that a replacement between the two reads is noticed.
+            head = self._head() if cursor.offset else b""
+            if not data.startswith(cursor.anchor) or (head and head != cursor.head):
+                return self._lost_place(cursor, head, doubt, clock)
+            return self._advance(cursor, data, doubt if isinstance(doubt, Damage) else None, declared, clock)
+        except _ShorterThanListed:
+            return Step(Next.WAIT, cursor, doubt)
+
+    def _advance(
+        self, cursor: Cursor, data: bytes, damage: Damage | None, declared: Set[str], clock: Clock
+    ) -> Step:
+        start = len(cursor.anchor)
+        base = cursor.offset - start
+        if len(data) < start + HEADER_SIZE:
+            return self._rest(cursor)
+        size = payload_size(data, start, self.decoder.masked_crc)
+        if size is None:
+            return self._damaged(cursor, data, damage, clock)
+        end = cursor.offset + FRAME_SIZE + size
+        if end > self.file.size:
+            # Partial is normal, unless its writer died and another went on behind it.
+            if self._find_record(data, start + 1, base) is None:
+                return self._rest(cursor)
+            return self._damaged(cursor, data, damage, clock)
+        if size > self.max_record:
+            anchor = self._read(end - CHECKSUM_SIZE, end)
+            found = [findings.record_too_large(cursor.offset, size)]
+            return self._moved(Cursor(end, anchor, cursor.head if cursor.offset else anchor), damage, found)
+        if end > base + len(data):
+            data += self._read(base + len(data), end)
+
+        decoded = self.decoder.decode(data, start, base, self.max_record, declared)
+        if decoded.end == cursor.offset:
+            return self._damaged(cursor, data, damage, clock)
+        found = [findings.invalid_event(*record) for record in decoded.invalid]
+        found += [findings.undeclared_tag(tag) for tag in sorted(decoded.undeclared)]
+        head = cursor.head if cursor.offset else data[end - CHECKSUM_SIZE : end]
+        anchor = data[decoded.end - base - CHECKSUM_SIZE : decoded.end - base]
+        step = self._moved(Cursor(decoded.end, anchor, head), damage, found)
+        step.decoded = decoded
+        return step
+
+    def _moved(self, cursor: Cursor, damage: Damage | None, found: list[Finding]) -> Step:
+        if cursor.offset == self.file.size:
+            return self._rest(cursor, found)
+        return Step(Next.GO_ON, cursor._replace(size=self.file.size), damage, findings=found)
+
+    def _rest(self, cursor: Cursor, found: list[Finding] | None = None) -> Step:
+        cursor = cursor._replace(size=self.file.size, version=self.file.version)
+        return Step(Next.REST, cursor, findings=found or [])
+
+    def _lost_place(self, cursor: Cursor, head: bytes, doubt: Doubt | None, clock: Clock) -> Step:
+        if head and head != cursor.head:
+            return self._start_over(head.hex())
+        if not head and self._holds_no_record():
+            return self._rest(cursor)  # Nothing to deliver, and a copy may yet bring the old bytes back.
+        if not isinstance(doubt, Mismatch) or doubt.version != self.file.version:
+            doubt = Mismatch(clock.since, self.file.version)
+        if not clock.believes(doubt):
+            return Step(Next.WAIT, cursor, doubt)
+        return self._start_over(self.file.version)
+
+    def _start_over(self, occurrence: str) -> Step:
+        found = [findings.file_replaced(occurrence)]
+        return Step(Next.GO_ON, Cursor(size=self.file.size), findings=found, started_over=True)
+
+    def _damaged(self, cursor: Cursor, data: bytes, damage: Damage | None, clock: Clock) -> Step:
+        """The record at the cursor is bad: wait for it to heal, then search on for a valid one."""
+        if damage is None or cursor.offset >= damage.size:
+            damage = Damage(clock.since, self.file.size)
+        is_foreign = cursor.offset == 0 and findings.foreign_format(data) is not None
+        if not clock.believes(damage) and not is_foreign:
+            return Step(Next.WAIT, cursor._replace(size=self.file.size, version=""), damage)
+
+        base, start, searched = cursor.offset - len(cursor.anchor), len(cursor.anchor) + 1, data
+        if damage.search_from > cursor.offset:
+            base, start = damage.search_from, 0
+            searched = self._read(base, base + self.window)
+        # Records inside an archive are not this file's own.
+        offset = None if is_foreign else self._find_record(searched, start, base)
+        if offset is not None:
+            anchor = self._read(max(0, offset - CHECKSUM_SIZE), offset)
+            found = [findings.damage_skipped(cursor.offset, offset - cursor.offset)]
+            return self._moved(Cursor(offset, anchor, cursor.head), damage._replace(search_from=0), found)
+        if not is_foreign and base + len(searched) < self.file.size:
+            # A header may straddle the edge of the window.
+            return Step(
+                Next.GO_ON, cursor, damage._replace(search_from=base + len(searched) - HEADER_SIZE + 1)
+            )
+        if cursor.offset == 0 and payload_size(data, 0, self.decoder.masked_crc) is None:
+            return self._rest(cursor, [findings.not_an_event_file(data[:_HEAD_PROBE])])
+        return self._rest(cursor, [findings.damage_at_end(cursor.offset, self.file.size - cursor.offset)])
+
+    def _find_record(self, data: bytes, start: int, base: int) -> int | None:
+        """The file offset of the first valid record whose header lies in `data[start:]`."""
+        while (start := self.decoder.find_header(data, start)) >= 0:
+            if self._record_crc(data, start, base):
+                return base + start
+            start += 1
+        return None
+
+    def _record_crc(self, data: bytes, start: int, base: int) -> bytes:
+        """The checksum bytes of the record at `data[start]`; empty unless it is whole and valid."""
+        size = payload_size(data, start, self.decoder.masked_crc)
+        if size is None or (end := base + start + FRAME_SIZE + size) > self.file.size:
+            return b""
+        if size > self.max_record:
+            return self._read(end - CHECKSUM_SIZE, end)
+        record = data[start : end - base] if end - base <= len(data) else self._read(base + start, end)
+        return (
+            b"" if payload_crc(record, 0, size, self.decoder.masked_crc) is None else record[-CHECKSUM_SIZE:]
+        )
+
+    def _head(self) -> bytes:
+        return self._record_crc(self._read(0, _HEAD_PROBE), 0, 0) if self.file.size >= FRAME_SIZE else b""
+
+    def _holds_no_record(self) -> bool:
+        """Whether the file is empty, or ends within its first record."""
+        if self.file.size < FRAME_SIZE:
+            return True
+        size = payload_size(self._read(0, HEADER_SIZE), 0, self.decoder.masked_crc)
+        return size is not None and FRAME_SIZE + size > self.file.size
+
+    def _read(self, start: int, end: int) -> bytes:
+        end = min(end, self.file.size)
+        data = self.read(start, end) if start < end else b""
+        if len(data) < end - start:
+            raise _ShorterThanListed
+        return data

@@ -1,0 +1,1 @@
+"""What tbwatch says about itself: logs, metrics and health."""

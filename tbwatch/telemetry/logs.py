@@ -1,0 +1,78 @@
+"""Logs on standard error: JSON lines, or lines for people."""
+
+import json
+import logging
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+from tbwatch.text import printable
+
+CLEAR_LINE = "\r\x1b[K"
+
+_COLOURS = {"warning": "33", "error": "31"}
+
+
+def is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def configure_logs(log_format: str | None, level: str) -> None:
+    for_people = log_format == "console" or (
+        log_format is None and sys.stderr is not None and sys.stderr.isatty()
+    )
+    stamped: list[Processor] = [structlog.processors.TimeStamper(fmt="iso", utc=True), _render_json]
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.format_exc_info,
+            *([_render_console] if for_people else stamped),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=_StandardError,
+    )
+
+
+def write_stderr(text: str) -> None:
+    """A full disk or a closed pipe under the logs must not stop delivery."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), text.encode(sys.stderr.encoding, "backslashreplace"))
+
+
+class _StandardError:
+    def msg(self, line: str) -> None:
+        write_stderr(line + "\n")
+
+    debug = info = warning = error = exception = critical = msg
+
+
+def _render_json(_logger: Any, _method: str, fields: EventDict) -> str:
+    return json.dumps({"event": fields.pop("event"), **fields}, default=str)
+
+
+def _render_console(_logger: Any, _method: str, fields: EventDict) -> str:
+    level, event = fields.pop("level"), fields.pop("event")
+    message, exception = fields.pop("message", ""), fields.pop("exception", "")
+    if "source" in fields and any(fields["source"] in text for text in (fields.get("file", ""), message)):
+        del fields["source"]
+    if event == "summary":  # Its message says it all.
+        fields = {}
+    details = " ".join(
+        f"{key}={','.join(value) if isinstance(value, list) else value}"
+        for key, value in fields.items()
+        if not (key == "path" and value in message)
+    )
+    start, label, details = "", f"{level:7} {event}", printable(details)
+    if is_terminal():
+        start = CLEAR_LINE  # The progress line may be there.
+        if not os.environ.get("NO_COLOR"):
+            label = f"\x1b[1;{_COLOURS.get(level, '39')}m{label}\x1b[0m"
+            details = details and f"\x1b[2m{details}\x1b[0m"
+    line = "  ".join(filter(None, (f"{time.strftime('%H:%M:%S')} {label}", printable(message), details)))
+    return "\n".join(filter(None, (start + line, exception)))

@@ -1,0 +1,29 @@
+"""Users' text and numbers, made fit to store and to show."""
+
+import difflib
+import os
+from collections.abc import Iterable
+
+
+def as_unicode(name: str) -> str:
+    r"""A name from the operating system, with bytes that are not UTF-8 spelt `\xNN`."""
+    return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor, recolour it or forge a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest of `choices`, or else `otherwise`, or else all of them."""
+    names = sorted(choices)
+    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return otherwise or f"Use one of: {', '.join(names) or 'none is known'}."
