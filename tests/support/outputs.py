@@ -1,0 +1,70 @@
+"""Reads what the sinks wrote, as a user's program would."""
+
+import csv
+import gzip
+import json
+import math
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+DATA = Path(__file__).parents[1] / "data"
+SHARED = Path(__file__).parents[3] / "shared" / "eventfiles"
+INTEGERS = ("step", "byte_offset", "ordinal", "crc")
+
+
+def query(path, sql, *parameters):
+    with closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True)) as db:
+        db.row_factory = sqlite3.Row
+        return [dict(row) for row in db.execute(sql, parameters)]
+
+
+def sqlite_rows(path, relation="scalars"):
+    return [_typed(row) for row in query(path, f"SELECT * FROM {relation}")]
+
+
+def jsonl_rows(path):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    lines = Path(path).read_bytes().split(b"\n")[:-1] if Path(path).exists() else []
+    return [_typed(json.loads(line, parse_constant=refuse)) for line in lines]
+
+
+def csv_rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file, strict=True))
+    for row in rows:
+        row.update({name: row[name].removeprefix("'") for name in ("source", "run", "tag", "file")})
+        row.update({name: int(row[name]) for name in INTEGERS})
+    return [_typed(row) for row in rows]
+
+
+def expected_rows(path):
+    with gzip.open(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
+def points(rows):
+    """Rows in a form that compares exactly, NaN and -0.0 included."""
+    return Counter(
+        (
+            r["run"],
+            r["file"],
+            r["byte_offset"],
+            r["tag"],
+            r["step"],
+            repr(float(r["wall_time"])),
+            repr(float(r["value"])),
+        )
+        for r in rows
+    )
+
+
+def _typed(row):
+    for name in ("wall_time", "value"):
+        row[name] = math.nan if row[name] is None else float(row[name])
+    if isinstance(row["labels"], str):
+        row["labels"] = json.loads(row["labels"])
+    return row
