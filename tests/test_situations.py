@@ -12,7 +12,18 @@ import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
 from tests.support.events import (
-    EPOCH, A, B, append, flipped, header, log, make_old, overwrite, scalar, scalars, write,
+    EPOCH,
+    A,
+    B,
+    append,
+    flipped,
+    header,
+    log,
+    make_old,
+    overwrite,
+    scalar,
+    scalars,
+    write,
 )  # fmt: skip
 from tests.support.outputs import DATA, SHARED, csv_rows, expected_rows, jsonl_rows, points, sqlite_rows
 

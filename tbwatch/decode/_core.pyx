@@ -38,6 +38,7 @@ cdef enum Pause:
 
 cdef struct Tag:
     Span name  # `at` is NULL in a free slot.
+    Tag* follower  # The tag that came next last time.
     uint32_t hash
     int32_t index  # In the result's tags; -1 until it has a point.
     bint declared
@@ -70,6 +71,7 @@ cdef class Decoding:
     cdef uint32_t* crc
 
     cdef Tag* slots
+    cdef Tag* last_tag
     cdef size_t slot_count, slots_used
     cdef int32_t tags_with_points
     cdef dict encoded_tags  # Keeps alive the names that do not point into the data.
@@ -108,9 +110,10 @@ cdef class Decoding:
         cdef Tag* new = <Tag*>calloc(size, sizeof(Tag))
         if new == NULL:
             raise MemoryError
-        self.slots, self.slot_count = new, size
+        self.slots, self.slot_count, self.last_tag = new, size, NULL
         for slot in range(old_count):
             if old[slot].name.at != NULL:
+                old[slot].follower = NULL
                 self.slot_for(old[slot].name, old[slot].hash)[0] = old[slot]
         free(old)
 
@@ -128,20 +131,23 @@ cdef class Decoding:
         cdef Tag* tag
         while True:
             tag = &self.slots[slot & (self.slot_count - 1)]
-            if tag.name.at == NULL or (
-                tag.hash == hash
-                and length(tag.name) == length(name)
-                and memcmp(tag.name.at, name.at, length(name)) == 0
-            ):
+            if tag.name.at == NULL or (tag.hash == hash and equal(tag.name, name)):
                 return tag
             slot += 1
 
     cdef inline Tag* find_tag(self, Span name) noexcept nogil:
-        cdef uint32_t hash = crc32c(name.at, length(name))
-        cdef Tag* tag = self.slot_for(name, hash)
-        if tag.name.at == NULL:
-            tag.name, tag.hash, tag.index = name, hash, -1
-            self.slots_used += 1
+        # Trainers log the same tags in the same order at every step, so guess before hashing.
+        cdef Tag* tag = self.last_tag.follower if self.last_tag != NULL else NULL
+        cdef uint32_t hash
+        if tag == NULL or not equal(tag.name, name):
+            hash = crc32c(name.at, length(name))
+            tag = self.slot_for(name, hash)
+            if tag.name.at == NULL:
+                tag.name, tag.hash, tag.index = name, hash, -1
+                self.slots_used += 1
+            if self.last_tag != NULL:
+                self.last_tag.follower = tag
+        self.last_tag = tag
         return tag
 
     cdef Span encode(self, str tag) except *:

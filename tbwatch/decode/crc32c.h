@@ -4,14 +4,24 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
-/* Compilers turn these into single loads on little-endian machines. */
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define FROM_LITTLE_ENDIAN(bits, word) __builtin_bswap##bits(word)
+#else
+#define FROM_LITTLE_ENDIAN(bits, word) (word)
+#endif
+
 static inline uint32_t load_le32(const uint8_t *p) {
-    return (uint32_t)p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24;
+    uint32_t word;
+    memcpy(&word, p, 4);
+    return FROM_LITTLE_ENDIAN(32, word);
 }
 
 static inline uint64_t load_le64(const uint8_t *p) {
-    return load_le32(p) | (uint64_t)load_le32(p + 4) << 32;
+    uint64_t word;
+    memcpy(&word, p, 8);
+    return FROM_LITTLE_ENDIAN(64, word);
 }
 
 /* Row k holds the remainder of a byte followed by k zero bytes, so eight bytes go in one step. */

@@ -32,6 +32,22 @@ cdef inline size_t length(Span span) noexcept nogil:
     return span.end - span.at
 
 
+cdef inline bint equal(Span one, Span other) noexcept nogil:
+    """Tags are short, so a call to memcmp would cost more than the comparison."""
+    cdef size_t size = length(one), at = 0
+    if size != length(other):
+        return False
+    if size < 8:
+        while at < size and one.at[at] == other.at[at]:
+            at += 1
+        return at == size
+    while at + 8 < size:
+        if load_le64(one.at + at) != load_le64(other.at + at):
+            return False
+        at += 8
+    return load_le64(one.end - 8) == load_le64(other.end - 8)
+
+
 cdef inline float load_float(const uint8_t* at) noexcept nogil:
     cdef uint32_t bits = load_le32(at)
     cdef float number
@@ -47,8 +63,9 @@ cdef inline double load_double(const uint8_t* at) noexcept nogil:
 
 
 cdef inline uint8_t take_byte(Span* rest) noexcept nogil:
+    cdef uint8_t byte = rest.at[0]
     rest.at += 1
-    return rest.at[-1]
+    return byte
 
 
 cdef inline bint take_varint(Span* rest, uint64_t* number) noexcept nogil:
@@ -86,7 +103,20 @@ cdef inline bint take_bytes(Span* rest, Span* field) noexcept nogil:
 
 
 cdef inline bint take_text(Span* rest, Span* field) noexcept nogil:
-    return take_bytes(rest, field) and is_utf8(field[0])
+    return take_bytes(rest, field) and (is_ascii(field[0]) or is_utf8(field[0]))
+
+
+cdef inline bint is_ascii(Span rest) noexcept nogil:
+    cdef uint64_t bits = 0
+    if length(rest) < 8:
+        while rest.at < rest.end:
+            bits |= take_byte(&rest)
+    else:
+        bits = load_le64(rest.end - 8)
+        while length(rest) > 8:
+            bits |= load_le64(rest.at)
+            rest.at += 8
+    return bits & 0x8080808080808080ULL == 0
 
 
 cdef bint is_utf8(Span rest) noexcept nogil:
@@ -222,14 +252,13 @@ cdef bint parse_tensor(Span rest, Value* value) noexcept nogil:
 
 cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
     cdef Span field
-    cdef Span plugin = Span(rest.at, rest.at)
+    cdef Span tag = Span(rest.at, rest.at), plugin = tag
     cdef uint8_t key, kind = 0
-    value.tag = plugin
     value.has_number = False
     while rest.at < rest.end:
         key = take_byte(&rest)
         if key == 0x0A:  # tag
-            if not take_text(&rest, &value.tag):
+            if not take_text(&rest, &tag):
                 return False
         elif key == 0x4A:  # metadata
             if not (take_bytes(&rest, &field) and parse_metadata(field, &plugin)):
@@ -251,6 +280,7 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
             kind = key
         else:
             return False
+    value.tag = tag
     value.declares = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"scalars", 7) == 0
     value.needs_declaration = kind == 0x42 and not value.declares
     if value.needs_declaration and length(plugin):

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/decode/*.pyx tbwatch/decode/*.pxi tbwatch/decode/*.h)
+
+.PHONY: run test lint bench services check-install clean
+
+run: .venv/installed ## Tail a small live trainer
+	@$(BIN)/python examples/demo.py
+
+test: .venv/installed-dev ## Run the tests; TESTS=... picks some
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 3 $(TESTS)
+
+lint: .venv/installed-dev ## Run ruff and mypy
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/installed ## Time tbwatch beside TensorBoard's readers
+	$(BIN)/python -m bench
+
+services: .services/bin/prometheus ## Fetch the servers that some tests need (Debian or Ubuntu)
+
+check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
+	.ci/check-install $(BIN)/python
+
+clean: ## Remove all that the other targets made
+	rm -rf .venv .services build demo *.egg-info tbwatch/decode/*.so
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tbwatch needs Python 3.11 or later. Run: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/installed: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch .venv/installed $@
+
+# Unpacked, not installed, so that no system service starts.
+.services/bin/prometheus:
+	mkdir -p .services/bin
+	cd .services && apt-get download prometheus && dpkg -x prometheus_*.deb prometheus && rm prometheus_*.deb
+	ln -sf ../prometheus/usr/bin/prometheus $@

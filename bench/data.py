@@ -1,0 +1,66 @@
+"""Log directories for the benchmarks, written without any of tbwatch's code."""
+
+import math
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import google_crc32c
+from tensorboard.compat.proto.event_pb2 import Event
+
+RUNS = 10
+TAGS = (
+    "train/loss", "train/accuracy", "train/lr", "train/grad_norm", "train/tokens_per_second",
+    "val/loss", "val/accuracy", "val/perplexity", "system/gpu_memory", "epoch",
+)  # fmt: skip
+_START = 1_700_000_000.0
+
+
+def write_scalars(directory: Path, count: int) -> None:
+    """`count` scalars in RUNS runs, one `simple_value` per event, as PyTorch's `add_scalar` writes them."""
+    for run in range(RUNS):
+        _write(directory / f"run{run}", _scalar_events(run, count // RUNS))
+
+
+def write_large_records(directory: Path) -> int:
+    """A 200 MB graph and 500 images of 1 MB between scalars. Returns the number of scalars."""
+
+    def events() -> Iterator[Event]:
+        yield Event(graph_def=bytes(200 * 10**6))
+        for event in _scalar_events(0, 500):
+            yield event
+            yield Event(
+                summary={"value": [{"tag": "sample", "image": {"encoded_image_string": bytes(10**6)}}]}
+            )
+
+    _write(directory, events())
+    return 500
+
+
+def _scalar_events(run: int, count: int) -> Iterator[Event]:
+    event = Event()
+    value = event.summary.value.add()
+    for index in range(count):
+        event.step, tag = divmod(index, len(TAGS))
+        event.wall_time = _START + index * 0.0137
+        value.tag = TAGS[tag]
+        value.simple_value = math.exp(-index / count) + 0.05 * math.sin(index * 0.7 + run)
+        yield event
+
+
+def _write(directory: Path, events: Iterator[Event]) -> None:
+    directory.mkdir(parents=True)
+    with open(directory / f"events.out.tfevents.{int(_START)}.host.1.0", "wb") as file:
+        file.write(_frame(Event(wall_time=_START, file_version="brain.Event:2")))
+        file.writelines(map(_frame, events))
+
+
+def _frame(event: Event) -> bytes:
+    payload: bytes = event.SerializeToString()
+    length = struct.pack("<Q", len(payload))
+    return length + _checksum(length) + payload + _checksum(payload)
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

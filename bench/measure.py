@@ -1,0 +1,42 @@
+"""Runs one command, and takes the whole process's CPU time and peak memory from the kernel."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    cpu: float  # User and system seconds, of all threads.
+    wall: float
+    peak_mb: float
+
+
+def measure(
+    command: Sequence[str], *, done_at: str | None = None, variables: Mapping[str, str] | None = None
+) -> tuple[Cost, str]:
+    """The cost and the output of a command. A server is stopped once it prints `done_at`."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env={**os.environ, **(variables or {})},
+    )
+    assert process.stdout
+    output = ""
+    for line in process.stdout:
+        output += line
+        if done_at and done_at in line:
+            process.kill()
+            break
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    process.stdout.close()
+    if done_at not in output if done_at else process.returncode != 0:
+        raise SystemExit(f"{' '.join(command)} failed:\n{output}")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_bytes / 1e6), output

@@ -1,0 +1,33 @@
+"""The programs that are timed: `python -m bench.readers READER LOGDIR`.
+
+Each prints the number of scalars that it read, and the CPU seconds that took, imports aside.
+"""
+
+import glob
+import sys
+import time
+from collections.abc import Callable
+
+
+def tbwatch_read() -> Callable[[str], int]:
+    import tbwatch
+
+    return lambda logdir: sum(len(batch) for batch in tbwatch.read(logdir))
+
+
+def tensorboard_python() -> Callable[[str], int]:
+    # The cheapest of TensorBoard's loaders: it neither converts scalars to tensors nor keeps them.
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    def read(logdir: str) -> int:
+        paths = glob.glob(f"{glob.escape(logdir)}/**/*tfevents*", recursive=True)
+        events = (event for path in paths for event in LegacyEventFileLoader(path).Load())
+        return sum(value.HasField("simple_value") for event in events for value in event.summary.value)
+
+    return read
+
+
+if __name__ == "__main__":
+    read = {"tbwatch": tbwatch_read, "tensorboard": tensorboard_python}[sys.argv[1]]()
+    started = time.process_time()
+    print(read(sys.argv[2]), time.process_time() - started)

@@ -1,0 +1,78 @@
+"""`make run`: starts the example trainer and tbwatch in ./demo, and shows what arrives."""
+
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parent
+DEMO = EXAMPLES.parent / "demo"
+LATEST = "SELECT run, max(step), value FROM curves WHERE tag = 'loss' GROUP BY run"
+
+
+def listen_address() -> str:
+    """tbwatch's usual address, or a free port if that is taken."""
+    try:
+        probe = socket.create_server(("127.0.0.1", 9606))
+    except OSError:
+        probe = socket.create_server(("127.0.0.1", 0))
+    with probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def show_latest() -> None:
+    uri = f"{(DEMO / 'tbwatch.db').as_uri()}?mode=ro"
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, uri=True)) as db:  # Not there yet.
+        if runs := [f"{run}: step {step:<5} loss {loss:7.4f}" for run, step, loss in db.execute(LATEST)]:
+            print("from tbwatch.db   " + "   ".join(runs), flush=True)
+
+
+def main() -> int:
+    shutil.rmtree(DEMO, ignore_errors=True)
+    (DEMO / "logs").mkdir(parents=True)
+    address = listen_address()
+    options = [
+        "--listen",
+        address,
+        "--sink",
+        "sqlite:tbwatch.db",
+        "--sink",
+        "prometheus",
+        "--sink",
+        "csv:scalars.csv",
+    ]
+    print(
+        f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {' '.join(options)} logs\n\n"
+        f"Look at these from another terminal. Ctrl-C stops it all.\n\n"
+        f"  curl -s http://{address}/metrics | grep ^tensorboard\n"
+        f"  tail -f {os.path.relpath(DEMO / 'scalars.csv')}\n"
+        f'  sqlite3 {os.path.relpath(DEMO / "tbwatch.db")} "{LATEST}"\n',
+        flush=True,
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    # In sessions of their own, so that Ctrl-C stops the trainer first and tbwatch drains after it.
+    trainer, watcher = (
+        subprocess.Popen([sys.executable, *arguments, "logs"], cwd=DEMO, start_new_session=True)
+        for arguments in ([str(EXAMPLES / "trainer.py")], ["-m", "tbwatch", "--log-format=console", *options])
+    )
+    try:
+        with suppress(KeyboardInterrupt):
+            while trainer.poll() is None and watcher.poll() is None:
+                time.sleep(1)
+                show_latest()
+    finally:
+        for process in (trainer, watcher):
+            process.terminate()
+            process.wait()
+    return watcher.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,49 @@
+"""The main job on files from real writers, against what TensorBoard's own reader finds in them."""
+
+import csv
+from collections import Counter
+
+import pytest
+
+from tests.support.outputs import DATA, SHARED, csv_rows, expected_rows, jsonl_rows, points, sqlite_rows
+
+SINKS = ("--sink=sqlite:out.db", "--sink=jsonl:out.jsonl", "--sink=csv:out.csv")
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public event files")
+
+
+@pytest.mark.parametrize(
+    ("logdir", "count", "status"),
+    [
+        pytest.param(DATA / "writers", 984, 3, id="writers"),
+        pytest.param(SHARED / "writers", 987, 3, id="shared-writers", marks=needs_shared),
+        pytest.param(SHARED / "public", 20_640, 0, id="public", marks=needs_shared),
+    ],
+)
+def test_every_sink_gets_exactly_the_expected_scalars_and_a_second_pass_nothing(
+    run, tmp_path, decoder, logdir, count, status
+):
+    expected = points(expected_rows(logdir.with_name(f"{logdir.name}.expected.jsonl.gz")))
+    assert expected.total() == count
+    first, second = run("--once", *SINKS, logdir), run("--once", *SINKS, logdir)
+    assert (first.status, second.status, second.problems()) == (status, 0, [])
+    assert second.logs("summary")[0]["delivered"] == {"sqlite": 0, "jsonl": 0, "csv": 0}
+    outputs = [
+        sqlite_rows(tmp_path / "out.db"),
+        jsonl_rows(tmp_path / "out.jsonl"),
+        csv_rows(tmp_path / "out.csv"),
+    ]
+    assert [points(rows) for rows in outputs] == [expected] * 3
+    keys = [
+        {(r["source"], r["run"], r["file"], r["byte_offset"], r["crc"], r["ordinal"]) for r in rows}
+        for rows in outputs
+    ]
+    assert keys[0] == keys[1] == keys[2]
+    assert len(keys[0]) == count
+
+
+@needs_shared
+def test_curves_shows_what_tensorboard_shows(run, tmp_path):
+    run("--once", SHARED / "public")
+    with open(SHARED / "public.curves.tsv") as file:
+        shown = {row["run"]: int(row["shown_by_tensorboard"]) for row in csv.DictReader(file, delimiter="\t")}
+    assert Counter(row["run"] for row in sqlite_rows(tmp_path / "tbwatch.db", "curves")) == shown
