@@ -80,7 +80,7 @@ class Gatherer:
             feed.scanner.look(file.path)
             task.not_before = clock.now + max(_LOOK_AGAIN, feed.scanner.settings.interval)
             if step.doubt and not clock.believes(step.doubt):
-                task.not_before = min(task.not_before, step.doubt.since + clock.settle)
+                task.not_before = min(task.not_before, step.doubt.since + clock.settle, self.believe_at)
         elif task.goal < file.size and task.goal <= task.cursor.offset:
             task.goal, task.lap = file.size, task.lap + 1
         return cost

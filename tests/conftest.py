@@ -49,8 +49,8 @@ def launch(tmp_path, request):
 
     yield launch
     for tbwatch in started:
-        tbwatch.process.kill()
-        tbwatch.process.communicate()
+        with tbwatch.process:
+            tbwatch.process.kill()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What happens to real log directories. Each case runs with one process, and with a restart at every pause."""
+"""What happens to real log directories. Each case runs with one process, and with restarts."""
 
 import math
 import os
@@ -48,7 +48,7 @@ class Scene:
         self._start()
 
     def catch_up(self, count, *, in_doubt=False):
-        """Wait until `count` points are delivered. With restarts, tbwatch is then down until the next call."""
+        """Wait until `count` points are delivered. With restarts, tbwatch stays down until the next call."""
         if self.tbwatch.process.poll() is not None:
             self._start()
         self.tbwatch.until(lambda: len(self.rows()) >= count)

@@ -15,7 +15,8 @@ def install(directory):
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: faults\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
-        "[tbwatch.sinks]\nfaulty = faults:FaultySink\nkilling = faults:KillingSink\nunloadable = absent:Sink\n"
+        "[tbwatch.sinks]\nfaulty = faults:FaultySink\n"
+        "killing = faults:KillingSink\nunloadable = absent:Sink\n"
     )
     (info.parent / "faults.py").write_bytes(Path(__file__).read_bytes())
     return {"PYTHONPATH": str(info.parent)}

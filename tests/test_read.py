@@ -1,0 +1,72 @@
+"""`tbwatch.read` and its batches."""
+
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import tbwatch
+from tests.support.events import A, B, flipped, header, log, scalar, tensor_scalar, write
+from tests.support.outputs import DATA, expected_rows, points
+
+COLUMNS = [
+    "source",
+    "run",
+    "tag",
+    "step",
+    "wall_time",
+    "value",
+    "file",
+    "byte_offset",
+    "ordinal",
+    "crc",
+    "labels",
+]
+
+
+def test_arrow_and_pandas_hold_the_expected_scalars(decoder):
+    expected = points(expected_rows(DATA / "writers.expected.jsonl.gz"))
+    with pytest.warns(RuntimeWarning, match="damage_skipped: .*tf2-non-utf8-tag.* at byte 140") as warned:
+        batches = list(tbwatch.read(DATA / "writers"))
+    table = pa.concat_tables(batch.to_arrow() for batch in batches)
+    frame = pd.concat(batch.to_pandas() for batch in batches)
+    assert (len(warned), sum(map(len, batches))) == (1, expected.total())
+    assert table.column_names == list(frame.columns) == COLUMNS
+    assert points(table.to_pylist()) == points(frame.to_dict("records")) == expected
+
+
+def test_it_reads_past_fresh_damage_in_name_order_and_writes_nothing(logs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(logs / B, header(1) + tensor_scalar(4))
+    write(logs / A, tensor_scalar(1, plugin="scalars") + flipped(scalar(2)) + scalar(3))
+    with pytest.warns(RuntimeWarning, match="damage_skipped"):
+        assert [step for batch in tbwatch.read(logs.as_uri()) for step in batch.step] == [1, 3, 4]
+    assert os.listdir() == ["logs"]
+
+
+def test_what_can_be_read_comes_before_the_error(logs):
+    for run in "abc":
+        write(logs / run / A, log(1, 1))
+    batches = tbwatch.read(logs)
+    assert next(batches).run == "a"
+    os.remove(logs / "b" / A)
+    assert next(batches).run == "c"
+    with pytest.raises(FileNotFoundError):
+        next(batches)
+
+
+def test_a_missing_extra_is_named(logs, monkeypatch):
+    write(logs / A, log(1, 1))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install pyarrow"):
+        next(tbwatch.read(logs)).to_arrow()
+
+
+def test_it_loads_nothing_heavy(logs):
+    write(logs / A, log(1, 1))
+    code = f"import sys, tbwatch; assert list(tbwatch.read({str(logs)!r})); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"numpy", "pyarrow", "structlog", "tensorboard", "watchdog"}.isdisjoint(loaded)
