@@ -1,12 +1,11 @@
 """What one sink has still to get, and in which order."""
 
-import math
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tbwatch.feed import Feed, Task
-from tbwatch.model import Cursor, FileInfo
 from tbwatch.snapshot import Entry
 
 
@@ -17,10 +16,10 @@ class Run:
     tasks: dict[str, Task] = field(default_factory=dict)
     declared: set[str] | None = None  # Loaded with the first read.
 
-    def next_task(self, now: float) -> Task | None:
+    def ready(self, now: float) -> list[Task]:
         """In name order, so that a tag's declaration is read before the files that rely on it."""
         ready = (task for task in self.tasks.values() if task.not_before <= now)
-        return min(ready, key=lambda task: (task.lap, task.file.path), default=None)
+        return sorted(ready, key=lambda task: (task.lap, task.file.path))
 
     def unread(self) -> int:
         return sum(max(0, task.file.size - task.cursor.offset) for task in self.tasks.values())
@@ -41,9 +40,12 @@ class Backlog:
     def tasks(self) -> Iterator[Task]:
         return (task for run in self._runs.values() for task in run.tasks.values())
 
-    def queues(self) -> tuple[Iterable[Run], Iterable[Run]]:
-        """Live runs, the least behind first so that no busy one delays a quiet one; and then all runs."""
-        return sorted(self._live, key=lambda run: (run.unread(), run.directory)), self._runs.values()
+    def queues(self, now: float) -> Iterator[Iterator[tuple[Run, Task]]]:
+        """What is ready in the live runs, and then in all runs."""
+        # The least behind go first, so that no busy run delays a quiet one.
+        live = sorted(self._live, key=lambda run: (run.unread(), run.directory))
+        for runs in (live, self._runs.values()):
+            yield ((run, task) for run in runs for task in run.ready(now))
 
     def refresh(self, *, favour_live: bool) -> None:
         """Compare the scanners' snapshots with the cursors."""
@@ -55,16 +57,11 @@ class Backlog:
 
     def start_anew(self) -> None:
         with self._lock:
-            self._revisions = dict.fromkeys(self._revisions, 0)
+            for feed in self._revisions:
+                feed.start_anew()
+                self._revisions[feed] = 0
             self._runs.clear()
             self._live.clear()
-
-    def rewind(self, run: Run, file: FileInfo) -> Task:
-        """Have a file of the run read again from its start."""
-        with self._lock:
-            task = run.tasks.setdefault(file.path, Task(file, Cursor(), run.feed.cursor(file), file.size))
-            task.cursor, task.doubt, task.not_before = Cursor(), None, 0.0
-            return task
 
     def committed(self, tasks: Iterable[tuple[Run, Task]]) -> None:
         with self._lock:
@@ -92,23 +89,20 @@ class Backlog:
         task = run.tasks.get(file.path) or feed.task_for(file)
         if task is None:
             return
-        if file.size < task.file.size:
-            task.size_before_shrink = max(task.size_before_shrink, task.file.size)
-        task.file = file
+        task.update(file, time.monotonic())
         run.tasks[file.path] = task
         self._runs[feed, file.directory] = run
         if entry.gone_since is not None:
             feed.note_gone(task, entry.gone_since)
-            task.not_before = math.inf
+            task.mark_done()
             self._drop_if_done(run, task)
-        else:
-            task.not_before = 0.0
-            if entry.live and favour_live:
-                self._live.add(run)
+        elif entry.live and favour_live:
+            self._live.add(run)
 
     def _drop_if_done(self, run: Run, task: Task) -> None:
-        if task.is_done and task.committed == task.cursor:
-            run.tasks.pop(task.file.path, None)
-            if not run.tasks and self._runs.get((run.feed, run.directory)) is run:
+        # While a parcel waits for its sink, a file in it can vanish and return as another task.
+        if task.is_done and task.committed == task.cursor and run.tasks.get(task.file.path) is task:
+            del run.tasks[task.file.path]
+            if not run.tasks:
                 del self._runs[run.feed, run.directory]
                 self._live.discard(run)

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
 from tbwatch.model import Batch, Cursor, FileInfo, select_tags
 from tbwatch.scan import Scanner
-from tbwatch.selection import Selection
+from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
 from tbwatch.tail import Clock, Doubt, Mismatch, Step, Tail
 from tbwatch.telemetry.metrics import Metrics
@@ -31,13 +32,24 @@ class Task:
     goal: int  # Its size when its turn began. Past that, its siblings go first.
     lap: int = 0
     doubt: Doubt | None = None
-    not_before: float = 0.0  # Infinite once it is read to its end, or gone.
+    doubted_since: float = 0.0
+    not_before: float = 0.0
     failures: int = 0
     size_before_shrink: int = 0
+    shrank_at: float = 0.0
 
     @property
     def is_done(self) -> bool:
         return self.not_before == math.inf
+
+    def mark_done(self) -> None:
+        """It is read to its end, or gone."""
+        self.not_before = math.inf
+
+    def update(self, file: FileInfo, now: float) -> None:
+        if file.size < self.file.size:
+            self.size_before_shrink, self.shrank_at = max(self.size_before_shrink, self.file.size), now
+        self.file, self.not_before = file, 0.0
 
     def bytes_left(self, file: FileInfo) -> int:
         return file.size if isinstance(self.doubt, Mismatch) else max(0, file.size - self.committed.offset)
@@ -73,68 +85,71 @@ class Feed:
         """What there is to do for a file, going by the stored cursor."""
         if not self._sink.selection.runs.admits(file.run):
             return None
-        cursor = self.cursor(file)
+        cursor = self._state.cursor(self.id, file.path)
         return None if cursor.has_read(file) else Task(file, cursor, cursor, goal=file.size)
-
-    def cursor(self, file: FileInfo) -> Cursor:
-        return self._state.cursor(self.id, file.path)
 
     def declared(self, run: str) -> set[str]:
         return self._state.declared(self.id, run)
 
-    def files_that_lacked(self, tags: set[str], declaring: FileInfo) -> list[FileInfo]:
-        """The run's later files that came first, and held values of these newly declared tags."""
-        reports = self._state.reports_after(self.scanner.settings.name, declaring.path, "undeclared_tag")
-        entries = map(self.scanner.inventory.snapshot.get, {path for path, tag in reports if tag in tags})
-        return [entry.file for entry in entries if entry and entry.file.directory == declaring.directory]
-
     def step(self, task: Task, declared: set[str], clock: Clock) -> tuple[Step, Batch | None]:
         """Read the next stretch of a file, and report what is wrong with it."""
-        file, storage, source = task.file, self.scanner.storage, self.scanner.settings
-        tail = Tail(
-            file, partial(storage.read, file.path), self._decoder, storage.window, source.max_record_size
-        )
-        step = tail.step(task.cursor, task.doubt, declared, clock)
-        self.scanner.reporter.read_done(file.path)
+        step = self._tail(task.file).step(task.cursor, task.doubt, declared, clock)
+        self.scanner.reporter.read_done(task.file.path)
         for finding in step.findings:
-            self.scanner.reporter.report(file.path, finding)
+            self.scanner.reporter.report(task.file.path, finding)
             self.met_damage |= finding.is_damage
         if step.started_over:
             old_size = max(task.size_before_shrink, 0 if task.cursor.version else task.cursor.size)
-            self._lost_bytes.inc(max(0, old_size - task.cursor.offset))
+            self._lose(max(0, old_size - task.cursor.offset))
             task.size_before_shrink = 0
-        batch = step.batch(source.name, file, self._labels)
-        return step, batch and select_tags(batch, self._admits_tag)
+        return step, self._batch(step, task.file, self._admits_tag)
+
+    def left_out(self, tags: set[str], declaring: FileInfo, tasks: Mapping[str, Task]) -> Iterator[Batch]:
+        """The values of newly declared tags in later files of the run that happened to come first."""
+        reports = self._state.reports_after(self.scanner.settings.name, declaring.path, "undeclared_tag")
+        for path in sorted({path for path, tag in reports if tag in tags}):
+            entry = self.scanner.inventory.snapshot.get(path)
+            if entry and entry.gone_since is None and entry.file.directory == declaring.directory:
+                cursor = tasks[path].cursor if path in tasks else self._state.cursor(self.id, path)
+                passed = entry.file._replace(size=min(entry.file.size, cursor.offset))
+                for step in self._tail(passed).steps_to_end(set(tags)):
+                    if batch := self._batch(step, passed, lambda tag: tag in tags and self._admits_tag(tag)):
+                        yield batch
+
+    def start_anew(self) -> None:
+        """A sink has not lost what was gone before it came."""
+        self._began = time.time()
 
     def note_gone(self, task: Task, gone_since: float) -> None:
+        """The task's unread bytes are gone, with the whole file or with its end."""
         file, reporter = task.file, self.scanner.reporter
-        unread = file.size - task.cursor.offset
-        if unread <= 0 or task.cursor.has_read(file):
+        size = max(task.size_before_shrink, 0 if task.cursor.has_read(file) else file.size)
+        task.size_before_shrink = 0
+        if (unread := size - task.cursor.offset) <= 0:
             return
-        # A sink has not lost what was gone before it came.
-        if (
-            reporter.is_first(file.path, "lost", f"{self._sink_id} {file.version}")
-            and gone_since >= self._began
-        ):
+        is_news = reporter.is_first(file.path, "lost", f"{self._sink_id} {file.version}")
+        if is_news and gone_since >= self._began:
             reporter.report(file.path, findings.file_gone(task.cursor.offset, unread, file.version))
-            self._lost_bytes.inc(unread)
-            self.lost_bytes += unread
+            self._lose(unread)
+
+    def _lose(self, count: int) -> None:
+        self.lost_bytes += count
+        self._lost_bytes.inc(count)
+
+    def _tail(self, file: FileInfo) -> Tail:
+        storage, max_record = self.scanner.storage, self.scanner.settings.max_record_size
+        return Tail(file, partial(storage.read, file.path), self._decoder, storage.window, max_record)
+
+    def _batch(self, step: Step, file: FileInfo, wanted: Callable[[str], bool]) -> Batch | None:
+        batch = step.batch(self.scanner.settings.name, file, self._labels)
+        return batch and select_tags(batch, wanted)
 
     def _admits_tag(self, tag: str) -> bool:
         return self.scanner.settings.selection.tags.admits(tag) and self._sink.selection.tags.admits(tag)
 
 
 def _fingerprint(*selections: Selection) -> str:
-    return json.dumps(
-        [
-            [
-                *(
-                    sorted(globs)
-                    for globs in (s.runs.include, s.runs.exclude, s.tags.include, s.tags.exclude)
-                ),
-                s.labels,
-            ]
-            for s in selections
-        ],
-        sort_keys=True,
-    )
+    def spell(globs: Globs) -> list[list[str]]:
+        return [sorted(globs.include), sorted(globs.exclude)]
+
+    return json.dumps([[spell(s.runs), spell(s.tags), s.labels] for s in selections], sort_keys=True)

@@ -14,7 +14,7 @@ class Finding(NamedTuple):
 
     @property
     def is_warning(self) -> bool:
-        return self.event != "undeclared_tag"  # Such values are most often no scalars at all.
+        return self.event not in ("settling", "undeclared_tag")
 
     @property
     def is_damage(self) -> bool:
@@ -87,9 +87,17 @@ def file_replaced(key: str) -> Finding:
     return Finding("file_replaced", key, message)
 
 
+def settling(offset: int, settle: float) -> Finding:
+    message = (
+        "The file is damaged or has shrunk, and may still be being written. "
+        f"Waiting for it to settle, which takes {settle:g}s (--settle)."
+    )
+    return Finding("settling", str(offset), message)
+
+
 def file_gone(offset: int, size: int, version: str) -> Finding:
     message = (
-        f"The file was deleted or moved with {counted(size, 'byte')} unread. "
+        f"The file was deleted, moved or cut short with {counted(size, 'byte')} unread. "
         "They are delivered if it comes back."
     )
     return Finding("file_gone", version, message, offset, size)

@@ -5,14 +5,11 @@ import random
 import time
 from dataclasses import dataclass, field
 
-import structlog
-
+from tbwatch import findings
 from tbwatch.backlog import Backlog, Run
-from tbwatch.feed import Task
+from tbwatch.feed import Feed, Task
 from tbwatch.model import Batch
 from tbwatch.tail import Clock, Next
-
-log = structlog.get_logger()
 
 _QUANTUM = 1 << 20
 _LEAST_COST = 4096  # Of a step, however few bytes it reads.
@@ -35,6 +32,7 @@ def backoff(failures: int) -> float:
 
 class Gatherer:
     def __init__(self, backlog: Backlog, *, once: bool) -> None:
+        self.is_finishing = False
         self.believe_at = math.inf  # From then on, damage need not settle.
         self._backlog = backlog
         self._once = once
@@ -42,11 +40,11 @@ class Gatherer:
     def gather(self) -> Parcel:
         parcel = Parcel()
         now = time.monotonic()
-        for queue in self._backlog.queues():
+        for queue in self._backlog.queues(now):
             budget = _QUANTUM
-            for run in queue:
-                while budget > 0 and (task := run.next_task(now)):
-                    parcel.tasks[task] = run
+            for run, task in queue:
+                parcel.tasks[task] = run
+                while budget > 0 and task.not_before <= now:
                     budget -= max(_LEAST_COST, self._advance(run, task, parcel))
                 if budget <= 0:
                     break
@@ -57,58 +55,64 @@ class Gatherer:
         feed, file = run.feed, task.file
         if run.declared is None:
             run.declared = feed.declared(file.run)
-        clock = self._clock(run, task)
+        clock = self._clock(feed, task)
         cost = min(feed.scanner.storage.window, file.size - task.cursor.offset)
         try:
             step, batch = feed.step(task, run.declared, clock)
+            declared = step.decoded.declared if step.decoded else set()
+            left_out = list(feed.left_out(declared, file, run.tasks)) if declared else []
         except OSError as error:
-            self._postpone(run, task, error, clock.now)
+            self._postpone(feed, task, error, clock.now)
             return 0
-        if batch:
-            parcel.batches.append(batch)
-        if step.decoded and step.decoded.declared:
-            for waiting in feed.files_that_lacked(step.decoded.declared, file):
-                parcel.tasks[self._backlog.rewind(run, waiting)] = run
-            run.declared |= step.decoded.declared
-            parcel.declared += [(feed.id, file.run, tag) for tag in step.decoded.declared]
-        if self._once and step.next is Next.WAIT and step.doubt and not task.doubt:
-            self._announce_wait(run, task)
+        parcel.batches += filter(None, (batch, *left_out))
+        parcel.declared += [(feed.id, file.run, tag) for tag in declared]
+        run.declared |= declared
+        if not task.doubt:
+            task.doubted_since = clock.now
         task.cursor, task.doubt, task.failures = step.cursor, step.doubt, 0
         if step.next is Next.REST:
-            task.not_before = math.inf
+            self._rest(feed, task, clock)
         elif step.next is Next.WAIT:
-            feed.scanner.look(file.path)
-            task.not_before = clock.now + max(_LOOK_AGAIN, feed.scanner.settings.interval)
-            if step.doubt and not clock.believes(step.doubt):
-                task.not_before = min(task.not_before, step.doubt.since + clock.settle, self.believe_at)
+            self._wait(feed, task, clock)
         elif task.goal < file.size and task.goal <= task.cursor.offset:
             task.goal, task.lap = file.size, task.lap + 1
         return cost
 
-    def _clock(self, run: Run, task: Task) -> Clock:
+    def _clock(self, feed: Feed, task: Task) -> Clock:
         now = time.monotonic()
-        settle = 0.0 if now >= self.believe_at else run.feed.scanner.settings.settle
+        settle = 0.0 if now >= self.believe_at else feed.scanner.settings.settle
         # A daemon has time to see for itself. A single pass trusts the store's clock.
         return Clock(now, settle, max(0.0, time.time() - task.file.modified) if self._once else 0.0)
 
-    def _postpone(self, run: Run, task: Task, error: OSError, now: float) -> None:
-        scanner, path = run.feed.scanner, task.file.path
-        task.failures += 1
-        task.not_before = now + backoff(task.failures)
-        if not isinstance(error, FileNotFoundError):
-            scanner.reporter.read_failed(path, error)
-        elif scanner.inventory.snapshot.get(path):
-            scanner.look(path)  # Only the scanner declares a file gone, since only it would see it return.
-        else:
-            run.feed.note_gone(task, time.time())
-            task.not_before = math.inf
+    def _rest(self, feed: Feed, task: Task, clock: Clock) -> None:
+        if task.size_before_shrink > max(task.file.size, task.cursor.offset):  # Cut off before it was read.
+            if clock.now < task.shrank_at + clock.settle and not self.is_finishing:
+                task.not_before = task.shrank_at + clock.settle  # A copy under way brings it back.
+                return
+            feed.note_gone(task, time.time())
+        task.mark_done()
 
-    def _announce_wait(self, run: Run, task: Task) -> None:
-        scanner = run.feed.scanner
-        log.info(
-            "settling",
-            message=f"The file is damaged or has shrunk, and changed lately. Waiting up to "
-            f"{scanner.settings.settle:g}s (--settle) in case it is still being written.",
-            source=scanner.settings.name,
-            file=scanner.storage.locate(task.file.path),
-        )
+    def _wait(self, feed: Feed, task: Task, clock: Clock) -> None:
+        feed.scanner.look(task.file.path)
+        task.not_before = clock.now + max(_LOOK_AGAIN, feed.scanner.settings.interval)
+        if task.doubt and not clock.believes(task.doubt):
+            task.not_before = min(task.not_before, task.doubt.since + clock.settle, self.believe_at)
+            # Someone waits for a single pass. A daemon speaks only of a file that never comes to rest.
+            if self._once or clock.now > task.doubted_since + 2 * clock.settle:
+                feed.scanner.reporter.report(
+                    task.file.path, findings.settling(task.cursor.offset, clock.settle)
+                )
+
+    def _postpone(self, feed: Feed, task: Task, error: OSError, now: float) -> None:
+        task.failures += 1
+        delay = backoff(task.failures)
+        # On whole seconds, so that a thousand failing files do not wake the worker a thousand times.
+        task.not_before = now + delay if delay < 1 else math.ceil(now + delay)
+        entry = feed.scanner.inventory.snapshot.get(task.file.path)
+        if not isinstance(error, FileNotFoundError):
+            feed.scanner.reporter.read_failed(task.file.path, error)
+        elif entry:
+            feed.scanner.look(task.file.path)  # Only the scanner declares a file gone: it sees it return.
+        else:
+            feed.note_gone(task, time.time())
+            task.mark_done()

@@ -8,11 +8,10 @@ from itertools import groupby
 
 from tbwatch.config.settings import MAX_RECORD_SIZE
 from tbwatch.decode import load_decoder
-from tbwatch.model import Batch, Cursor, FileInfo
+from tbwatch.model import Batch
 from tbwatch.selection import Globs
 from tbwatch.storage import open_storage, resolve
-from tbwatch.storage.protocol import Storage
-from tbwatch.tail import NO_PATIENCE, Next, Step, Tail
+from tbwatch.tail import Tail
 from tbwatch.text import as_unicode, printable
 
 
@@ -25,14 +24,16 @@ def read(logdir: str | os.PathLike[str]) -> Iterator[Batch]:
     """
     location = resolve(os.fspath(logdir))
     storage = open_storage(location, Globs(), follow_symlinks=True)
+    decoder = load_decoder()
     listing = storage.list()
     errors = list(listing.failures.values())
     files = sorted(listing.files, key=lambda file: (file.run, file.name))
     for _, run in groupby(files, key=lambda file: file.run):
         declared: set[str] = set()
         for file in run:
+            tail = Tail(file, partial(storage.read, file.path), decoder, storage.window, MAX_RECORD_SIZE)
             try:
-                for step in _steps(storage, file, declared):
+                for step in tail.steps_to_end(declared):
                     for finding in (found for found in step.findings if found.is_warning):
                         place = "" if finding.offset is None else f" at byte {finding.offset}"
                         message = f"{finding.event}: {storage.locate(file.path)}{place}: {finding.message}"
@@ -43,15 +44,3 @@ def read(logdir: str | os.PathLike[str]) -> Iterator[Batch]:
                 errors.append(error)
     if errors:
         raise errors[0]
-
-
-def _steps(storage: Storage, file: FileInfo, declared: set[str]) -> Iterator[Step]:
-    tail = Tail(file, partial(storage.read, file.path), load_decoder(), storage.window, MAX_RECORD_SIZE)
-    step = Step(Next.GO_ON, Cursor())
-    while step.next is Next.GO_ON:
-        step = tail.step(step.cursor, step.doubt, declared, NO_PATIENCE)
-        if step.decoded:
-            declared |= step.decoded.declared
-        yield step
-    if step.next is Next.WAIT:
-        raise OSError(f"{storage.locate(file.path)} shrank while it was being read. Read it again.")

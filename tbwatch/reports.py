@@ -69,9 +69,12 @@ class Reporter:
         with self._lock:
             return set(self._unlisted)
 
+    def is_unlisted(self, path: str) -> bool:
+        return is_under_any(path, self._unlisted)
+
     def read_failed(self, path: str, error: OSError) -> None:
         with self._lock:
-            if not is_under_any(path, self._unlisted):
+            if not self.is_unlisted(path):
                 self._fail(self._unread, path, f"Cannot read {self._locate(path)}: {explain(error)}")
 
     def read_done(self, path: str) -> None:

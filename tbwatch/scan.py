@@ -23,6 +23,7 @@ from tbwatch.telemetry.metrics import CountedStorage, Metrics
 log = structlog.get_logger()
 
 _UPKEEP = 1.0  # How often sizes are saved and failed listings are tried again.
+_MOST_RETRIES = 100  # With more failed listings than this, they wait for the rescan.
 _LOGDIR_POLL = 0.25
 _REST_PER_LISTING = 4  # However many hints come, listing takes at most a fifth of the time.
 
@@ -100,7 +101,8 @@ class Scanner:
                 self._poll(due)
                 if now >= upkeep_at:
                     self.inventory.save()
-                    self._hints.extend(self.reporter.unlisted())
+                    if len(unlisted := self.reporter.unlisted()) <= _MOST_RETRIES:
+                        self._hints.extend(unlisted)
                     upkeep_at = now + _UPKEEP
                 wake_at = min(rescan_at, upkeep_at, max(poll_at, self._schedule.next_due))
                 if self._missing_since is not None:
@@ -165,7 +167,7 @@ class Scanner:
             except OSError as error:
                 if isinstance(error, FileNotFoundError):
                     gone.append(path)
-                if not is_under_any(path, self.reporter.unlisted()):
+                if not self.reporter.is_unlisted(path):
                     self._hint(path.rpartition("/")[0])  # A listing finds its successor, or names the fault.
         self._update(files, gone)
 

@@ -4,7 +4,7 @@ Nothing here opens a file or reads a clock: bytes come from a function and the t
 """
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -58,7 +58,7 @@ class Clock(NamedTuple):
         return self.now >= doubt.since + self.settle
 
 
-NO_PATIENCE = Clock(0.0, 0.0, math.inf)
+_NO_PATIENCE = Clock(0.0, 0.0, math.inf)
 
 
 @dataclass
@@ -112,6 +112,17 @@ class Tail:
         except _ShorterThanListed:
             return Step(Next.WAIT, cursor, doubt)
 
+    def steps_to_end(self, declared: set[str]) -> Iterator[Step]:
+        """The whole file with no waiting. Its declarations are added to `declared`."""
+        step = Step(Next.GO_ON, Cursor())
+        while step.next is Next.GO_ON:
+            step = self.step(step.cursor, step.doubt, declared, _NO_PATIENCE)
+            if step.decoded:
+                declared |= step.decoded.declared
+            yield step
+        if step.next is Next.WAIT:
+            raise OSError(f"{self.file.name} shrank while it was being read")
+
     def _advance(
         self, cursor: Cursor, data: bytes, damage: Damage | None, declared: Set[str], clock: Clock
     ) -> Step:
@@ -125,11 +136,14 @@ class Tail:
         end = cursor.offset + FRAME_SIZE + size
         if end > self.file.size:
             # Partial is normal, unless its writer died and another went on behind it.
-            if self._find_record(data, start + 1, base) is None:
-                return self._rest(cursor)
-            return self._damaged(cursor, data, damage, clock)
+            is_cut = self._ends_in_records(data, start + 1, base)
+            return self._damaged(cursor, data, damage, clock) if is_cut else self._rest(cursor)
         if size > self.max_record:
-            anchor = self._read(end - CHECKSUM_SIZE, end)
+            edge = self._read(end - CHECKSUM_SIZE, end + HEADER_SIZE)
+            anchor, following = edge[:CHECKSUM_SIZE], edge[CHECKSUM_SIZE:]
+            # Its checksum goes unread, so only the next header can show that it was cut.
+            if len(following) == HEADER_SIZE and payload_size(following, 0, self.decoder.masked_crc) is None:
+                return self._damaged(cursor, data, damage, clock)
             found = [findings.record_too_large(cursor.offset, size)]
             return self._moved(Cursor(end, anchor, cursor.head if cursor.offset else anchor), damage, found)
         if end > base + len(data):
@@ -149,6 +163,7 @@ class Tail:
     def _moved(self, cursor: Cursor, damage: Damage | None, found: list[Finding]) -> Step:
         if cursor.offset == self.file.size:
             return self._rest(cursor, found)
+        damage = damage and damage._replace(search_from=0)
         return Step(Next.GO_ON, cursor._replace(size=self.file.size), damage, findings=found)
 
     def _rest(self, cursor: Cursor, found: list[Finding] | None = None) -> Step:
@@ -184,10 +199,12 @@ class Tail:
             searched = self._read(base, base + self.window)
         # Records inside an archive are not this file's own.
         offset = None if is_foreign else self._find_record(searched, start, base)
+        if offset is not None and offset > damage.size:  # Part of the gap is newer, and has not settled.
+            return self._damaged(cursor, data, None, clock)
         if offset is not None:
             anchor = self._read(max(0, offset - CHECKSUM_SIZE), offset)
             found = [findings.damage_skipped(cursor.offset, offset - cursor.offset)]
-            return self._moved(Cursor(offset, anchor, cursor.head), damage._replace(search_from=0), found)
+            return self._moved(Cursor(offset, anchor, cursor.head), damage, found)
         if not is_foreign and base + len(searched) < self.file.size:
             # A header may straddle the edge of the window.
             return Step(
@@ -196,6 +213,15 @@ class Tail:
         if cursor.offset == 0 and payload_size(data, 0, self.decoder.masked_crc) is None:
             return self._rest(cursor, [findings.not_an_event_file(data[:_HEAD_PROBE])])
         return self._rest(cursor, [findings.damage_at_end(cursor.offset, self.file.size - cursor.offset)])
+
+    def _ends_in_records(self, data: bytes, start: int, base: int) -> bool:
+        """Whether a valid record starts in `data[start:]`, or else in the file's last window."""
+        if self._find_record(data, start, base) is not None:
+            return True
+        if base + len(data) == self.file.size:
+            return False
+        last = max(base + start, self.file.size - self.window)
+        return self._find_record(self._read(last, self.file.size), 0, last) is not None
 
     def _find_record(self, data: bytes, start: int, base: int) -> int | None:
         """The file offset of the first valid record whose header lies in `data[start:]`."""

@@ -187,6 +187,7 @@ class Worker:
             self._sink.close()
 
     def _cancel_timers(self) -> None:
+        self._gatherer.is_finishing = True
         self._retry_at = 0.0
         for task in self.backlog.tasks():
             if not task.is_done:

@@ -225,13 +225,28 @@ def test_an_unreadable_file_is_reported_once_and_read_when_it_can_be(daemon, run
     assert (tbwatch.stop().status, tbwatch.problems()) == (0, ["source_failing"])
 
 
-def test_a_file_that_arrives_before_the_one_that_declares_its_tag_is_read_again(run, logs, steps, decoder):
-    write(logs / B, header(1) + tensor_scalar(3) + tensor_scalar(4))
+def test_values_that_came_before_the_file_that_declares_them_are_delivered_once(run, logs, steps, decoder):
+    deleted = logs / f"{B}.deleted"
+    write(logs / B, header(1) + tensor_scalar(3) + scalar(4, "plain") + tensor_scalar(5))
+    write(deleted, header(2) + tensor_scalar(6))
     run("--once", BOTH[1], logs)
-    assert steps() == []
+    assert steps() == [4]
+    os.remove(deleted)
     write(logs / A, header() + tensor_scalar(1, plugin="scalars") + tensor_scalar(2))
+    append(logs / B, tensor_scalar(7))
     for _ in range(2):
-        assert (run("--once", BOTH[1], logs).status, steps()) == (0, [1, 2, 3, 4])
+        assert (run("--once", BOTH[1], logs).status, steps()) == (0, [4, 1, 2, 3, 5, 7])
+
+
+def test_a_new_store_has_not_lost_what_was_deleted_before_it(run, logs, tmp_path):
+    for name in "ab":
+        write(logs / name / A, log(1, 1))
+    run("--once", logs)
+    os.remove(logs / "a" / A)
+    run("--once", logs)
+    os.remove(tmp_path / "tbwatch.db")
+    refill = run("--once", logs)
+    assert (refill.status, refill.problems(), len(sqlite_rows(tmp_path / "tbwatch.db"))) == (0, [], 1)
 
 
 def test_a_daemon_fills_a_database_that_was_deleted_under_it(daemon, logs, tmp_path):

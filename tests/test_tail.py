@@ -180,3 +180,35 @@ def test_every_intact_record_comes_once_however_the_file_is_cut(kinds, cuts, win
     for turn, size in enumerate([*sorted(cuts), *[len(data)] * 3]):
         follower.sees(data[:size], at=turn * SETTLE)
     assert follower.steps == [step for step, kind in enumerate(kinds) if kind == "good"]
+
+
+def test_records_behind_a_cut_one_that_is_longer_than_the_window_are_read(decoder):
+    follower = Follower(decoder, window=200)
+    data = log(1, 2) + record(graph_def=bytes(5000))[:2000]
+    assert follower.sees(data) is Next.REST
+    for at in (0, SETTLE):
+        follower.sees(data + log(3, 4, writer=1), at)
+    assert (follower.steps, follower.events) == ([1, 2, 3, 4], ["damage_skipped"])
+
+
+def test_a_cut_record_that_is_too_large_to_check_swallows_nothing(decoder):
+    follower = Follower(decoder, window=200, max_record=1000)
+    for at in (0, SETTLE):
+        follower.sees(log(1, 2) + record(graph_def=bytes(2000))[:500] + scalars(3, 100), at)
+    assert (follower.steps, follower.events) == (list(range(1, 101)), ["damage_skipped"])
+
+
+def test_a_new_hole_next_to_old_damage_gets_its_own_time(follower):
+    damaged = log(1, 2) + b"junk" * 5
+    follower.sees(damaged, at=0)
+    assert follower.sees(damaged + bytes(len(scalar(3))) + scalar(4), at=SETTLE) is Next.WAIT
+    follower.sees(damaged + scalars(3, 4), at=2 * SETTLE)
+    assert (follower.steps, follower.events) == ([1, 2, 3, 4], ["damage_skipped"])
+
+
+def test_a_search_does_not_outlive_the_hole_that_it_was_for(decoder):
+    follower = Follower(decoder, window=100)
+    follower.sees(header() + bytes(len(scalars(1, 20))) + scalar(21), at=0)
+    follower.doubt = follower.doubt._replace(search_from=600)  # It heals between two steps of the search.
+    follower.sees(log(1, 4) + flipped(scalar(5)) + scalars(6, 21), at=SETTLE)
+    assert follower.steps == [step for step in range(1, 22) if step != 5]

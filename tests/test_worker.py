@@ -29,7 +29,8 @@ class Rig:
         settings = load_settings({"logdir": [str(logs)], "name": "s"}, {})
         self.scanner = Scanner(settings.sources[0], self.state, self.metrics, once=True)
         self.worker = Worker(self, settings.sinks[0], settings, [self.scanner], self.state, self.metrics)
-        threading.Thread(target=self.scanner.run, daemon=True).start()
+        self.scanning = threading.Thread(target=self.scanner.run, daemon=True)
+        self.scanning.start()
         assert self.scanner.finished.wait(TIMEOUT)
 
     def deliver(self):
@@ -136,3 +137,33 @@ def test_a_file_is_looked_at_less_often_the_longer_it_is_quiet_but_each_second_f
     assert gaps[:20] == pytest.approx([0.1] * 20)
     assert 0.8 < max(gaps) <= 1.0001
     assert looks[-1] == pytest.approx(3600, abs=1)
+
+
+def test_a_file_that_vanishes_and_returns_while_a_parcel_is_held_is_read(logs):
+    write(logs / A, log(1, 1))
+    write(logs / B, log(2, 2, writer=1))
+    rig = Rig(logs)
+    write(logs / B, b"")  # Its first read comes up short, so its cursor does not move.
+
+    def fail_once():
+        rig.before_write = lambda: None
+        rig.scanner.stop()
+        rig.scanning.join()
+        rig.scanner.inventory.update([], [B], watching=True)
+        rig.worker.backlog.refresh(favour_live=True)
+        write(logs / B, log(2, 2, writer=1))
+        rig.sees(B)
+        raise ConnectionError
+
+    rig.before_write = fail_once
+    assert rig.deliver() == [(".", 1), (".", 2)]
+
+
+def test_bytes_that_are_cut_off_before_they_are_read_are_counted(logs):
+    write(logs / A, log(1, 5))
+    rig = Rig(logs)
+    rig.worker.backlog.refresh(favour_live=True)
+    write(logs / A, log(1, 2))
+    rig.sees(A)
+    assert rig.deliver() == [(".", 1), (".", 2)]
+    assert (rig.events, rig.lost_bytes()) == (["file_gone"], len(scalars(3, 5)))
