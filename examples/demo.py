@@ -1,5 +1,6 @@
 """`make run`: starts the example trainer and tbwatch in ./demo, and shows what arrives."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -34,39 +35,39 @@ def show_latest() -> None:
 
 
 def main() -> int:
-    shutil.rmtree(DEMO, ignore_errors=True)
-    (DEMO / "logs").mkdir(parents=True)
-    address = listen_address()
-    options = [
-        "--listen",
-        address,
-        "--sink",
-        "sqlite:tbwatch.db",
-        "--sink",
-        "prometheus",
-        "--sink",
-        "csv:scalars.csv",
-    ]
+    with open(__file__) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("The demo is already running. Stop that one first.", file=sys.stderr)
+            return 1
+        shutil.rmtree(DEMO, ignore_errors=True)
+        (DEMO / "logs").mkdir(parents=True)
+        return run(listen_address())
+
+
+def run(address: str) -> int:
+    options = f"--listen {address} --sink sqlite:tbwatch.db --sink prometheus --sink csv:scalars.csv"
     print(
-        f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {' '.join(options)} logs\n\n"
+        f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {options} logs\n\n"
         f"Look at these from another terminal. Ctrl-C stops it all.\n\n"
         f"  curl -s http://{address}/metrics | grep ^tensorboard\n"
         f"  tail -f {os.path.relpath(DEMO / 'scalars.csv')}\n"
         f'  sqlite3 {os.path.relpath(DEMO / "tbwatch.db")} "{LATEST}"\n',
         flush=True,
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
-    # In sessions of their own, so that Ctrl-C stops the trainer first and tbwatch drains after it.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.append(number))
+    # Outside the terminal's process group, so that the trainer stops first and tbwatch drains after it.
     trainer, watcher = (
-        subprocess.Popen([sys.executable, *arguments, "logs"], cwd=DEMO, start_new_session=True)
-        for arguments in ([str(EXAMPLES / "trainer.py")], ["-m", "tbwatch", "--log-format=console", *options])
+        subprocess.Popen([sys.executable, *arguments, "logs"], cwd=DEMO, process_group=0)
+        for arguments in ([str(EXAMPLES / "trainer.py")], ["-m", "tbwatch", *options.split()])
     )
     try:
-        with suppress(KeyboardInterrupt):
-            while trainer.poll() is None and watcher.poll() is None:
-                time.sleep(1)
-                show_latest()
+        while not signals and trainer.poll() is None and watcher.poll() is None:
+            show_latest()
+            time.sleep(1)
     finally:
         for process in (trainer, watcher):
             process.terminate()

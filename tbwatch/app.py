@@ -19,7 +19,7 @@ from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
-from tbwatch.text import counted
+from tbwatch.text import byte_size
 from tbwatch.worker import Worker
 
 log = structlog.get_logger()
@@ -35,8 +35,8 @@ class App:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
-        self._interrupts = 0
-        self._crashed = False
+        self.was_interrupted = False
+        self._is_aborted = self._crashed = False
         self._threads: dict[Scanner | Worker, threading.Thread] = {}
         self._ended: set[Scanner | Worker] = set()
         sinks = make_sinks(settings)
@@ -56,6 +56,9 @@ class App:
                 self.workers.append(Worker(sink, sink_settings, settings, self.scanners, own_state, metrics))
                 if isinstance(sink, Exporter):
                     metrics.registry.register(sink)
+                    if not settings.listen:
+                        message = "With no --listen, its values are only kept for a later daemon to serve."
+                        log.info("not_served", message=message, sink=sink_settings.name)
             self._resources = resources.pop_all()
         self._parts: list[Scanner | Worker] = [*self.scanners, *self.workers]
 
@@ -63,9 +66,10 @@ class App:
     def reader_left(self) -> bool:
         return any(isinstance(worker.error, ReaderGone) for worker in self.workers)
 
-    def interrupt(self) -> None:
-        """Drain and end; a second call ends at once. For signal handlers."""
-        self._interrupts += 1
+    def interrupt(self, *, at_once: bool = False) -> None:
+        """End, and unless `at_once` let a daemon drain first. For signal handlers."""
+        self.was_interrupted = True
+        self._is_aborted |= at_once
         self._wake.put(None)
 
     def run(self, on_tick: Callable[[], None] = lambda: None) -> Exit:
@@ -78,6 +82,8 @@ class App:
             self._watch()
         self._stop()
         status = self._status()
+        if not self._settings.once:
+            log.info("stopped", status=int(status))
         if not any(thread.is_alive() for thread in self._threads.values()):  # Else one still uses the state.
             self._resources.close()
         return status
@@ -85,7 +91,7 @@ class App:
     def _one_pass(self, on_tick: Callable[[], None]) -> None:
         def interrupted() -> bool:
             on_tick()
-            return self._interrupts > 0
+            return self.was_interrupted
 
         self._serve()
         for scanner in self.scanners:
@@ -109,19 +115,22 @@ class App:
             sinks=[worker.name for worker in self.workers],
             listen=str(self._endpoints.address) if self._endpoints else "off",
         )
-        self._wait(
-            lambda: (
-                self._interrupts > 0
-                or self._is_told_to_exit()
-                or self.reader_left
-                or any(scanner.gave_up for scanner in self.scanners)
-            ),
-            tick=_TICK if self._settings.exit_when else 1.0,
-        )
+        self._wait(lambda: bool(self._reason_to_stop()), tick=_TICK if self._settings.exit_when else 1.0)
         self._drain()
+
+    def _reason_to_stop(self) -> str:
+        if self.was_interrupted:
+            return "A signal came"
+        if self._is_told_to_exit():
+            return f"{self._settings.exit_when} exists"
+        if self.reader_left:
+            return "Standard output was closed"
+        return "A log directory is missing" if any(scanner.gave_up for scanner in self.scanners) else ""
 
     def _drain(self) -> None:
         start, timeout = time.monotonic(), self._settings.drain_timeout
+        if reason := self._reason_to_stop():
+            log.info("draining", message=f"{reason}. Delivering what is left, for up to {timeout:g}s.")
         if self._endpoints:
             self._endpoints.is_ready = False
         for scanner in self.scanners:
@@ -129,8 +138,7 @@ class App:
         # A listing that hangs must leave the other sources time to deliver.
         self._wait(
             lambda: (
-                self._interrupts > 1
-                or all(scanner.finished.is_set() for scanner in self.scanners)
+                all(scanner.finished.is_set() for scanner in self.scanners)
                 or time.monotonic() >= start + timeout * 0.75
             ),
             tick=0.01,
@@ -140,9 +148,7 @@ class App:
                 worker.finish(patience=timeout, believe_at=start + timeout / 2)
             else:
                 worker.finish(patience=0.0)
-        self._wait(
-            lambda: self._interrupts > 1 or self._workers_ended() or time.monotonic() >= start + timeout
-        )
+        self._wait(lambda: self._workers_ended() or time.monotonic() >= start + timeout)
 
     def _serve(self) -> None:
         if self._endpoints:
@@ -155,7 +161,7 @@ class App:
         return all(worker in self._ended for worker in self.workers)
 
     def _wait(self, condition: Callable[[], bool], tick: float = _TICK) -> None:
-        while not (condition() or self._crashed):
+        while not (condition() or self._crashed or self._is_aborted):
             with suppress(Empty):
                 self._wake.get(timeout=tick)
 
@@ -193,8 +199,8 @@ class App:
         for worker in behind:
             left = worker.bytes_left()
             message = (
-                f"Stopped with {counted(left, 'byte')} of event files not delivered. "
-                "The next start with the same --state delivers them."
+                f"Stopped with {byte_size(left)} of event files not delivered. "
+                "Keep them, and start tbwatch again."
             )
             log.error("undelivered", message=message, sink=worker.name, bytes=left)
         if behind or self._crashed or not all(scanner.is_complete for scanner in self.scanners):

@@ -63,6 +63,7 @@ class Feed:
         self.scanner = scanner
         self.met_damage = False
         self.lost_bytes = 0
+        self.filtered_tags: set[str] = set()  # A few, to show when a filter lets nothing through.
         self._sink = sink
         self._sink_id = sink_id
         self._state = state
@@ -145,7 +146,10 @@ class Feed:
         return batch and select_tags(batch, wanted)
 
     def _admits_tag(self, tag: str) -> bool:
-        return self.scanner.settings.selection.tags.admits(tag) and self._sink.selection.tags.admits(tag)
+        admitted = self.scanner.settings.selection.tags.admits(tag) and self._sink.selection.tags.admits(tag)
+        if not admitted and len(self.filtered_tags) < 3:
+            self.filtered_tags.add(tag)
+        return admitted
 
 
 def _fingerprint(*selections: Selection) -> str:

@@ -1,5 +1,6 @@
 """Says what is wrong with a source once, however many sinks and polls meet it."""
 
+import logging
 import threading
 from collections.abc import Callable, Container, Mapping
 
@@ -65,6 +66,12 @@ class Reporter:
                 self._fail(self._unlisted, path, message)
         return bool(recovered)
 
+    def awaiting(self, message: str) -> None:
+        """The log directory is missing, as it is before every trainer's start."""
+        with self._lock:
+            self._unlisted &= {""}
+            self._fail(self._unlisted, "", message, logging.WARNING)
+
     def unlisted(self) -> set[str]:
         with self._lock:
             return set(self._unlisted)
@@ -83,15 +90,18 @@ class Reporter:
             with self._lock:
                 self._recover(self._unread, path)
 
-    def _fail(self, failing: set[str], path: str, message: str) -> None:
+    def _fail(self, failing: set[str], path: str, message: str, level: int = logging.ERROR) -> None:
         if path not in failing:
             failing.add(path)
-            log.error("source_failing", message=message, source=self._source, path=self._locate(path))
+            log.log(level, "source_failing", message=message, source=self._source, path=self._locate(path))
 
     def _recover(self, failing: set[str], path: str) -> None:
         if path in failing:
             failing.remove(path)
-            log.info("source_recovered", source=self._source, path=self._locate(path))
+            place = self._locate(path)
+            log.info(
+                "source_recovered", message=f"{place} is no longer failing.", source=self._source, path=place
+            )
 
 
 def is_within(path: str, directory: str) -> bool:

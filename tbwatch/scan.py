@@ -175,6 +175,7 @@ class Scanner:
         changed = self.inventory.update(files, gone, watching=self._has_listed)
         now, wall_now = time.monotonic(), time.time()
         for file, gone_since, _ in changed:
+            log.debug("file_seen", file=file.path, size=file.size, gone=gone_since is not None)
             if gone_since is not None:
                 self._schedule.remove(file.path)
                 self.reporter.read_done(file.path)
@@ -186,10 +187,14 @@ class Scanner:
     def _note_missing(self) -> None:
         now, patience = time.monotonic(), self.settings.wait_for_logdir
         missing = f"The log directory {self.storage.locate('')} does not exist"
-        remedy = "Check the path, or wait for it with --wait-for-logdir."
         if self._missing_since is None:
             self._missing_since = now
-            self.reporter.listed("", {"": f"{missing}. {'Waiting for it.' if patience else remedy}"})
+            if patience:
+                self.reporter.awaiting(f"{missing}. Waiting for it; check the path if it should be there.")
+            else:
+                self.reporter.listed(
+                    "", {"": f"{missing}. Check the path, or wait for it with --wait-for-logdir."}
+                )
         if not self.gave_up and now - self._missing_since >= patience:
             self.gave_up = True
             if patience:
@@ -197,16 +202,18 @@ class Scanner:
                 log.error("logdir_missing", message=message, source=self.settings.name)
 
     def _note_empty(self) -> None:
-        found = f"No file under {self.storage.locate('')} has 'tfevents' in its name"
-        if self.settings.selection.runs.include or self.settings.selection.runs.exclude:
-            found += " in a run that --include-run and --exclude-run admit"
-        remedy = "Check that this is the trainer's log directory."
-        if self._once:
-            log.warning("no_event_files", message=f"{found}. {remedy}", source=self.settings.name)
+        root, runs = self.storage.locate(""), self.settings.selection.runs
+        if runs.include or runs.exclude:
+            found = f"No run under {root} both passes the filters and has an event file"
+            remedy = "--include-run and --exclude-run, which match a run's whole path below that directory"
         else:
-            log.info(
-                "no_event_files", message=f"{found} yet. If none comes: {remedy}", source=self.settings.name
-            )
+            found = f"No file under {root} has 'tfevents' in its name"
+            remedy = "that this is the trainer's log directory"
+        if self._once:
+            log.warning("no_event_files", message=f"{found}. Check {remedy}.", source=self.settings.name)
+        else:
+            message = f"{found} yet. If none comes, check {remedy}."
+            log.info("no_event_files", message=message, source=self.settings.name)
 
 
 def _drain(queue: deque[str]) -> set[str]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tbwatch.database import NewerDatabase, Schema, UnusableDatabase, is_damage, open_database, transaction
-from tbwatch.errors import StateError, explain, sqlite_code
+from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
 from tbwatch.model import Cursor, FileInfo
 
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
@@ -226,7 +226,7 @@ class State:
 def _lock(directory: str) -> sqlite3.Connection:
     """SQLite's own file lock: the same on every platform, and gone with the process."""
     if os.path.isfile(directory):
-        raise StateError(f"The state directory {directory} is a file. Give --state a directory.")
+        raise ConfigError(f"The state directory {directory} is a file. Give --state a directory.")
     os.makedirs(directory, exist_ok=True)
     lock = sqlite3.connect(
         os.path.join(directory, "lock"), isolation_level=None, check_same_thread=False, timeout=0.2
@@ -240,7 +240,7 @@ def _lock(directory: str) -> sqlite3.Connection:
             raise
         raise StateError(
             f"The state directory {directory} is locked by another tbwatch. "
-            "Stop that one, or give another --state."
+            "Stop that one first. To run beside it, give another --state."
         ) from None
     return lock
 

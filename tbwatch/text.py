@@ -21,6 +21,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def byte_size(count: int) -> str:
+    return counted(count, "byte") if count < 10**6 else f"{count / 10**6:,.1f} MB"
+
+
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """A sentence that offers the nearest of `choices`, or else `otherwise`, or else all of them."""
     names = sorted(choices)

@@ -15,7 +15,7 @@ from tbwatch.errors import ConfigError, StateError, explain
 from tbwatch.feed import Feed
 from tbwatch.gather import Gatherer, Parcel, backoff
 from tbwatch.scan import Scanner
-from tbwatch.sinks.protocol import ReaderGone, Sink
+from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics
 from tbwatch.text import as_unicode, counted
@@ -36,6 +36,9 @@ class Worker:
         metrics: Metrics,
     ) -> None:
         self.name = sink_settings.name
+        self.place = (
+            "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or self.name
+        )
         self.started = threading.Event()  # Opening the sink was tried.
         self.delivered = 0
         self.refused: Counter[str] = Counter()
@@ -160,9 +163,7 @@ class Worker:
             return False
         if isinstance(error, ConfigError | StateError):
             return self._failed(error, str(error))
-        return self._failed(
-            error, f"Cannot write to {as_unicode(self._sink.target) or self.name}: {explain(error)}"
-        )
+        return self._failed(error, f"Cannot write to {self.place}: {explain(error)}")
 
     def _failed(self, error: Exception, message: str) -> bool:
         now = time.monotonic()

@@ -47,7 +47,7 @@ def test_help_has_examples_and_loads_nothing_heavy(run, command):
         (("logs", "--state"), ["--state", "--help"]),
         (("ftp://host/logs",), ["ftp://", "local directory"]),
         (("--sink", "sqllite:x.db", "logs"), ["'sqllite'", "Did you mean 'sqlite'"]),
-        (("--sink", "out.db", "logs"), ["starts with its kind"]),
+        (("--sink", "out.db", "logs"), ["'out.db' does not start with a kind"]),
         (("--sink", "csv", "logs"), ["no file was named", "csv:scalars.csv"]),
         (("--sink", "csv:logs", "logs"), ["is a directory"]),
         (("--sink", "csv:x", "--sink", "jsonl:./x", "logs"), ["same target"]),
@@ -55,6 +55,11 @@ def test_help_has_examples_and_loads_nothing_heavy(run, command):
         (("--config", "none.toml"), ["none.toml does not exist"]),
         (("reset", "--sink", "sqlite"), ["no state in", "--state"]),
         (("reset",), ["--sink"]),
+        (("reset", "--sink=csv", "logs"), ["leave out 'logs'"]),
+        (("--state=s", "reset", "--sink=csv"), ["`reset` comes first"]),
+        (("status",), ["no command 'status'", "./status"]),
+        (("watch", "logs"), ["no command 'watch'"]),
+        ((EXAMPLES / "tbwatch.toml",), ["not an event file", "--config"]),
     ],
 )
 def test_wrong_usage_gets_one_message_and_makes_nothing(run, logs, tmp_path, arguments, parts):
@@ -199,6 +204,12 @@ def test_changed_filters_warn_and_reset_sends_everything_to_that_sink_alone(run,
     assert (len(sqlite_rows(tmp_path / "out.db")), len(jsonl_rows(tmp_path / "out.jsonl"))) == (2, 1)
 
 
+def test_a_filter_that_lets_nothing_through_is_pointed_out(run, logs):
+    write(logs / A, log(1, 2))
+    summary = run("--once", "--include-tag=Loss", logs).logs("summary")[0]["message"]
+    assert "No tag passed the filters of sqlite; the logs have tags such as loss." in summary
+
+
 def test_reset_does_not_guess_between_targets(run, logs, tmp_path):
     write(logs / A, log(1, 1))
     passes = [("--once", f"--sink=jsonl:{name}", logs) for name in "ab"]
@@ -240,12 +251,12 @@ class Terminal:
 
 
 def test_once_shows_progress_and_a_summary_on_a_terminal(logs, tmp_path):
-    write(logs / A, log(1, 1) + b"junk" + scalar(2))
+    write(logs / A, log(1, 1) + bytes(len(scalar(2))))
     terminal = Terminal(tmp_path, "--once", "--settle=10m", logs)
-    assert "%  1 point" in terminal.read(until="MB to go")
+    assert "%  1 point" in terminal.read(until="to go")
     write(logs / ".repaired", log(1, 2))
     os.replace(logs / ".repaired", logs / A)
-    assert "Sent 2 points to sqlite from 1 file" in terminal.read()
+    assert f"sent 2 points to {tmp_path / 'tbwatch.db'}." in terminal.read()
     assert terminal.process.wait() == 0
 
 

@@ -71,7 +71,7 @@ def test_a_sink_that_hangs_shows_its_lag_and_does_not_outlast_the_drain(daemon, 
     assert steps() == steps("slow.jsonl") == [1, 2, 3]
 
 
-def test_a_draining_daemon_is_not_ready_and_a_second_signal_ends_it(daemon, logs, tmp_path):
+def test_a_draining_daemon_is_not_ready_and_only_ctrl_c_cuts_it_short(daemon, logs, tmp_path):
     def is_draining():
         try:
             http_get(tbwatch.url("/readyz"))
@@ -83,7 +83,13 @@ def test_a_draining_daemon_is_not_ready_and_a_second_signal_ends_it(daemon, logs
     tbwatch = daemon(*BOTH, "--drain-timeout=1h", logs)
     tbwatch.process.terminate()
     tbwatch.until(is_draining)
-    assert tbwatch.stop().status == 1
+    tbwatch.process.terminate()
+    tbwatch.until(lambda: all(is_draining() for _ in range(50)))
+    tbwatch.until(lambda: tbwatch.process.send_signal(signal.SIGINT) or tbwatch.logs("stopped"))
+    assert (tbwatch.wait().problems(), tbwatch.logs("stopped")[0]["status"]) == (
+        ["sink_failing", "undelivered"],
+        1,
+    )
 
 
 def test_once_gives_up_on_a_failing_sink_and_moves_no_cursor(run, logs, tmp_path, steps):

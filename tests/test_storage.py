@@ -68,11 +68,11 @@ def test_an_excluded_tree_is_not_listed(logs, monkeypatch):
 
 
 def test_one_event_file_is_a_log_directory_of_its_own(logs):
-    write(logs / "renamed.bin", b"abc")
+    write(logs / "one.tfevents", b"abc")
     write(logs / A, b"x")
-    one = storage(logs / "renamed.bin")
+    one = storage(logs / "one.tfevents")
     (file,) = one.list().files
-    assert (file.run, file.name, one.read(file.path, 1, 9)) == (".", "renamed.bin", b"bc")
+    assert (file.run, file.name, one.read(file.path, 1, 9)) == (".", "one.tfevents", b"bc")
 
 
 def test_a_missing_root_is_no_empty_directory(tmp_path):

@@ -38,7 +38,7 @@ class Rig:
         with capture_logs() as lines:
             self.worker.run()
         self.scanner.stop()
-        self.events = [line["event"] for line in lines]
+        self.events = [line["event"] for line in lines if line["log_level"] != "debug"]
         return [(batch.run, step) for batches in self.writes for batch in batches for step in batch.step]
 
     def sees(self, path):

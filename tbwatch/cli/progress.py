@@ -8,15 +8,11 @@ import structlog
 from tbwatch.app import App
 from tbwatch.errors import Exit
 from tbwatch.telemetry.logs import CLEAR_LINE, is_terminal, write_stderr
-from tbwatch.text import counted, printable
+from tbwatch.text import byte_size, counted
 
 log = structlog.get_logger()
 
 _REDRAW = 0.25
-_ENDINGS = {
-    Exit.INCOMPLETE: " Not everything was delivered: see above.",
-    Exit.DAMAGE: " Some bytes were damaged.",
-}
 
 
 class Progress:
@@ -37,7 +33,9 @@ class Progress:
         if self._total:
             points = min(worker.delivered for worker in self._app.workers)
             done = 100 * (self._total - left) // self._total
-            line = f"{done:3}%  {counted(points, 'point')}, {left / 1e6:,.1f} MB to go"
+            line = f"{done:3}%  {counted(points, 'point')}, {byte_size(left)} to go"
+            if 0 < done < 100:
+                line += f", about {(time.monotonic() - self._started) * left / (self._total - left):,.0f}s"
         else:
             line = "Looking for event files..."
         write_stderr(CLEAR_LINE + line)
@@ -50,19 +48,32 @@ class Progress:
         if self._app.reader_left or status is Exit.USAGE or not files:  # The cause was said, or was no fault.
             return
         workers, seconds = self._app.workers, time.monotonic() - self._started
-        sent = ", ".join(
-            f"{counted(worker.delivered, 'point')} to {printable(worker.name)}" for worker in workers
-        )
-        refused = sum(worker.refused.total() for worker in workers)
-        message = f"Sent {sent} from {counted(files, 'file')} in {seconds:.1f}s."
-        if refused:
-            message += f" Refused: {counted(refused, 'point')}."
-        elif status is Exit.DELIVERED and not any(worker.delivered for worker in workers):
-            message += " Nothing was new, or nothing passed the filters."
+        sent = "; ".join(f"{counted(worker.delivered, 'point')} to {worker.place}" for worker in workers)
+        message = f"Looked at {counted(files, 'file')} in {seconds:.1f}s, and sent {sent}."
         log.info(
             "summary",
-            message=message + _ENDINGS.get(status, ""),
+            message=message + self._ending(status),
             files=files,
             delivered={worker.name: worker.delivered for worker in workers},
             seconds=round(seconds, 3),
         )
+
+    def _ending(self, status: Exit) -> str:
+        workers = self._app.workers
+        if status is Exit.INCOMPLETE:
+            return (
+                " Interrupted." if self._app.was_interrupted else " Not everything was delivered: see above."
+            )
+        ending = " Some bytes were damaged." if status is Exit.DAMAGE else ""
+        if refused := sum(worker.refused.total() for worker in workers):
+            return f"{ending} Refused: {counted(refused, 'point')}."
+        for worker in workers:
+            if not worker.delivered and (
+                tags := {tag for feed in worker.feeds for tag in feed.filtered_tags}
+            ):
+                return (
+                    f"{ending} No tag passed the filters of {worker.name}; "
+                    f"the logs have tags such as {', '.join(sorted(tags))}. "
+                    f"After changing them, run `tbwatch reset --sink {worker.name}`."
+                )
+        return ending or ("" if any(worker.delivered for worker in workers) else " Nothing was new.")

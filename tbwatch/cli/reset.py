@@ -30,7 +30,9 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_options("what to reset", [sink, OPTIONS["state"], OPTIONS["config"]])
     flags, rest = parser.parse_flags(arguments)
     names = flags.pop("sink")
-    if rest or not names:
+    if rest and names:
+        parser.error(f"`reset` applies to every source, so leave out '{rest[0]}'")
+    if not names:
         parser.error("Name the sink with --sink, as in `tbwatch reset --sink sqlite`")
     directory = load_state_directory(flags, os.environ)
     if not State.exists(directory):

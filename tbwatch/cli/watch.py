@@ -2,7 +2,9 @@
 
 import os
 import signal
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import tbwatch
 from tbwatch.cli.arguments import Parser
@@ -10,6 +12,13 @@ from tbwatch.config.load import load_settings
 from tbwatch.config.options import GROUPS
 from tbwatch.config.settings import Settings
 from tbwatch.decode import load_decoder
+from tbwatch.errors import ConfigError
+
+if TYPE_CHECKING:
+    from tbwatch.app import App
+
+_RESERVED = ("inspect", "prune", "serve", "status")  # So that adding these commands breaks nobody.
+_GUESSES = ("help", "start", "version", "watch")
 
 _DESCRIPTION = """\
 Tail TensorBoard event files and forward every scalar to each sink, once.
@@ -25,7 +34,7 @@ examples:
 """
 
 _EPILOG = """\
-Defaults are in brackets. TIME is seconds, or as in 100ms, 30s, 2m, 1h or 7d.
+Defaults are in parentheses. TIME is seconds, or as in 100ms, 30s, 2m, 1h or 7d.
 Each option is also a variable, such as TBWATCH_DRAIN_TIMEOUT, and a key in the
 config file. A flag beats a variable, which beats the file.
 
@@ -51,14 +60,25 @@ def main(arguments: Sequence[str]) -> int:
     if flags["version"]:
         print(f"tbwatch {tbwatch.__version__}\ndecoder: {load_decoder().NAME}")
         return 0
+    _refuse_commands(logdirs)
     flags["logdir"] = [*logdirs, *(flags["logdir"] or [])] or None
     return _run(load_settings(flags, os.environ))
 
 
+def _refuse_commands(words: list[str]) -> None:
+    """`tbwatch status` must not start a daemon that waits for a directory of that name."""
+    if "reset" in words:
+        raise ConfigError(
+            "`reset` comes first, as in `tbwatch reset --sink NAME`. For a directory, write ./reset."
+        )
+    if words and (words[0] in _RESERVED or (words[0] in _GUESSES and not os.path.exists(words[0]))):
+        raise ConfigError(
+            f"There is no command '{words[0]}'. See `tbwatch --help`. For a directory, write ./{words[0]}."
+        )
+
+
 def _run(settings: Settings) -> int:
-    # A signal that comes while modules load still gets its last scan.
-    early_signals: list[int] = []
-    _on_signal(lambda: early_signals.append(1))
+    signals = _Signals()  # Before the imports, so that an early signal still gets its last scan.
 
     from tbwatch.app import App
     from tbwatch.cli.progress import Progress
@@ -66,9 +86,7 @@ def _run(settings: Settings) -> int:
 
     configure_logs(settings.log_format, settings.log_level)
     app = App(settings)
-    _on_signal(app.interrupt)
-    if early_signals:
-        app.interrupt()
+    signals.forward_to(app)
     if not settings.once:
         return app.run()
     progress = Progress(app)
@@ -77,6 +95,21 @@ def _run(settings: Settings) -> int:
     return status
 
 
-def _on_signal(handler: Callable[[], None]) -> None:
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: handler())
+class _Signals:
+    """The first signal drains. Only a later Ctrl-C cuts that short, since wrappers deliver signals twice."""
+
+    def __init__(self) -> None:
+        self._first_at: float | None = None
+        self._app: App | None = None
+        signal.signal(signal.SIGTERM, self._handle)
+        signal.signal(signal.SIGINT, self._handle)
+
+    def forward_to(self, app: "App") -> None:
+        self._app = app
+        if self._first_at is not None:
+            app.interrupt()
+
+    def _handle(self, number: int, _frame: object) -> None:
+        self._first_at = self._first_at or time.monotonic()
+        if self._app:
+            self._app.interrupt(at_once=number == signal.SIGINT and time.monotonic() > self._first_at + 0.2)

@@ -23,13 +23,14 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Se
     file, overrides = _layers(flags, environ)
     merged = _merge(file, overrides)
     once = merged.get("once", False)
-    default_sinks = ["sqlite:tbwatch.db"] if once else ["sqlite:tbwatch.db", "prometheus"]
+    listen = merged.get("listen", None if once else Address("127.0.0.1", 9606))
+    default_sinks = ["sqlite:tbwatch.db", "prometheus"] if listen and not once else ["sqlite:tbwatch.db"]
     return Settings(
         sources=_sources(file, overrides, once),
         sinks=_sinks(merged.get("sink", default_sinks), overrides.get("config", "")),
         state=_state(merged, environ),
         state_given="state" in merged,
-        listen=merged.get("listen", None if once else Address("127.0.0.1", 9606)),
+        listen=listen,
         **{key: merged[key] for key in _PLAIN_KEYS if key in merged},
     )
 
@@ -137,7 +138,8 @@ def split_sink(spec: str) -> tuple[str, str]:
     kind, _, target = spec.partition(":")
     if not re.fullmatch(r"[\w+-]+", kind.strip()) or "\0" in target:
         raise ConfigError(
-            "A sink starts with its kind, as in sqlite:FILE, jsonl:FILE, csv:FILE or prometheus."
+            f"The sink '{kind}' does not start with a kind. "
+            "Write sqlite:FILE, jsonl:FILE, csv:FILE or prometheus."
         )
     return kind.strip().lower(), spec if target.startswith("//") else target
 

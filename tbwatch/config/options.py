@@ -26,7 +26,7 @@ class Option(NamedTuple):
 GROUPS = {
     "what goes where": [
         Option("logdir", values.as_list, "LOGDIR", "the same as the argument", True),
-        Option("name", values.name, "NAME", "name a single source, so that it can move (its path)"),
+        Option("name", values.name, "NAME", "a name for the source that survives a move (its path)"),
         Option("sink", values.as_list, "KIND[:TARGET]",
                "sqlite:FILE, jsonl:FILE, csv:FILE or prometheus; FILE - is standard output "
                "(sqlite:tbwatch.db, and prometheus when watching)", True),

@@ -27,7 +27,11 @@ def resolve(logdir: str) -> str:
         logdir = unquote(slash + path, errors="surrogateescape")
     if not logdir or "\0" in logdir:
         raise ConfigError(f"{logdir!r} is not a path. Give a log directory or an event file.")
-    return os.path.abspath(os.path.expanduser(logdir))
+    path = os.path.abspath(os.path.expanduser(logdir))
+    if os.path.isfile(path) and "tfevents" not in os.path.basename(path):
+        remedy = f"Did you mean --config {logdir}?" if path.endswith(".toml") else "Give a log directory."
+        raise ConfigError(f"{logdir} is not an event file: those have 'tfevents' in their names. {remedy}")
+    return path
 
 
 def open_storage(location: str, runs: Globs, follow_symlinks: bool) -> Storage:
