@@ -84,21 +84,18 @@ class Worker:
         self._wake.set()
 
     def run(self) -> None:
-        finishing = False
         try:
             while not self._stopping:
-                self._wake.clear()
-                if (
-                    not finishing and self._patience is not None
-                ):  # Before the refresh, which must be the later.
-                    finishing = True
-                    self._cancel_timers()
+                # Before the refresh, so that the refresh is sure to see the last scan.
+                if self._patience is not None and not self._gatherer.is_finishing:
+                    self._begin_to_finish()
                 self.backlog.refresh(favour_live=not self._settings.once)
                 if time.monotonic() >= self._retry_at and self._deliver():
                     continue
-                if self._has_given_up() or (finishing and self._has_finished()):
+                if self._has_given_up() or (self._gatherer.is_finishing and self._has_finished()):
                     break
-                self._wake.wait(self._time_to_next_try(finishing))
+                self._wake.wait(self._time_to_next_try())
+                self._wake.clear()
         finally:
             self._close_sink()
 
@@ -187,7 +184,8 @@ class Worker:
         with suppress(Exception):  # Sinks do not buffer, so nothing is lost here.
             self._sink.close()
 
-    def _cancel_timers(self) -> None:
+    def _begin_to_finish(self) -> None:
+        """Everything that waits on a timer gets another try now."""
         self._gatherer.is_finishing = True
         self._retry_at = 0.0
         for task in self.backlog.tasks():
@@ -211,10 +209,7 @@ class Worker:
         patience = (self._patience or 0.0) if in_doubt else 0.0
         return self.is_complete or now >= self._waiting_since + patience + _LAST_TRIES
 
-    def _time_to_next_try(self, finishing: bool) -> float:
-        due = (
-            self._retry_at
-            if self.error
-            else min((task.not_before for task in self.backlog.tasks()), default=math.inf)
-        )
-        return min(due - time.monotonic(), 0.1 if finishing else threading.TIMEOUT_MAX)
+    def _time_to_next_try(self) -> float:
+        timers = [self._retry_at] if self.error else (task.not_before for task in self.backlog.tasks())
+        longest = 0.1 if self._gatherer.is_finishing else threading.TIMEOUT_MAX
+        return min(min(timers, default=math.inf) - time.monotonic(), longest)
