@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 import tensorboard_data_server
@@ -28,10 +28,8 @@ def make(function: str, directory: Path, *arguments: int) -> str:
     ).stdout
 
 
-def medians(*attempts: Callable[[], Cost]) -> list[Cost]:
-    """In turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[attempt() for attempt in attempts] for _ in range(REPEATS)]
-    return [sorted(costs)[REPEATS // 2] for costs in zip(*rounds, strict=True)]
+def median(costs: Iterable[Cost]) -> Cost:
+    return sorted(costs)[REPEATS // 2]
 
 
 def rust_server(logdir: Path) -> Cost:
@@ -40,12 +38,13 @@ def rust_server(logdir: Path) -> Cost:
     return measure(command, done_at="Finished load")[0]
 
 
-def reader(name: str, logdir: Path, expected: int, *, whole_process: bool, decoder: str = "compiled") -> Cost:
+def reader(name: str, logdir: Path, expected: int, decoder: str = "compiled") -> tuple[Cost, Cost]:
+    """The cost of the reading alone, and of the whole process."""
     command = [sys.executable, "-m", "bench.readers", name, str(logdir)]
     cost, output = measure(command, variables={"TBWATCH_DECODER": decoder})
     count, cpu = output.split()[-2:]
     require(int(count) == expected, f"{name} read {count} scalars, not {expected}")
-    return cost if whole_process else cost._replace(cpu=float(cpu))
+    return cost._replace(cpu=float(cpu)), cost
 
 
 def once(kind: str, logdir: Path, expected: int) -> Cost:
@@ -64,11 +63,9 @@ def require(condition: bool, failure: str) -> None:
 
 def speed(logdir: Path) -> bool:
     print(f"\n{'':44}{'scalars':>11}{'CPU s':>8}{'per CPU-s':>13}{'x Rust':>8}{'peak MB':>9}")
-    rust, read, read_process = medians(
-        lambda: rust_server(logdir),
-        lambda: reader("tbwatch", logdir, SCALARS, whole_process=False),
-        lambda: reader("tbwatch", logdir, SCALARS, whole_process=True),
-    )
+    # In turns, so that a slow spell of the machine falls on both alike.
+    rounds = [(rust_server(logdir), *reader("tbwatch", logdir, SCALARS)) for _ in range(REPEATS)]
+    rust, read, read_process = map(median, zip(*rounds, strict=True))
 
     def show(name: str, cost: Cost, count: int = SCALARS) -> float:
         ratio = (count / cost.cpu) / (SCALARS / rust.cpu)
@@ -85,7 +82,7 @@ def speed(logdir: Path) -> bool:
         ("tbwatch.read, Python decoder", "tbwatch"),
         ("TensorBoard's Python reader", "tensorboard"),
     ):
-        cost = reader(name, logdir / "run0", SLOW_READER_SCALARS, whole_process=False, decoder="python")
+        cost, _ = reader(name, logdir / "run0", SLOW_READER_SCALARS, decoder="python")
         show(label, cost, SLOW_READER_SCALARS)
     for kind in ("sqlite", "jsonl", "csv"):
         show(f"tbwatch --once to {kind}, whole process", once(kind, logdir, SCALARS))

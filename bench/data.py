@@ -51,11 +51,12 @@ def _scalar_events(run: int, count: int) -> Iterator[Event]:
 def _write(directory: Path, events: Iterator[Event]) -> None:
     directory.mkdir(parents=True)
     with open(directory / f"events.out.tfevents.{int(_START)}.host.1.0", "wb") as file:
-        file.write(_frame(Event(wall_time=_START, file_version="brain.Event:2")))
-        file.writelines(map(_frame, events))
+        file.write(frame(Event(wall_time=_START, file_version="brain.Event:2")))
+        file.writelines(map(frame, events))
 
 
-def _frame(event: Event) -> bytes:
+def frame(event: Event) -> bytes:
+    """A record. TensorBoard's own writer computes checksums too slowly for large inputs."""
     payload: bytes = event.SerializeToString()
     length = struct.pack("<Q", len(payload))
     return length + _checksum(length) + payload + _checksum(payload)

@@ -37,7 +37,6 @@ class App:
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
         self.was_interrupted = False
         self._is_aborted = self._crashed = False
-        self._threads: dict[Scanner | Worker, threading.Thread] = {}
         self._ended: set[Scanner | Worker] = set()
         sinks = make_sinks(settings)
         self.writes_to_standard_output = any(sink.target == STANDARD_OUTPUT for sink in sinks)
@@ -61,6 +60,7 @@ class App:
                         log.info("not_served", message=message, sink=sink_settings.name)
             self._resources = resources.pop_all()
         self._parts: list[Scanner | Worker] = [*self.scanners, *self.workers]
+        self._threads = [threading.Thread(target=self._guard, args=(p,), daemon=True) for p in self._parts]
 
     @property
     def reader_left(self) -> bool:
@@ -73,9 +73,8 @@ class App:
         self._wake.put(None)
 
     def run(self, on_tick: Callable[[], None] = lambda: None) -> Exit:
-        for part in self._parts:
-            self._threads[part] = threading.Thread(target=self._guard, args=(part,), daemon=True)
-            self._threads[part].start()
+        for thread in self._threads:
+            thread.start()
         if self._settings.once:
             self._one_pass(on_tick)
         else:
@@ -84,7 +83,7 @@ class App:
         status = self._status()
         if not self._settings.once:
             log.info("stopped", status=int(status))
-        if not any(thread.is_alive() for thread in self._threads.values()):  # Else one still uses the state.
+        if not any(thread.is_alive() for thread in self._threads):  # Else one still uses the state.
             self._resources.close()
         return status
 
@@ -182,10 +181,10 @@ class App:
         self._wake.put(None)
 
     def _stop(self) -> None:
-        for part in self._threads:
+        for part in self._parts:
             part.stop()
         deadline = time.monotonic() + _STOP_WITHIN
-        for thread in self._threads.values():
+        for thread in self._threads:
             thread.join(deadline - time.monotonic())
 
     def _status(self) -> Exit:

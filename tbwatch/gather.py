@@ -108,10 +108,9 @@ class Gatherer:
         delay = backoff(task.failures)
         # On whole seconds, so that a thousand failing files do not wake the worker a thousand times.
         task.not_before = now + delay if delay < 1 else math.ceil(now + delay)
-        entry = feed.scanner.inventory.snapshot.get(task.file.path)
         if not isinstance(error, FileNotFoundError):
             feed.scanner.reporter.read_failed(task.file.path, error)
-        elif entry:
+        elif feed.scanner.inventory.snapshot.get(task.file.path):
             feed.scanner.look(task.file.path)  # Only the scanner declares a file gone: it sees it return.
         else:
             feed.note_gone(task, time.time())

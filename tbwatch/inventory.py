@@ -7,7 +7,7 @@ from contextlib import suppress
 from tbwatch import findings
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StateError
-from tbwatch.model import FileInfo, run_name
+from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.reports import Reporter, is_under_any
 from tbwatch.snapshot import Entry, Snapshot
 from tbwatch.state import State
@@ -33,7 +33,7 @@ class Inventory:
         self._unsaved.clear()
 
     def get(self, path: str) -> Entry | None:
-        return self._directories.get(path.rpartition("/")[0], {}).get(path)
+        return self._directories.get(parent(path), {}).get(path)
 
     def absent_from(self, files: Iterable[FileInfo], unlisted: Container[str]) -> list[str]:
         """The known paths that a listing of the whole tree shows to be gone."""

@@ -32,7 +32,7 @@ class FileInfo(NamedTuple):
 
     @property
     def directory(self) -> str:
-        return self.path.rpartition("/")[0]
+        return parent(self.path)
 
     @property
     def run(self) -> str:
@@ -41,6 +41,11 @@ class FileInfo(NamedTuple):
     @property
     def name(self) -> str:
         return as_unicode(self.path.rpartition("/")[2])
+
+
+def parent(path: str) -> str:
+    """The directory of a path below a log directory, or the empty path at the top."""
+    return path.rpartition("/")[0]
 
 
 def run_name(directory: str) -> str:

@@ -8,6 +8,7 @@ import structlog
 
 from tbwatch.errors import StateError, explain
 from tbwatch.findings import Finding
+from tbwatch.model import parent
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics
 
@@ -110,5 +111,5 @@ def is_within(path: str, directory: str) -> bool:
 
 def is_under_any(path: str, directories: Container[str]) -> bool:
     while path and path not in directories:
-        path = path.rpartition("/")[0]
+        path = parent(path)
     return path in directories

@@ -12,7 +12,7 @@ import structlog
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import explain
 from tbwatch.inventory import Inventory
-from tbwatch.model import FileInfo
+from tbwatch.model import FileInfo, parent
 from tbwatch.reports import Reporter, is_under_any
 from tbwatch.schedule import Schedule
 from tbwatch.state import State
@@ -137,7 +137,7 @@ class Scanner:
         if "" in directories:
             self._list_all()
             return
-        tops = [top for top in sorted(directories) if not is_under_any(top.rpartition("/")[0], directories)]
+        tops = [top for top in sorted(directories) if not is_under_any(parent(top), directories)]
         self._update([file for top in tops for file in self._list(top).files], [])
 
     def _list(self, top: str) -> Listing:
@@ -168,7 +168,7 @@ class Scanner:
                 if isinstance(error, FileNotFoundError):
                     gone.append(path)
                 if not self.reporter.is_unlisted(path):
-                    self._hint(path.rpartition("/")[0])  # A listing finds its successor, or names the fault.
+                    self._hint(parent(path))  # A listing finds its successor, or names the fault.
         self._update(files, gone)
 
     def _update(self, files: list[FileInfo], gone: list[str]) -> None:

@@ -10,6 +10,11 @@ def as_unicode(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
+def absolute_path(path: str) -> str:
+    """The one spelling of a path that a user typed. Cursors hang on it."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def printable(text: str) -> str:
     """Text that cannot move a terminal's cursor, recolour it or forge a line."""
     if text.isprintable():

@@ -4,13 +4,12 @@ import math
 import os
 import shutil
 import signal
-import struct
 import time
 
-import google_crc32c
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
+from bench.data import frame
 from tests.support.events import (
     EPOCH,
     A,
@@ -297,24 +296,11 @@ def test_15_a_job_resumes_from_a_checkpoint(scene, logs):
     assert shown == [(step, A if step < 6 else B) for step in steps(1, 12)]
 
 
-def large_frame(payload):
-    """TensorBoard's own checksum is too slow for these."""
-
-    def masked(data):
-        crc = google_crc32c.value(data)
-        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    length = struct.pack("<Q", len(payload))
-    return length + masked(length) + payload + masked(payload)
-
-
 def test_16_records_larger_than_the_read_window(scene, logs, decoder):
     """`make bench` measures the memory; test_tail.py bounds each read."""
     image = Event(summary={"value": [{"tag": "image", "image": {"encoded_image_string": b"x" * 2**20}}]})
-    image = large_frame(image.SerializeToString())
-    write(
-        logs / A, log(1, 1) + large_frame(Event(graph_def=bytes(200 * 10**6)).SerializeToString()) + scalar(2)
-    )
+    image = frame(image)
+    write(logs / A, log(1, 1) + frame(Event(graph_def=bytes(200 * 10**6))) + scalar(2))
     scene.start(logs)
     scene.catch_up(2)
     for step in steps(3, 502):

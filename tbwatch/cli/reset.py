@@ -9,7 +9,7 @@ from tbwatch.config.load import load_state_directory
 from tbwatch.config.options import OPTIONS
 from tbwatch.errors import ConfigError
 from tbwatch.state import KnownSink, State
-from tbwatch.text import printable, suggestion
+from tbwatch.text import absolute_path, printable, suggestion
 
 _DESCRIPTION = """\
 Forget what a sink was sent, so that the next start sends it everything again.
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def _find(name: str, known: list[KnownSink]) -> KnownSink:
     kind, _, target = name.partition(":")
-    specs = (name, f"{kind}:{os.path.abspath(os.path.expanduser(target))}")
+    specs = (name, f"{kind}:{absolute_path(target)}")
     matches = [sink for sink in known if sink.name == name] or [
         sink for sink in known if _spec(sink) in specs
     ]

@@ -1,13 +1,12 @@
 """Parsers for single settings. Each takes what a flag, a variable or TOML gave, and raises ConfigError."""
 
 import math
-import os
 import re
 from collections.abc import Callable
 
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError
-from tbwatch.text import as_unicode, suggestion
+from tbwatch.text import absolute_path, as_unicode, suggestion
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -30,7 +29,7 @@ def name(value: object) -> str:
 
 
 def path(value: object) -> str:
-    return os.path.abspath(os.path.expanduser(text(value)))
+    return absolute_path(text(value))
 
 
 def texts(value: object) -> tuple[str, ...]:

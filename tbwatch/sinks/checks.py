@@ -6,7 +6,7 @@ from collections.abc import Collection
 from tbwatch.config.options import SINK_KEYS
 from tbwatch.errors import ConfigError
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.text import suggestion
+from tbwatch.text import absolute_path, suggestion
 
 
 def refuse_unknown_options(context: SinkContext, known: Collection[str] = ()) -> None:
@@ -21,7 +21,7 @@ def file_target(context: SinkContext, example: str) -> str:
         raise ConfigError(f"no file was named. Write it as in {example}.")
     if "://" in context.target:
         raise ConfigError(f"the target is a local path, not a URL. Write it as in {example}.")
-    path = os.path.abspath(os.path.expanduser(context.target))
+    path = absolute_path(context.target)
     if os.path.isdir(path) or context.target.endswith(("/", os.sep)):
         raise ConfigError(f"{path} is a directory. Name a file, as in {example}.")
     return path

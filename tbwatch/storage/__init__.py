@@ -8,6 +8,7 @@ from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs
 from tbwatch.storage.local import LocalStorage
 from tbwatch.storage.protocol import Storage
+from tbwatch.text import absolute_path
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 
@@ -27,7 +28,7 @@ def resolve(logdir: str) -> str:
         logdir = unquote(slash + path, errors="surrogateescape")
     if not logdir or "\0" in logdir:
         raise ConfigError(f"{logdir!r} is not a path. Give a log directory or an event file.")
-    path = os.path.abspath(os.path.expanduser(logdir))
+    path = absolute_path(logdir)
     if os.path.isfile(path) and "tfevents" not in os.path.basename(path):
         remedy = f"Did you mean --config {logdir}?" if path.endswith(".toml") else "Give a log directory."
         raise ConfigError(f"{logdir} is not an event file: those have 'tfevents' in their names. {remedy}")

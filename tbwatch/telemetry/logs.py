@@ -35,6 +35,7 @@ def configure_logs(log_format: str | None, level: str) -> None:
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=_StandardError,
+        cache_logger_on_first_use=True,  # Else each call builds a logger, even one that is filtered out.
     )
 
 

@@ -32,7 +32,7 @@ def wait_until(condition, describe=lambda: ""):
 class Tbwatch:
     """One tbwatch process."""
 
-    def __init__(self, arguments, cwd, env=None, prefix=(), stdout=None):
+    def __init__(self, arguments, cwd, env=None, prefix=()):
         self._stderr = Path(cwd) / f"stderr-{time.monotonic_ns()}"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TBWATCH_", "STATE_DIRECTORY"))}
         with open(self._stderr, "wb") as stderr:
@@ -41,7 +41,7 @@ class Tbwatch:
                 cwd=cwd,
                 env=inherited | (env or {}),
                 stdin=subprocess.DEVNULL,
-                stdout=stdout or subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=stderr,
             )
 
@@ -93,7 +93,7 @@ class Tbwatch:
 
     def wait(self):
         stdout, _ = self.process.communicate(timeout=TIMEOUT)
-        self.stdout = (stdout or b"").decode()
+        self.stdout = stdout.decode()
         self.status = self.process.returncode
         assert "Traceback" not in self.stderr, self.stderr
         return self
