@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/decode/*.pyx tbwatch/decode/*.pxi tbwatch/decode/*.h)
 
 .PHONY: run test lint bench services check-install clean
@@ -15,10 +16,10 @@ lint: .venv/installed-dev ## Run ruff and mypy
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: .venv/installed ## Time tbwatch beside TensorBoard's readers
-	$(BIN)/python -m bench
+bench: .venv/installed-dev .services/bin/minio .services/bin/tensorboard ## Measure beside TensorBoard; PARTS=... picks some
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m bench $(PARTS)
 
-services: .services/bin/prometheus ## Fetch the servers that some tests need (Debian or Ubuntu)
+services: $(addprefix .services/bin/,prometheus minio gcp-storage-emulator) ## Fetch the servers that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -43,3 +44,17 @@ $(BIN)/python:
 	mkdir -p .services/bin
 	cd .services && apt-get download prometheus && dpkg -x prometheus_*.deb prometheus && rm prometheus_*.deb
 	ln -sf ../prometheus/usr/bin/prometheus $@
+
+.services/bin/minio:
+	@test -n "$(CONDA)" || { echo "MinIO comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
+	mkdir -p .services/bin
+	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/minio" --override-channels --channel conda-forge minio-server
+	ln -sf ../minio/bin/minio $@
+
+# Each in an environment of its own: boto3, with which TensorBoard reads S3, does not install beside s3fs.
+.services/bin/tensorboard: PACKAGES = boto3
+.services/bin/gcp-storage-emulator .services/bin/tensorboard: .services/bin/%:
+	mkdir -p .services/bin
+	$(PYTHON) -m venv .services/$*
+	.services/$*/bin/pip install --quiet $* $(PACKAGES)
+	ln -sf ../$*/bin/$* $@

@@ -1,4 +1,4 @@
-"""Times tbwatch beside TensorBoard's two readers, and checks that its memory stays flat."""
+"""Times tbwatch beside TensorBoard's readers, checks that its memory stays flat, and counts its requests."""
 
 import json
 import subprocess
@@ -9,8 +9,9 @@ from pathlib import Path
 
 import tensorboard_data_server
 
-from bench.measure import Cost, measure
+from bench.measure import Cost, measure, require, verdict
 
+PARTS = ["speed", "memory", "backfill", "idle"]
 SCALARS = 5_000_000
 SLOW_READER_SCALARS = SCALARS // 10  # One run of the ten.
 REPEATS = 9
@@ -54,11 +55,6 @@ def once(kind: str, logdir: Path, expected: int) -> Cost:
     delivered = json.loads(output.splitlines()[-1])["delivered"][kind]
     require(delivered == expected, f"{kind} got {delivered} scalars, not {expected}")
     return cost
-
-
-def require(condition: bool, failure: str) -> None:
-    if not condition:
-        raise SystemExit(failure)
 
 
 def speed(logdir: Path) -> bool:
@@ -110,21 +106,27 @@ def memory(small: Path, scratch: Path) -> bool:
     )
 
 
-def verdict(claim: str, met: bool) -> bool:
-    print(f"\n{claim}: {'met' if met else 'MISSED'}", flush=True)
-    return met
-
-
 def main() -> int:
     version = subprocess.run(
         [sys.executable, "-m", "tbwatch", "--version"], capture_output=True, text=True
     ).stdout
     require("decoder: compiled" in version, "The benchmark needs the compiled decoder. Install a C compiler.")
+    parts = sys.argv[1:] or PARTS
+    require(set(parts) <= set(PARTS), f"The parts are: {', '.join(PARTS)}.")
     with tempfile.TemporaryDirectory(prefix="tbwatch-bench-") as directory:
-        scratch = Path(directory)
-        print(f"Writing {SCALARS:,} scalars to {scratch}...", flush=True)
-        make("write_scalars", scratch / "small", SCALARS)
-        return 0 if all([speed(scratch / "small"), memory(scratch / "small", scratch)]) else 1
+        scratch, met = Path(directory), []
+        if "speed" in parts or "memory" in parts:
+            print(f"Writing {SCALARS:,} scalars to {scratch}...", flush=True)
+            make("write_scalars", scratch / "small", SCALARS)
+        if "speed" in parts:
+            met.append(speed(scratch / "small"))
+        if "memory" in parts:
+            met.append(memory(scratch / "small", scratch))
+        if "backfill" in parts or "idle" in parts:
+            from bench import stores  # Late: a child's peak memory starts from its parent's.
+
+            met += [getattr(stores, part)(scratch / part) for part in ("backfill", "idle") if part in parts]
+        return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -22,6 +22,12 @@ def write_scalars(directory: Path, count: int) -> None:
         _write(directory / f"run{run}", _scalar_events(run, count // RUNS))
 
 
+def small_log(run: int, count: int) -> bytes:
+    return frame(Event(wall_time=_START, file_version="brain.Event:2")) + b"".join(
+        map(frame, _scalar_events(run, count))
+    )
+
+
 def write_large_records(directory: Path) -> int:
     """A 200 MB graph and 500 images of 1 MB between scalars. Returns the number of scalars."""
 

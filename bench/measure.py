@@ -40,3 +40,13 @@ def measure(
         raise SystemExit(f"{' '.join(command)} failed:\n{output}")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_bytes / 1e6), output
+
+
+def require(condition: bool, failure: str) -> None:
+    if not condition:
+        raise SystemExit(failure)
+
+
+def verdict(claim: str, met: bool) -> bool:
+    print(f"\n{claim}: {'met' if met else 'MISSED'}", flush=True)
+    return met

@@ -27,7 +27,25 @@ def tensorboard_python() -> Callable[[str], int]:
     return read
 
 
+def one_by_one() -> Callable[[str], int]:
+    """The least that a reader without concurrency does: one listing, then one request per file."""
+    import fsspec
+
+    from tbwatch.decode import load_decoder
+
+    def read(logdir: str) -> int:
+        fs, root = fsspec.url_to_fs(logdir)
+        files = (
+            fs.cat_file(path, start=0, end=info["size"]) for path, info in fs.find(root, detail=True).items()
+        )
+        return sum(len(load_decoder().decode(data, 0, 0, len(data), set()).columns["step"]) for data in files)
+
+    return read
+
+
 if __name__ == "__main__":
-    read = {"tbwatch": tbwatch_read, "tensorboard": tensorboard_python}[sys.argv[1]]()
+    read = {"tbwatch": tbwatch_read, "tensorboard": tensorboard_python, "one-by-one": one_by_one}[
+        sys.argv[1]
+    ]()
     started = time.process_time()
     print(read(sys.argv[2]), time.process_time() - started)

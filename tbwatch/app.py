@@ -1,5 +1,6 @@
 """The wiring: a thread per source and per sink, from the start to the drain."""
 
+import math
 import os
 import threading
 import time
@@ -13,14 +14,14 @@ import tbwatch
 from tbwatch.config.settings import Settings
 from tbwatch.decode import load_decoder
 from tbwatch.errors import ConfigError, Exit, StateError
-from tbwatch.scan import Scanner
+from tbwatch.scan import Scanner, open_source
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
 from tbwatch.text import byte_size
-from tbwatch.worker import Worker
+from tbwatch.worker import FAILING_SOURCE_GRACE, Worker
 
 log = structlog.get_logger()
 
@@ -43,11 +44,13 @@ class App:
         stateless = settings.once and not settings.state_given
         remembers = [not (stateless and sink.target == STANDARD_OUTPUT) for sink in sinks]
         metrics = Metrics()
+        sources = [(source, open_source(source, metrics)) for source in settings.sources]
         with ExitStack() as resources:
             state = resources.enter_context(closing(State(settings.state if any(remembers) else None)))
             self._endpoints = Endpoints(settings.listen, metrics.registry) if settings.listen else None
             self.scanners = [
-                Scanner(source, state, metrics, once=settings.once) for source in settings.sources
+                Scanner(source, storage, state, metrics, once=settings.once, patience=settings.drain_timeout)
+                for source, storage in sources
             ]
             self.workers = []
             for sink, sink_settings, remember in zip(sinks, settings.sinks, remembers, strict=True):
@@ -124,7 +127,9 @@ class App:
             return f"{self._settings.exit_when} exists"
         if self.reader_left:
             return "Standard output was closed"
-        return "A log directory is missing" if any(scanner.gave_up for scanner in self.scanners) else ""
+        return (
+            "A log directory is missing" if any(scanner.logdir.gave_up for scanner in self.scanners) else ""
+        )
 
     def _drain(self) -> None:
         start, timeout = time.monotonic(), self._settings.drain_timeout
@@ -134,14 +139,17 @@ class App:
             self._endpoints.is_ready = False
         for scanner in self.scanners:
             scanner.finish()
-        # A listing that hangs must leave the other sources time to deliver.
-        self._wait(
-            lambda: (
-                all(scanner.finished.is_set() for scanner in self.scanners)
-                or time.monotonic() >= start + timeout * 0.75
-            ),
-            tick=0.01,
-        )
+
+        def is_awaited(scanner: Scanner) -> bool:
+            # A listing that hangs must leave the other sources time to deliver.
+            longest = min(timeout * 0.75, FAILING_SOURCE_GRACE if scanner.is_failing else math.inf)
+            return not scanner.finished.is_set() and time.monotonic() < start + longest
+
+        self._wait(lambda: not any(map(is_awaited, self.scanners)), tick=0.01)
+        for scanner in self.scanners:
+            if not scanner.finished.is_set() and not self._crashed:
+                message = "The last listing did not end in time. The next start delivers what it missed."
+                log.error("scan_unfinished", message=message, source=scanner.settings.name)
         for worker in self.workers:
             if self._is_told_to_exit():  # No later start will read on, so damage is skipped in time.
                 worker.finish(patience=timeout, believe_at=start + timeout / 2)
@@ -184,8 +192,9 @@ class App:
         for part in self._parts:
             part.stop()
         deadline = time.monotonic() + _STOP_WITHIN
-        for thread in self._threads:
-            thread.join(deadline - time.monotonic())
+        for part, thread in zip(self._parts, self._threads, strict=True):
+            if isinstance(part, Worker) or part.finished.is_set():  # A listing may hang, and writes nothing.
+                thread.join(deadline - time.monotonic())
 
     def _status(self) -> Exit:
         once = self._settings.once

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tbwatch.feed import Feed, Task
@@ -28,24 +28,26 @@ class Run:
 class Backlog:
     """Changed only by its worker. `bytes_left` may be called from any thread."""
 
-    def __init__(self, feeds: Iterable[Feed]) -> None:
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self.feeds = feeds
         self._revisions = dict.fromkeys(feeds, 0)
-        self._runs: dict[tuple[Feed, str], Run] = {}  # In order of arrival.
+        self._runs: dict[Feed, dict[str, Run]] = {feed: {} for feed in feeds}  # In order of arrival.
         self._live: set[Run] = set()
         self._lock = threading.Lock()
 
     def __bool__(self) -> bool:
-        return bool(self._runs)
+        return any(self._runs.values())
 
-    def tasks(self) -> Iterator[Task]:
-        return (task for run in self._runs.values() for task in run.tasks.values())
+    def tasks(self, feed: Feed | None = None) -> Iterator[Task]:
+        runs = (run for each in ([feed] if feed else self.feeds) for run in self._runs[each].values())
+        return (task for run in runs for task in run.tasks.values())
 
-    def queues(self, now: float) -> Iterator[Iterator[tuple[Run, Task]]]:
-        """What is ready in the live runs, and then in all runs."""
+    def queues(self) -> Iterator[list[tuple[Feed, Iterable[Run]]]]:
+        """The live runs, and then all runs."""
         # The least behind go first, so that no busy run delays a quiet one.
         live = sorted(self._live, key=lambda run: (run.unread(), run.directory))
-        for runs in (live, self._runs.values()):
-            yield ((run, task) for run in runs for task in run.ready(now))
+        yield [(run.feed, [run]) for run in live]
+        yield [(feed, runs.values()) for feed, runs in self._runs.items()]
 
     def refresh(self, *, favour_live: bool) -> None:
         """Compare the scanners' snapshots with the cursors."""
@@ -60,7 +62,7 @@ class Backlog:
             for feed in self._revisions:
                 feed.start_anew()
                 self._revisions[feed] = 0
-            self._runs.clear()
+                self._runs[feed].clear()
             self._live.clear()
 
     def committed(self, tasks: Iterable[tuple[Run, Task]]) -> None:
@@ -73,9 +75,9 @@ class Backlog:
         """Also counts what the worker has not seen yet, since it may be stuck in its sink."""
         with self._lock:
             left = {
-                (run.feed, path): task.bytes_left(task.file)
-                for run in self._runs.values()
-                for path, task in run.tasks.items()
+                (feed, task.file.path): task.bytes_left(task.newer or task.file)
+                for feed in self.feeds
+                for task in self.tasks(feed)
             }
             for feed, revision in self._revisions.items():
                 for file, gone_since, _ in feed.scanner.inventory.snapshot.since(revision)[1]:
@@ -85,13 +87,15 @@ class Backlog:
 
     def _take(self, feed: Feed, entry: Entry, favour_live: bool) -> None:
         file = entry.file
-        run = self._runs.get((feed, file.directory)) or Run(feed, file.directory)
+        run = self._runs[feed].get(file.directory) or Run(feed, file.directory)
         task = run.tasks.get(file.path) or feed.task_for(file)
         if task is None:
             return
+        if entry.gone_since is not None:
+            task.end_step(time.monotonic())
         task.update(file, time.monotonic())
         run.tasks[file.path] = task
-        self._runs[feed, file.directory] = run
+        self._runs[feed][file.directory] = run
         if entry.gone_since is not None:
             feed.note_gone(task, entry.gone_since)
             task.mark_done()
@@ -104,5 +108,5 @@ class Backlog:
         if task.is_done and task.committed == task.cursor and run.tasks.get(task.file.path) is task:
             del run.tasks[task.file.path]
             if not run.tasks:
-                del self._runs[run.feed, run.directory]
+                del self._runs[run.feed][run.directory]
                 self._live.discard(run)

@@ -20,6 +20,15 @@ class StateError(Exception):
     """The state directory cannot be used."""
 
 
+class StoreError(OSError):
+    """A request to a remote store failed. The message is whole, and holds no secret."""
+
+    def __init__(self, message: str, cause: str = "", may_pass: bool = False) -> None:
+        super().__init__(message)
+        self.cause = cause  # The same for each request that fails in this way.
+        self.may_pass = may_pass  # As throttling does, with nobody's help.
+
+
 _FREE_SPACE = "Free some space on that disk."
 _GRANT_ACCESS = "Give this user access, or run tbwatch as one who has it."
 _REMEDIES: dict[object, str] = {

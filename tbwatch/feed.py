@@ -4,7 +4,8 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -12,6 +13,7 @@ import structlog
 from tbwatch import findings
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
+from tbwatch.fetch import Pending, share_of_read_ahead
 from tbwatch.model import Batch, Cursor, FileInfo, select_tags
 from tbwatch.scan import Scanner
 from tbwatch.selection import Globs, Selection
@@ -35,6 +37,10 @@ class Task:
     doubted_since: float = 0.0
     not_before: float = 0.0
     failures: int = 0
+    misses: int = 0  # Reads that found it gone or shorter, since it was last listed.
+    may_heal: bool = False  # Its last read failed for a cause that passes.
+    reads: dict[tuple[str, int, int], Future[bytes]] = field(default_factory=dict)  # Of the step under way.
+    newer: FileInfo | None = None  # What was listed during that step.
     size_before_shrink: int = 0
     shrank_at: float = 0.0
 
@@ -47,9 +53,18 @@ class Task:
         self.not_before = math.inf
 
     def update(self, file: FileInfo, now: float) -> None:
+        if self.reads:  # Else a file that changes faster than it can be read would never be read.
+            self.newer = file
+            return
         if file.size < self.file.size:
             self.size_before_shrink, self.shrank_at = max(self.size_before_shrink, self.file.size), now
-        self.file, self.not_before = file, 0.0
+        self.file, self.not_before, self.misses, self.newer = file, 0.0, 0, None
+
+    def end_step(self, now: float) -> None:
+        self.reads = {}
+        if self.newer:
+            self.lap += self.is_done  # Its siblings have waited for it.
+            self.update(self.newer, now)
 
     def bytes_left(self, file: FileInfo) -> int:
         return file.size if isinstance(self.doubt, Mismatch) else max(0, file.size - self.committed.offset)
@@ -57,16 +72,27 @@ class Task:
 
 class Feed:
     def __init__(
-        self, scanner: Scanner, sink: SinkSettings, sink_id: int, state: State, metrics: Metrics
+        self,
+        scanner: Scanner,
+        sink: SinkSettings,
+        sink_id: int,
+        state: State,
+        metrics: Metrics,
+        wake: Callable[[], None],
     ) -> None:
+        """`wake` is called, from any thread, when there is something new to do."""
         source = scanner.settings
         self.scanner = scanner
+        self.is_remote = scanner.storage.is_remote
         self.met_damage = False
         self.lost_bytes = 0
         self.filtered_tags: set[str] = set()  # A few, to show when a filter lets nothing through.
         self._sink = sink
         self._sink_id = sink_id
         self._state = state
+        self._wake = wake
+        scanner.inventory.snapshot.subscribe(wake)
+        scanner.fetcher.add_reader(self)
         self._decoder = load_decoder()
         self._labels = {**source.selection.labels, **sink.selection.labels}
         self._lost_bytes = metrics.lost_bytes.labels(source.name, sink.name)
@@ -92,9 +118,21 @@ class Feed:
     def declared(self, run: str) -> set[str]:
         return self._state.declared(self.id, run)
 
+    def read_ahead(self, task: Task) -> int:
+        """Have the bytes of the task's next step on their way. Returns their share of READ_AHEAD."""
+        start, end = self._tail(task, task.file).window_at(task.cursor)
+        if not task.reads and start < end and task.cursor.offset <= task.file.size:
+            future = task.reads[task.file.path, start, end] = self.scanner.fetcher.share(
+                self, task.file, start, end
+            )
+            future.add_done_callback(lambda _: self._wake())
+        return share_of_read_ahead(sum(end - start for _, start, end in task.reads))
+
     def step(self, task: Task, declared: set[str], clock: Clock) -> tuple[Step, Batch | None]:
-        """Read the next stretch of a file, and report what is wrong with it."""
-        step = self._tail(task.file).step(task.cursor, task.doubt, declared, clock)
+        """Read the next stretch of a file, and report what is wrong with it. May raise Pending."""
+        if self.is_remote:
+            self.read_ahead(task)
+        step = self._tail(task, task.file).step(task.cursor, task.doubt, declared, clock)
         self.scanner.reporter.read_done(task.file.path)
         for finding in step.findings:
             self.scanner.reporter.report(task.file.path, finding)
@@ -105,15 +143,16 @@ class Feed:
             task.size_before_shrink = 0
         return step, self._batch(step, task.file, self._admits_tag)
 
-    def left_out(self, tags: set[str], declaring: FileInfo, tasks: Mapping[str, Task]) -> Iterator[Batch]:
+    def left_out(self, tags: set[str], task: Task, tasks: Mapping[str, Task]) -> Iterator[Batch]:
         """The values of newly declared tags in later files of the run that happened to come first."""
+        declaring = task.file
         reports = self._state.reports_after(self.scanner.settings.name, declaring.path, "undeclared_tag")
         for path in sorted({path for path, tag in reports if tag in tags}):
             entry = self.scanner.inventory.snapshot.get(path)
             if entry and entry.gone_since is None and entry.file.directory == declaring.directory:
                 cursor = tasks[path].cursor if path in tasks else self._state.cursor(self.id, path)
                 passed = entry.file._replace(size=min(entry.file.size, cursor.offset))
-                for step in self._tail(passed).steps_to_end(set(tags)):
+                for step in self._tail(task, passed).steps_to_end(set(tags)):
                     if batch := self._batch(step, passed, lambda tag: tag in tags and self._admits_tag(tag)):
                         yield batch
 
@@ -137,9 +176,19 @@ class Feed:
         self.lost_bytes += count
         self._lost_bytes.inc(count)
 
-    def _tail(self, file: FileInfo) -> Tail:
+    def _tail(self, task: Task, file: FileInfo) -> Tail:
         storage, max_record = self.scanner.storage, self.scanner.settings.max_record_size
-        return Tail(file, partial(storage.read, file.path), self._decoder, storage.window, max_record)
+        read = partial(self._fetched, task, file.path) if self.is_remote else partial(storage.read, file.path)
+        return Tail(file, read, self._decoder, storage.window, max_record, not self.is_remote)
+
+    def _fetched(self, task: Task, path: str, start: int, end: int) -> bytes:
+        if (future := task.reads.get((path, start, end))) is None:
+            # Not shared: the tail relies on a later read being a later look at the file.
+            future = task.reads[path, start, end] = self.scanner.fetcher.fetch(path, start, end)
+            future.add_done_callback(lambda _: self._wake())
+        if not future.done():
+            raise Pending
+        return future.result()
 
     def _batch(self, step: Step, file: FileInfo, wanted: Callable[[str], bool]) -> Batch | None:
         batch = step.batch(self.scanner.settings.name, file, self._labels)

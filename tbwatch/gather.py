@@ -1,20 +1,27 @@
-"""Reads the next parcel for a sink: a quantum from the live runs, then one from the backlog."""
+"""Reads the next parcel for a sink: a quantum from the live runs, then one from the backlog.
+
+It never waits for a remote store. It asks for the next files' bytes, and uses those that have come.
+"""
 
 import math
-import random
 import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tbwatch import findings
 from tbwatch.backlog import Backlog, Run
+from tbwatch.errors import StoreError, explain
 from tbwatch.feed import Feed, Task
+from tbwatch.fetch import READ_AHEAD, Pending
 from tbwatch.model import Batch
-from tbwatch.tail import Clock, Next
+from tbwatch.retry import Retries
+from tbwatch.tail import Clock, Next, ShorterThanListed
 
 _QUANTUM = 1 << 20
 _LEAST_COST = 4096  # Of a step, however few bytes it reads.
 _LOOK_AGAIN = 0.25
-_FIRST_RETRY, _LAST_RETRY = 0.1, 30.0
+_MOST_MISSES = 5  # By then a fresh listing should have explained why a file is not as it was listed.
 
 
 @dataclass
@@ -26,29 +33,75 @@ class Parcel:
     declared: list[tuple[int, str, str]] = field(default_factory=list)
 
 
-def backoff(failures: int) -> float:
-    return min(_FIRST_RETRY * 2.0 ** min(failures - 1, 20), _LAST_RETRY) * random.uniform(0.5, 1)
+@dataclass
+class _Allowance:
+    """What the live runs, or the backlog, may take in one parcel."""
+
+    to_decode: int = _QUANTUM
+    asked_for: Counter[Feed] = field(default_factory=Counter)
+
+    def is_spent(self, feed: Feed) -> bool:
+        return self.asked_for[feed] >= READ_AHEAD if feed.is_remote else self.to_decode <= 0
 
 
 class Gatherer:
     def __init__(self, backlog: Backlog, *, once: bool) -> None:
         self.is_finishing = False
         self.believe_at = math.inf  # From then on, damage need not settle.
+        self.is_reading = False
+        self._awaited: set[Feed] = set()  # Those with a read under way that has not failed before.
         self._backlog = backlog
         self._once = once
+        self._retries: defaultdict[Feed, Retries] = defaultdict(Retries)
 
     def gather(self) -> Parcel:
         parcel = Parcel()
         now = time.monotonic()
-        for queue in self._backlog.queues(now):
-            budget = _QUANTUM
-            for run, task in queue:
-                parcel.tasks[task] = run
-                while budget > 0 and task.not_before <= now:
-                    budget -= max(_LEAST_COST, self._advance(run, task, parcel))
-                if budget <= 0:
-                    break
+        self.is_reading, self._awaited = False, set()
+        for queues in self._backlog.queues():
+            allowance = _Allowance()
+            for feed, runs in queues:
+                self._serve(feed, runs, allowance, parcel, now)
         return parcel
+
+    def finish(self) -> None:
+        """Everything that waits on a timer gets another try now."""
+        self.is_finishing = True
+        self._retries.clear()
+        for task in self._backlog.tasks():
+            if not task.is_done:
+                task.not_before = 0.0
+        for feed in self._backlog.feeds:
+            if any(task.may_heal for task in self._backlog.tasks(feed)):
+                self._retries[feed].failing_since = time.monotonic()
+
+    def expects_more(self, patience: float) -> bool:
+        """Whether a read is under way or worth another try, in a store that has not failed for too long."""
+        now = time.monotonic()
+        hopeful = [feed for feed in self._backlog.feeds if now < self._retries[feed].failing_since + patience]
+        return not self._awaited.isdisjoint(hopeful) or any(
+            task.may_heal for feed in hopeful for task in self._backlog.tasks(feed)
+        )
+
+    def _serve(
+        self, feed: Feed, runs: Iterable[Run], allowance: _Allowance, parcel: Parcel, now: float
+    ) -> None:
+        for run in runs:
+            is_waiting = False  # For one file's bytes. The later files of its run wait with it.
+            for task in run.ready(now):
+                if allowance.is_spent(feed):
+                    return
+                while allowance.to_decode > 0 and task.not_before <= now and not is_waiting:
+                    try:
+                        allowance.to_decode -= max(_LEAST_COST, self._advance(run, task, parcel))
+                        parcel.tasks[task] = run
+                    except Pending:
+                        is_waiting = True
+                if feed.is_remote and task.not_before <= now:
+                    allowance.asked_for[feed] += feed.read_ahead(task)
+                    self.is_reading = True
+                    if not task.failures:
+                        self._awaited.add(feed)
 
     def _advance(self, run: Run, task: Task, parcel: Parcel) -> int:
         """Take one step in a file, and return about how many bytes that read."""
@@ -60,22 +113,25 @@ class Gatherer:
         try:
             step, batch = feed.step(task, run.declared, clock)
             declared = step.decoded.declared if step.decoded else set()
-            left_out = list(feed.left_out(declared, file, run.tasks)) if declared else []
+            left_out = list(feed.left_out(declared, task, run.tasks)) if declared else []
         except OSError as error:
             self._postpone(feed, task, error, clock.now)
+            task.end_step(clock.now)
             return 0
         parcel.batches += filter(None, (batch, *left_out))
         parcel.declared += [(feed.id, file.run, tag) for tag in declared]
         run.declared |= declared
+        self._note_success(feed, task, clock.now)
         if not task.doubt:
             task.doubted_since = clock.now
-        task.cursor, task.doubt, task.failures = step.cursor, step.doubt, 0
+        task.cursor, task.doubt = step.cursor, step.doubt
         if step.next is Next.REST:
             self._rest(feed, task, clock)
         elif step.next is Next.WAIT:
             self._wait(feed, task, clock)
         elif task.goal < file.size and task.goal <= task.cursor.offset:
             task.goal, task.lap = file.size, task.lap + 1
+        task.end_step(clock.now)
         return cost
 
     def _clock(self, feed: Feed, task: Task) -> Clock:
@@ -93,25 +149,43 @@ class Gatherer:
         task.mark_done()
 
     def _wait(self, feed: Feed, task: Task, clock: Clock) -> None:
+        assert task.doubt
         feed.scanner.look(task.file.path)
-        task.not_before = clock.now + max(_LOOK_AGAIN, feed.scanner.settings.interval)
-        if task.doubt and not clock.believes(task.doubt):
-            task.not_before = min(task.not_before, task.doubt.since + clock.settle, self.believe_at)
-            # Someone waits for a single pass. A daemon speaks only of a file that never comes to rest.
-            if self._once or clock.now > task.doubted_since + 2 * clock.settle:
-                feed.scanner.reporter.report(
-                    task.file.path, findings.settling(task.cursor.offset, clock.settle)
-                )
+        task.not_before = min(task.doubt.since + clock.settle, self.believe_at)
+        if not feed.is_remote:  # NFS fills a hole with no other sign.
+            task.not_before = min(
+                task.not_before, clock.now + max(_LOOK_AGAIN, feed.scanner.settings.interval)
+            )
+        # Someone waits for a single pass. A daemon speaks only of a file that never comes to rest.
+        if self._once or clock.now > task.doubted_since + 2 * clock.settle:
+            feed.scanner.reporter.report(task.file.path, findings.settling(task.cursor.offset, clock.settle))
+
+    def _note_success(self, feed: Feed, task: Task, now: float) -> None:
+        retries = self._retries[feed]
+        retries.failing_since = math.inf
+        if task.failures and retries.end_queue(now):
+            for other in self._backlog.tasks(feed):
+                if other.failures and not other.is_done:
+                    other.not_before = 0.0
+        task.failures, task.misses, task.may_heal = 0, 0, False
 
     def _postpone(self, feed: Feed, task: Task, error: OSError, now: float) -> None:
-        task.failures += 1
-        delay = backoff(task.failures)
-        # On whole seconds, so that a thousand failing files do not wake the worker a thousand times.
-        task.not_before = now + delay if delay < 1 else math.ceil(now + delay)
-        if not isinstance(error, FileNotFoundError):
-            feed.scanner.reporter.read_failed(task.file.path, error)
-        elif feed.scanner.inventory.snapshot.get(task.file.path):
-            feed.scanner.look(task.file.path)  # Only the scanner declares a file gone: it sees it return.
-        else:
+        path, retries = task.file.path, self._retries[feed]
+        if isinstance(error, FileNotFoundError) and not feed.scanner.inventory.snapshot.get(path):
             feed.note_gone(task, time.time())
             task.mark_done()
+            return
+        is_miss = isinstance(error, FileNotFoundError | ShorterThanListed)
+        if is_miss:
+            task.misses += 1
+            feed.scanner.look(path)  # Only the scanner declares a file gone: it sees it return.
+            if feed.is_remote:
+                message = f"{explain(error)} Its listing shows no change. Check for a cache or a proxy."
+                error = StoreError(message, "not as listed", may_pass=True)
+        if not is_miss or task.misses >= _MOST_MISSES:
+            feed.scanner.reporter.read_failed(path, error)
+        task.failures += 1
+        task.may_heal = isinstance(error, StoreError) and error.may_pass
+        if task.may_heal:
+            retries.failing_since = min(retries.failing_since, now)
+        task.not_before = retries.next_try(task.failures, now, is_finishing=self.is_finishing)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Container, Mapping
 
 import structlog
 
-from tbwatch.errors import StateError, explain
+from tbwatch.errors import StateError, StoreError, explain
 from tbwatch.findings import Finding
 from tbwatch.model import parent
 from tbwatch.state import State
+from tbwatch.storage.protocol import REQUEST_KINDS, Observer
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
@@ -24,6 +25,7 @@ class Reporter:
         self._lock = threading.Lock()
         self._unlisted: set[str] = set()
         self._unread: set[str] = set()
+        self._causes: dict[object, set[str]] = {}  # Each that was logged, with the paths that fail for it.
         self._damaged_bytes = metrics.damaged_bytes.labels(source)
         self._out_of_order_writes = metrics.out_of_order_writes.labels(source)
         metrics.source_up.labels(source).set_function(lambda: not self._unlisted and not self._unread)
@@ -55,23 +57,25 @@ class Reporter:
     def is_foreign(self, path: str) -> bool:
         return self._state.has_report(self._source, path, "not_an_event_file", "")
 
-    def listed(self, top: str, failures: Mapping[str, str]) -> bool:
-        """Take the outcome of a listing at `top`, a message per failed path. True if something recovered."""
+    def listed(self, top: str, failures: Mapping[str, OSError]) -> bool:
+        """Take the outcome of a listing at `top`. True if something recovered."""
         with self._lock:
             recovered = {
                 path for path in self._unlisted if is_within(path, top) and not is_under_any(path, failures)
             }
             for path in sorted(recovered):
                 self._recover(self._unlisted, path)
-            for path, message in sorted(failures.items()):
-                self._fail(self._unlisted, path, message)
+            for path, error in sorted(failures.items()):
+                self._fail(self._unlisted, path, "list", error)
         return bool(recovered)
 
-    def awaiting(self, message: str) -> None:
+    def missing(self, message: str, *, is_awaited: bool) -> None:
         """The log directory is missing, as it is before every trainer's start."""
         with self._lock:
-            self._unlisted &= {""}
-            self._fail(self._unlisted, "", message, logging.WARNING)
+            self._forget_causes(self._unlisted)
+            self._unlisted = {""}
+            self._causes["missing"] = {""}
+            self._say_failing("", message, logging.WARNING if is_awaited else logging.ERROR)
 
     def unlisted(self) -> set[str]:
         with self._lock:
@@ -83,7 +87,7 @@ class Reporter:
     def read_failed(self, path: str, error: OSError) -> None:
         with self._lock:
             if not self.is_unlisted(path):
-                self._fail(self._unread, path, f"Cannot read {self._locate(path)}: {explain(error)}")
+                self._fail(self._unread, path, "read", error)
 
     def read_done(self, path: str) -> None:
         """The file was read, or is gone."""
@@ -91,18 +95,47 @@ class Reporter:
             with self._lock:
                 self._recover(self._unread, path)
 
-    def _fail(self, failing: set[str], path: str, message: str, level: int = logging.ERROR) -> None:
-        if path not in failing:
-            failing.add(path)
-            log.log(level, "source_failing", message=message, source=self._source, path=self._locate(path))
+    def _fail(self, failing: set[str], path: str, verb: str, error: OSError) -> None:
+        """A remote store fails for all its files at once, so there only the first of each cause is named."""
+        cause = error.cause if isinstance(error, StoreError) else (path,)
+        failing.add(path)
+        if cause not in self._causes:
+            self._say_failing(path, f"Cannot {verb} {self._locate(path)}: {explain(error)}", logging.ERROR)
+        self._causes.setdefault(cause, set()).add(path)
+
+    def _say_failing(self, path: str, message: str, level: int) -> None:
+        log.log(level, "source_failing", message=message, source=self._source, path=self._locate(path))
 
     def _recover(self, failing: set[str], path: str) -> None:
-        if path in failing:
-            failing.remove(path)
+        failing.discard(path)
+        if self._forget_causes({path}):
             place = self._locate(path)
             log.info(
                 "source_recovered", message=f"{place} is no longer failing.", source=self._source, path=place
             )
+
+    def _forget_causes(self, paths: set[str]) -> bool:
+        """True if that ends a cause."""
+        for failing in self._causes.values():
+            failing -= paths
+        before = len(self._causes)
+        self._causes = {cause: failing for cause, failing in self._causes.items() if failing}
+        return len(self._causes) < before
+
+
+def observer_of(source: str, metrics: Metrics) -> Observer:
+    """Counts a storage's requests, and gives each of its warnings once in a run of tbwatch."""
+    counters = {kind: metrics.store_requests.labels(source, kind) for kind in REQUEST_KINDS}
+    said: set[tuple[str, str]] = set()
+    lock = threading.Lock()
+
+    def warn(place: str, event: str, message: str) -> None:
+        with lock:
+            if (place, event) not in said:
+                said.add((place, event))
+                log.warning(event, message=message, source=source, path=place)
+
+    return Observer(lambda kind: counters[kind].inc(), warn)
 
 
 def is_within(path: str, directory: str) -> bool:

@@ -24,8 +24,11 @@ class Globs:
         prefix = directory + "/"
         if any(glob.endswith("*") and fnmatch.fnmatchcase(prefix, glob) for glob in self.exclude):
             return False
-        stems = [re.split(r"[*?\[]", glob)[0] for glob in self.include]
-        return not stems or any(stem.startswith(prefix) or prefix.startswith(stem) for stem in stems)
+        return any(stem.startswith(prefix) or prefix.startswith(stem) for stem in self.prefixes())
+
+    def prefixes(self) -> list[str]:
+        """Each name that is admitted starts with one of these."""
+        return [re.split(r"[*?\[]", glob)[0] for glob in self.include] or [""]
 
 
 def _matches(name: str, globs: tuple[str, ...]) -> bool:

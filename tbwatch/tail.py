@@ -23,7 +23,7 @@ _HEAD_PROBE = 512  # Holds any usual first record whole.
 
 class Next(Enum):
     GO_ON = auto()  # There is more to read now.
-    WAIT = auto()  # Look again on a timer.
+    WAIT = auto()  # Look again once the doubt has settled, or sooner.
     REST = auto()  # Nothing to do until the file changes.
 
 
@@ -84,7 +84,7 @@ class Step:
         )
 
 
-class _ShorterThanListed(Exception):
+class ShorterThanListed(OSError):
     """The file has changed since it was listed, so its size tells nothing."""
 
 
@@ -97,20 +97,21 @@ class Tail:
     decoder: Decoder
     window: int
     max_record: int
+    always_checks_head: bool  # Else only where the anchor cannot vouch for a step, which saves a request.
+
+    def window_at(self, cursor: Cursor) -> tuple[int, int]:
+        """The range that a step from `cursor` reads first, and as a rule last."""
+        return cursor.offset - len(cursor.anchor), min(cursor.offset + self.window, self.file.size)
 
     def step(self, cursor: Cursor, doubt: Doubt | None, declared: Set[str], clock: Clock) -> Step:
-        try:
-            if cursor.offset > self.file.size:
-                return self._lost_place(cursor, self._head(), doubt, clock)
-            base = cursor.offset - len(cursor.anchor)
-            data = self._read(base, cursor.offset + self.window)
-            # After the window, so that a replacement between the two reads is noticed.
-            head = self._head() if cursor.offset else b""
-            if not data.startswith(cursor.anchor) or (head and head != cursor.head):
-                return self._lost_place(cursor, head, doubt, clock)
-            return self._advance(cursor, data, doubt if isinstance(doubt, Damage) else None, declared, clock)
-        except _ShorterThanListed:
-            return Step(Next.WAIT, cursor, doubt)
+        data = self._read(*self.window_at(cursor)) if cursor.offset <= self.file.size else b""
+        if not data.startswith(cursor.anchor):
+            return self._lost_place(cursor, self._head(), doubt, clock)
+        step = self._advance(cursor, data, doubt if isinstance(doubt, Damage) else None, declared, clock)
+        has_skipped = step.decoded is None and step.cursor.offset > cursor.offset
+        # Last, so that a replacement between any two reads is noticed.
+        head = self._head() if cursor.offset and (self.always_checks_head or has_skipped) else b""
+        return self._start_over(head.hex()) if head and head != cursor.head else step
 
     def steps_to_end(self, declared: set[str]) -> Iterator[Step]:
         """The whole file with no waiting. Its declarations are added to `declared`."""
@@ -120,24 +121,17 @@ class Tail:
             if step.decoded:
                 declared |= step.decoded.declared
             yield step
-        if step.next is Next.WAIT:
-            raise OSError(f"{self.file.name} shrank while it was being read")
 
     def _advance(
         self, cursor: Cursor, data: bytes, damage: Damage | None, declared: Set[str], clock: Clock
     ) -> Step:
         start = len(cursor.anchor)
         base = cursor.offset - start
-        if len(data) < start + HEADER_SIZE:
+        if self._is_partial(data, start, base):
             return self._rest(cursor)
         size = payload_size(data, start, self.decoder.masked_crc)
-        if size is None:
+        if size is None or (end := cursor.offset + FRAME_SIZE + size) > self.file.size:
             return self._damaged(cursor, data, damage, clock)
-        end = cursor.offset + FRAME_SIZE + size
-        if end > self.file.size:
-            # Partial is normal, unless its writer died and another went on behind it.
-            is_cut = self._ends_in_records(data, start + 1, base)
-            return self._damaged(cursor, data, damage, clock) if is_cut else self._rest(cursor)
         if size > self.max_record:
             edge = self._read(end - CHECKSUM_SIZE, end + HEADER_SIZE)
             anchor, following = edge[:CHECKSUM_SIZE], edge[CHECKSUM_SIZE:]
@@ -156,9 +150,21 @@ class Tail:
         found += [findings.undeclared_tag(tag) for tag in sorted(decoded.undeclared)]
         head = cursor.head if cursor.offset else data[end - CHECKSUM_SIZE : end]
         anchor = data[decoded.end - base - CHECKSUM_SIZE : decoded.end - base]
-        step = self._moved(Cursor(decoded.end, anchor, head), damage, found)
+        cursor = Cursor(decoded.end, anchor, head)
+        # Most looks at a live file end within a record, which is not worth a second read.
+        is_all = base + len(data) == self.file.size and self._is_partial(data, decoded.end - base, base)
+        step = self._rest(cursor, found) if is_all else self._moved(cursor, damage, found)
         step.decoded = decoded
         return step
+
+    def _is_partial(self, data: bytes, start: int, base: int) -> bool:
+        """Whether the file ends within the record at `data[start]`, as while that is being written."""
+        if len(data) < start + HEADER_SIZE:
+            return True
+        size = payload_size(data, start, self.decoder.masked_crc)
+        if size is None or base + start + FRAME_SIZE + size <= self.file.size:
+            return False
+        return not self._ends_in_records(data, start + 1, base)  # Its writer died, and another went on.
 
     def _moved(self, cursor: Cursor, damage: Damage | None, found: list[Finding]) -> Step:
         if cursor.offset == self.file.size:
@@ -257,5 +263,5 @@ class Tail:
         end = min(end, self.file.size)
         data = self.read(start, end) if start < end else b""
         if len(data) < end - start:
-            raise _ShorterThanListed
+            raise ShorterThanListed(f"{self.file.name} is shorter than its listing says")
         return data

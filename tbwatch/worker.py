@@ -13,7 +13,8 @@ from tbwatch.backlog import Backlog
 from tbwatch.config.settings import Settings, SinkSettings
 from tbwatch.errors import ConfigError, StateError, explain
 from tbwatch.feed import Feed
-from tbwatch.gather import Gatherer, Parcel, backoff
+from tbwatch.gather import Gatherer, Parcel
+from tbwatch.retry import backoff
 from tbwatch.scan import Scanner
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink
 from tbwatch.state import State
@@ -22,6 +23,9 @@ from tbwatch.text import as_unicode, counted
 
 log = structlog.get_logger()
 
+FAILING_SOURCE_GRACE = 3.0  # How long a drain waits for a store that is known to be down.
+
+_TICK = 0.1
 _LAST_TRIES = 1.0  # At the end, how long files that cannot be read are tried, and the longest backoff.
 
 
@@ -49,19 +53,19 @@ class Worker:
         self._state = state
         self._metrics = metrics
         self._id = state.register_sink(sink_settings.kind, sink.target, self.name)
-        self.feeds = [Feed(scanner, sink_settings, self._id, state, metrics) for scanner in scanners]
+        self._wake = threading.Event()
+        self.feeds = [
+            Feed(each, sink_settings, self._id, state, metrics, self._wake.set) for each in scanners
+        ]
         self.backlog = Backlog(self.feeds)
         self._gatherer = Gatherer(self.backlog, once=settings.once)
         self._parcel: Parcel | None = None  # Kept across retries: its files may be gone by then.
         self._is_open = False
         self._failures = 0
         self._failing_since = self._retry_at = 0.0
-        self._wake = threading.Event()
         self._stopping = False
         self._patience: float | None = None
         self._waiting_since: float | None = None
-        for scanner in scanners:
-            scanner.inventory.snapshot.subscribe(self._wake.set)
         self._delivered = metrics.points_delivered.labels(self.name)
         metrics.sink_up.labels(self.name).set_function(lambda: self.error is None)
         metrics.sink_lag.labels(self.name).set_function(self.bytes_left)
@@ -88,7 +92,8 @@ class Worker:
             while not self._stopping:
                 # Before the refresh, so that the refresh is sure to see the last scan.
                 if self._patience is not None and not self._gatherer.is_finishing:
-                    self._begin_to_finish()
+                    self._gatherer.finish()
+                    self._retry_at = 0.0
                 self.backlog.refresh(favour_live=not self._settings.once)
                 if time.monotonic() >= self._retry_at and self._deliver():
                     continue
@@ -184,14 +189,6 @@ class Worker:
         with suppress(Exception):  # Sinks do not buffer, so nothing is lost here.
             self._sink.close()
 
-    def _begin_to_finish(self) -> None:
-        """Everything that waits on a timer gets another try now."""
-        self._gatherer.is_finishing = True
-        self._retry_at = 0.0
-        for task in self.backlog.tasks():
-            if not task.is_done:
-                task.not_before = 0.0
-
     def _has_given_up(self) -> bool:
         if self.error is None or not self._settings.once:
             return isinstance(self.error, ReaderGone)
@@ -203,6 +200,10 @@ class Worker:
         if self.error and (self.backlog or self._settings.once):
             return False
         self.is_complete = not self.backlog
+        if self._gatherer.expects_more(
+            self._settings.drain_timeout if self._settings.once else FAILING_SOURCE_GRACE
+        ):
+            return False
         now = time.monotonic()
         self._waiting_since = self._waiting_since or now
         in_doubt = any(task.doubt for task in self.backlog.tasks())
@@ -210,6 +211,8 @@ class Worker:
         return self.is_complete or now >= self._waiting_since + patience + _LAST_TRIES
 
     def _time_to_next_try(self) -> float:
+        if self._gatherer.is_reading and not self.error:  # Each read wakes the worker as it ends.
+            return _TICK
         timers = [self._retry_at] if self.error else (task.not_before for task in self.backlog.tasks())
-        longest = 0.1 if self._gatherer.is_finishing else threading.TIMEOUT_MAX
+        longest = _TICK if self._gatherer.is_finishing else threading.TIMEOUT_MAX
         return min(min(timers, default=math.inf) - time.monotonic(), longest)

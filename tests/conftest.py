@@ -1,12 +1,15 @@
+import functools
 import importlib
 import os
 import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import faults
 from tests.support.process import Tbwatch
+from tests.support.stores import fakes, places, servers
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -14,6 +17,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DECODERS = {"compiled": "tbwatch.decode._core", "python": "tbwatch.decode.reference"}
+# The emulator has no paging, so GCS is tested on a small server of our own too.
+SCHEMES = {"minio": "s3", "gcs-emulator": "gs", "gcs-fake": "gs", "oss-fake": "oss"}
 
 
 def need(found, what):
@@ -76,3 +81,48 @@ def unprivileged():
     if os.geteuid():
         return ()
     return (need(shutil.which("setpriv"), "setpriv"), "--bounding-set=-dac_override,-dac_read_search")
+
+
+@pytest.fixture(scope="session")
+def server_of(tmp_path_factory):
+    """Starts each store's server when it is first needed."""
+
+    def program(name):
+        return need(shutil.which(name), f"{name}; run `make services`")
+
+    starters = {
+        "minio": lambda: servers.Minio(program("minio"), tmp_path_factory.mktemp("minio")),
+        "gcs-emulator": lambda: servers.GcsEmulator(program("gcp-storage-emulator")),
+        "gcs-fake": fakes.FakeGcs,
+        "oss-fake": fakes.FakeOss,
+    }
+    with ExitStack() as running:
+        yield functools.cache(lambda store: running.enter_context(closing(starters[store]())))
+
+
+@pytest.fixture
+def make_bucket(server_of, monkeypatch):
+    """A new bucket. This process, and each tbwatch that it starts, has the variables to reach it."""
+
+    def make(store):
+        bucket = places.Bucket(SCHEMES[store], server_of(store))
+        proxies.callback(bucket.proxy.close)
+        for name, value in bucket.variables.items():
+            monkeypatch.setenv(name, value)
+        return bucket
+
+    with ExitStack() as proxies:
+        yield make
+
+
+@pytest.fixture(params=["minio", "gcs-fake", "oss-fake"])
+def bucket(request, make_bucket):
+    """One for each cloud's client."""
+    return make_bucket(request.param)
+
+
+@pytest.fixture(params=["disk", "fsspec", *SCHEMES])
+def place(request, make_bucket, tmp_path):
+    if request.param in SCHEMES:
+        return make_bucket(request.param)
+    return places.Disk(tmp_path / "store", "local://" if request.param == "fsspec" else "")

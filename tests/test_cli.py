@@ -45,7 +45,7 @@ def test_help_has_examples_and_loads_nothing_heavy(run, command):
         (("--onec", "logs"), ["no option --onec", "'--once'"]),
         (("--settle", "soon", "logs"), ["--settle: 'soon' is not a duration", "30s"]),
         (("logs", "--state"), ["--state", "--help"]),
-        (("ftp://host/logs",), ["ftp://", "local directory"]),
+        (("gss://bucket/logs",), ["gss://", "Did you mean 'gs'"]),
         (("--sink", "sqllite:x.db", "logs"), ["'sqllite'", "Did you mean 'sqlite'"]),
         (("--sink", "out.db", "logs"), ["'out.db' does not start with a kind"]),
         (("--sink", "csv", "logs"), ["no file was named", "csv:scalars.csv"]),
@@ -70,7 +70,9 @@ def test_wrong_usage_gets_one_message_and_makes_nothing(run, logs, tmp_path, arg
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("ftp://u:hunter2@h/logs",),
+        ("nosuch://u:hunter2@h/logs",),
+        ("--settle=s3://u:hunter2@b/logs", "logs"),
+        ("reset", "--sink=sqlite", "oss://b?id=u&key=hunter2&host=h/logs"),
         ("--sink=pg://u:hunter2@h/db", "logs"),
         ("--sink=csv:s3://u:hunter2@h/x", "logs"),
     ],

@@ -41,6 +41,24 @@ def test_every_sink_gets_exactly_the_expected_scalars_and_a_second_pass_nothing(
     assert len(keys[0]) == count
 
 
+@pytest.mark.parametrize("store", ["minio", "gcs-emulator", "gcs-fake", "oss-fake"])
+@pytest.mark.parametrize(
+    "logdir",
+    [pytest.param(DATA / "writers", id="writers"), pytest.param(SHARED, id="shared", marks=needs_shared)],
+)
+def test_a_bucket_gives_the_same_rows_as_the_disk(run, make_bucket, tmp_path, store, logdir):
+    bucket = make_bucket(store)
+    files = (path for path in logdir.rglob("*") if path.is_file())
+    bucket.put_all({f"logs/{path.relative_to(logdir)}": path.read_bytes() for path in files})
+    outcomes = []
+    for name, source in (("disk", logdir), ("bucket", bucket.logs)):
+        ended = run("--once", "--name=same", f"--state={name}", f"--sink=sqlite:{name}.db", source)
+        rows = sorted(map(repr, sqlite_rows(tmp_path / f"{name}.db")))
+        outcomes.append((ended.status, ended.problems(), rows))
+    assert outcomes[0] == outcomes[1]
+    assert len(outcomes[0][2]) == (20_640 + 987 if logdir == SHARED else 984)
+
+
 @needs_shared
 def test_curves_shows_what_tensorboard_shows(run, tmp_path):
     run("--once", SHARED / "public")

@@ -1,6 +1,7 @@
 """The tail's decisions, on bytes in memory and a clock that the test turns."""
 
 import gzip
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -8,14 +9,15 @@ from hypothesis import strategies as st
 
 from tbwatch.decode import _core
 from tbwatch.model import Cursor, FileInfo
-from tbwatch.tail import Clock, Next, Tail
+from tbwatch.tail import Clock, Next, ShorterThanListed, Tail
 from tests.support.events import flipped, frame, header, log, record, scalar, scalars
 
 SETTLE = 30
 
 
 class Follower:
-    def __init__(self, decoder, window=1 << 20, max_record=1 << 26):
+    def __init__(self, decoder, window=1 << 20, max_record=1 << 26, always_checks_head=True):
+        self.always_checks_head = always_checks_head
         self.limits = (decoder, window, max_record)
         self.cursor, self.doubt = Cursor(), None
         self.steps, self.findings, self.reads = [], [], []
@@ -27,7 +29,12 @@ class Follower:
             self.reads.append((start, end))
             return data[start:end]
 
-        tail = Tail(FileInfo("f", listed_size or len(data), str(hash(data)), 0), read, *self.limits)
+        tail = Tail(
+            FileInfo("f", listed_size or len(data), str(hash(data)), 0),
+            read,
+            *self.limits,
+            self.always_checks_head,
+        )
         while True:
             step = tail.step(self.cursor, self.doubt, set(), Clock(at, SETTLE))
             self.cursor, self.doubt = step.cursor, step.doubt
@@ -41,9 +48,10 @@ class Follower:
         return [finding.event for finding in self.findings]
 
 
-@pytest.fixture(params=[16, 100, 1 << 20], ids="window-{}".format)
+@pytest.fixture(params=[(16, True), (100, False), (1 << 20, True), (1 << 20, False)], ids=str)
 def follower(request, decoder):
-    return Follower(decoder, window=request.param)
+    window, always_checks_head = request.param
+    return Follower(decoder, window, always_checks_head=always_checks_head)
 
 
 def test_a_file_that_arrives_byte_by_byte_is_never_doubted(follower):
@@ -121,7 +129,8 @@ def test_a_file_of_zeros_may_still_be_filled_in(follower):
     assert follower.events == ["not_an_event_file"]
 
 
-def test_another_first_record_starts_over_at_once_even_if_the_place_matches(follower):
+def test_on_disk_another_first_record_starts_over_at_once_even_if_the_place_matches(follower):
+    follower.always_checks_head = True
     follower.sees(log(1, 2))
     follower.sees(header(1) + scalars(1, 3))
     assert (follower.steps, follower.events) == ([1, 2, 1, 2, 3], ["file_replaced"])
@@ -149,7 +158,8 @@ def test_an_emptied_file_keeps_its_cursor_however_long(follower):
 def test_a_file_that_shrank_since_its_listing_proves_nothing(follower):
     follower.sees(log(1, 2))
     for at in (0, 10 * SETTLE):
-        assert follower.sees(header(), at, listed_size=len(log(1, 5))) is Next.WAIT
+        with pytest.raises(ShorterThanListed):
+            follower.sees(header(), at, listed_size=len(log(1, 5)))
     assert (follower.cursor.offset, follower.events) == (len(log(1, 2)), [])
 
 
@@ -212,3 +222,20 @@ def test_a_search_does_not_outlive_the_hole_that_it_was_for(decoder):
     follower.doubt = follower.doubt._replace(search_from=600)  # It heals between two steps of the search.
     follower.sees(log(1, 4) + flipped(scalar(5)) + scalars(6, 21), at=SETTLE)
     assert follower.steps == [step for step in range(1, 22) if step != 5]
+
+
+def test_new_bytes_in_a_bucket_cost_one_read_even_if_they_end_within_a_record(decoder):
+    follower = Follower(decoder, always_checks_head=False)
+    data = log(1, 9)
+    sizes = [len(log(1, 2)) + 5, len(log(1, 4)) + 20, len(data)]
+    assert {follower.sees(data[:size]) for size in sizes} == {Next.REST}
+    assert follower.reads == list(zip([0, len(log(1, 2)) - 4, len(log(1, 4)) - 4], sizes, strict=True))
+
+
+def test_a_skip_never_lands_in_an_object_that_was_replaced_between_two_reads(decoder):
+    old, new = (header(writer) + b"junk" * 9 + scalars(1, 3, writer=writer) for writer in (0, 1))
+    first = Tail(FileInfo("f", len(old), "1", 0), lambda start, end: old[start:end], decoder, 999, 999, False)
+    cursor = first.step(Cursor(), None, set(), Clock(0, 0)).cursor
+    versions = iter([old])
+    racing = replace(first, read=lambda start, end: next(versions, new)[start:end])
+    assert racing.step(cursor, None, set(), Clock(0, 0)).started_over

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from tbwatch.config.load import load_settings
 from tbwatch.errors import StateError
-from tbwatch.scan import Scanner
+from tbwatch.scan import Scanner, open_source
 from tbwatch.schedule import Schedule
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics
@@ -27,7 +27,10 @@ class Rig:
         self.writes, self.before_write = [], lambda: None
         self.state, self.metrics = State(None), Metrics()
         settings = load_settings({"logdir": [str(logs)], "name": "s"}, {})
-        self.scanner = Scanner(settings.sources[0], self.state, self.metrics, once=True)
+        (source,) = settings.sources
+        self.scanner = Scanner(
+            source, open_source(source, self.metrics), self.state, self.metrics, once=True, patience=0
+        )
         self.worker = Worker(self, settings.sinks[0], settings, [self.scanner], self.state, self.metrics)
         self.scanning = threading.Thread(target=self.scanner.run, daemon=True)
         self.scanning.start()
@@ -42,7 +45,7 @@ class Rig:
         return [(batch.run, step) for batches in self.writes for batch in batches for step in batch.step]
 
     def sees(self, path):
-        self.scanner.inventory.update([self.scanner.storage.stat(path)], [], watching=True)
+        self.scanner.inventory.update(self.scanner.storage.poll([path]).files, [], watching=True)
 
     def lost_bytes(self):
         return self.metrics.registry.get_sample_value(
@@ -130,7 +133,7 @@ def test_a_failed_commit_is_tried_again_without_a_second_write(logs, monkeypatch
 
 
 def test_a_file_is_looked_at_less_often_the_longer_it_is_quiet_but_each_second_for_an_hour():
-    schedule = Schedule(interval=0.1)
+    schedule = Schedule(interval=0.1, is_remote=False)
     schedule.changed("f", at=0, now=0)
     looks = [tick / 10 for tick in range(40_000) if schedule.take_due(tick / 10 + tick * 1e-7)]
     gaps = [later - earlier for earlier, later in pairwise(looks)]

@@ -1,5 +1,6 @@
 """The `tbwatch` command. Heavy modules load only after the arguments are read, so --help answers at once."""
 
+import re
 import sys
 from collections.abc import Sequence
 
@@ -7,13 +8,16 @@ from tbwatch.cli import reset, watch
 from tbwatch.errors import ConfigError, Exit, StateError
 from tbwatch.text import printable
 
+# A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.
+_LOGIN = re.compile(r"://(?!KEY:|bucket\?id=ID)[^\s']*(@|key=)[^\s']*")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         return reset.main(arguments[1:]) if arguments[:1] == ["reset"] else watch.main(arguments)
     except (ConfigError, StateError) as error:
-        print(f"tbwatch: {printable(str(error))}", file=sys.stderr)
+        print(f"tbwatch: {printable(_LOGIN.sub('://...', str(error)))}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, ConfigError) else Exit.INCOMPLETE
     except KeyboardInterrupt:  # Before the signal handlers are in place.
         return Exit.INCOMPLETE

@@ -22,11 +22,12 @@ _GUESSES = ("help", "start", "version", "watch")
 
 _DESCRIPTION = """\
 Tail TensorBoard event files and forward every scalar to each sink, once.
-A LOGDIR is a directory, one event file or a file:// URL.
+A LOGDIR is a directory, one event file, or a gs://, s3://, oss:// or other URL.
 
 examples:
   tbwatch runs/                                   watch; fill tbwatch.db and serve /metrics
   tbwatch --once runs/                            forward what is there, and exit
+  tbwatch gs://bucket/logs                        watch a bucket
   tbwatch --once --sink jsonl:- runs/ | head      see the first points
   tbwatch --sink csv:loss.csv --include-tag '*loss*' --label team=vision runs/
   tbwatch --config tbwatch.toml

@@ -83,7 +83,7 @@ def from_file(path: str) -> Layer:
         raise ConfigError(f"Cannot read the config file {path}: {explain(error)}") from None
     if len(data) > _MAX_FILE_SIZE:
         raise ConfigError(f"{path} is over 1 MiB, too large for a config file. Check the path.")
-    return from_table(_parse_toml(data, path), {*OPTIONS, "source"} - {"config"}, path)
+    return from_table(_parse_toml(data, path), {*OPTIONS, "source", "storage_options"} - {"config"}, path)
 
 
 def _parse_toml(data: bytes, path: str) -> dict[str, Any]:

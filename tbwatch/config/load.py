@@ -10,10 +10,10 @@ from itertools import count
 from tbwatch.config import values
 from tbwatch.config.layers import Layer, from_file, from_flags, from_table, from_variables, normalized, parse
 from tbwatch.config.options import OPTIONS, READING_KEYS, SINK_KEYS, SOURCE_KEYS
-from tbwatch.config.settings import Address, Settings, SinkSettings, SourceSettings
+from tbwatch.config.settings import REMOTE_DEFAULTS, Address, Settings, SinkSettings, SourceSettings
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs, Selection
-from tbwatch.storage import resolve
+from tbwatch.storage.location import resolve
 from tbwatch.text import as_unicode
 
 _PLAIN_KEYS = ("once", "drain_timeout", "exit_when", "log_format", "log_level")
@@ -77,15 +77,24 @@ def _sources(file: Layer, overrides: Layer, once: bool) -> list[SourceSettings]:
     defaults = {"wait_for_logdir": 0.0 if once else math.inf}
     sources: dict[str, SourceSettings] = {}
     for number, entry in enumerate(entries, 1):
-        own = _source_table(entry, f"{overrides.get('config')}: source {number}")
-        layer = _merge(defaults, file, own, overrides)
-        location = resolve(own["logdir"][0])
-        name = layer.get("name", as_unicode(location))
+        where = f"{overrides.get('config')}: source {number}"
+        own = _source_table(entry, where)
+        location = resolve(own["logdir"][0], _storage_options(file | own, where))
+        if "storage_options" in own and not location.is_remote:
+            raise ConfigError(f"{where}: storage_options are for URLs, and this is a path. Remove them.")
+        layer = _merge(defaults, REMOTE_DEFAULTS if location.is_remote else {}, file, own, overrides)
+        name = layer.get("name", as_unicode(location.name))
         if name in sources:
             raise ConfigError(f"The source {name} is given twice. Remove one, or name them apart.")
         reading = {key: layer[key] for key in READING_KEYS if key in layer}
         sources[name] = SourceSettings(location, name, _selection(layer), **reading)
     return list(sources.values())
+
+
+def _storage_options(layer: Layer, where: str) -> Layer:
+    if not isinstance(options := layer.get("storage_options", {}), dict):
+        raise ConfigError(f"{where}: storage_options is a table, as in storage_options = {{ anon = true }}.")
+    return normalized(options, f"{where}: storage_options")
 
 
 def _source_table(entry: object, where: str) -> Layer:
@@ -147,7 +156,7 @@ def split_sink(spec: str) -> tuple[str, str]:
 def _refuse_misplaced(table: Mapping[str, object], allowed: tuple[str, ...], where: str) -> None:
     """In TOML, a key that is added at the end of the file lands in the last table."""
     for key in normalized(table, where):
-        if key in OPTIONS and key not in allowed:
+        if key in (*OPTIONS, "storage_options") and key not in allowed:
             raise ConfigError(
                 f"{where}: '{key}' does not belong in this table. Move it to the top of the file."
             )

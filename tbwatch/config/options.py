@@ -44,15 +44,15 @@ GROUPS = {
                "serve /metrics, /healthz and /readyz, or off (127.0.0.1:9606; off with --once)"),
         Option("exit_when", values.path, "FILE", "drain and exit once FILE exists"),
         Option("drain_timeout", values.duration, "TIME",
-               "time to deliver after SIGTERM; with --once, how long a sink may fail (20s)"),
+               "time to deliver after SIGTERM; with --once, how long a sink or a store may fail (20s)"),
         Option("log_format", values.one_of("console", "json"), "FORMAT",
                "console or json (console on a terminal, else json)"),
         Option("log_level", values.one_of("debug", "info", "warning", "error"), "LEVEL",
                "debug, info, warning or error (info)"),
     ],
     "reading": [
-        Option("interval", values.period, "TIME", "look at files that are being written (100ms)"),
-        Option("rescan", values.period, "TIME", "list the whole tree (30s)"),
+        Option("interval", values.period, "TIME", "look at files being written (100ms; 10s for a URL)"),
+        Option("rescan", values.period, "TIME", "list the whole tree (30s; 2m for a URL)"),
         Option("settle", values.duration, "TIME", "believe damage or a shrink after this long (30s)"),
         Option("wait_for_logdir", values.duration_or_forever, "TIME",
                "wait for a missing log directory (forever; 0 with --once)"),
@@ -67,5 +67,5 @@ OPTIONS = {option.key: option for group in GROUPS.values() for option in group}
 
 _SELECTION_KEYS = ("label", "include_tag", "exclude_tag", "include_run", "exclude_run")
 READING_KEYS = tuple(option.key for option in GROUPS["reading"])
-SOURCE_KEYS = ("logdir", "name", *_SELECTION_KEYS, *READING_KEYS)
+SOURCE_KEYS = ("logdir", "name", "storage_options", *_SELECTION_KEYS, *READING_KEYS)
 SINK_KEYS = ("kind", "target", "name", *_SELECTION_KEYS)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tbwatch.selection import Selection
+from tbwatch.storage.location import Location
 
 MAX_RECORD_SIZE = 64 << 20
+REMOTE_DEFAULTS = {"interval": 10.0, "rescan": 120.0}
 
 
 class Address(NamedTuple):
@@ -20,7 +22,7 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True)
 class SourceSettings:
-    location: str
+    location: Location
     name: str
     selection: Selection = field(default_factory=Selection)
     interval: float = 0.1

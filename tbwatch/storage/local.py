@@ -5,12 +5,12 @@ import heapq
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from tbwatch.model import FileInfo, run_name
 from tbwatch.selection import Globs
 from tbwatch.storage.names import is_event_file, is_worth_listing
-from tbwatch.storage.protocol import Listing, Watch
+from tbwatch.storage.protocol import Listing, Observer, Watch
 from tbwatch.text import as_unicode
 
 _Entries = list[os.DirEntry[str]]
@@ -21,34 +21,50 @@ _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 
 
 class LocalStorage:
+    is_remote = False
     window = 1 << 20
 
-    def __init__(self, root: str, runs: Globs, follow_symlinks: bool) -> None:
+    def __init__(self, root: str, runs: Globs, follow_symlinks: bool, observer: Observer) -> None:
+        self._count = observer.count
         self._root = root
         self._runs = runs
         self._follow_symlinks = follow_symlinks
         self._base = root  # Its directory, when the root turns out to be one file.
         self._linked_names: dict[str, str] = {}  # Real path to name, for directories outside the tree.
 
-    def list(self, directory: str = "") -> Listing:
+    def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
+        self._count("list")
         if not directory:
             self._linked_names = {}
-            if stat.S_ISREG(_stat(self._root).st_mode):
-                self._base, name = os.path.split(self._root)
-                return Listing([self.stat(name)] if self._runs.admits(".") else [])
-            self._base = self._root
+            try:
+                is_one_file = stat.S_ISREG(_stat(self._root).st_mode)
+            except FileNotFoundError:
+                raise
+            except OSError as error:
+                return Listing(failures={"": error})
+            self._base, name = os.path.split(self._root) if is_one_file else (self._root, "")
+            if is_one_file:
+                return self.poll([name] if self._runs.admits(".") else [])
         listing = self._walk(directory)
-        if directory in listing.failures:
-            raise listing.failures[directory]
+        if isinstance(missing := listing.failures.get(""), FileNotFoundError):
+            raise missing
         return listing
 
-    def stat(self, path: str) -> FileInfo:
-        status = _stat(self._full(path))
-        if not stat.S_ISREG(status.st_mode):
-            raise FileNotFoundError(errno.ENOENT, "No longer a regular file")
-        return _file_info(path, status)
+    def poll(self, paths: Collection[str]) -> Listing:
+        listing = Listing()
+        for path in paths:
+            self._count("stat")
+            try:
+                if stat.S_ISREG((status := _stat(self._full(path))).st_mode):
+                    listing.files.append(_file_info(path, status))
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                listing.failures[path] = error
+        return listing
 
     def read(self, path: str, start: int, end: int) -> bytes:
+        self._count("read")
         descriptor = os.open(self._full(path), _OPEN_FLAGS)
         try:
             os.lseek(descriptor, start, os.SEEK_SET)

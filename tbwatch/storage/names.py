@@ -3,13 +3,15 @@
 from tbwatch.model import run_name
 from tbwatch.selection import Globs
 
+MARK = "tfevents"  # Nothing else in an event file's name can be relied on.
+
 # Copies under way, and markers that hold no scalars.
-_IGNORED_ENDINGS = (".profile-empty", ".sagemaker-uploaded", ".partial", ".gstmp", ".tmp", "~")
+_IGNORED_ENDINGS = (".profile-empty", ".sagemaker-uploaded", ".partial", ".gstmp", ".tmp", "~", "_$folder$")
 _IGNORED_DIRECTORIES = frozenset({".tmpcompose", ".~tmp~", ".rsync-partial", ".git", "lost+found"})
 
 
 def is_event_file(name: str) -> bool:
-    return "tfevents" in name and not name.startswith(".") and not name.endswith(_IGNORED_ENDINGS)
+    return MARK in name and not name.startswith(".") and not name.endswith(_IGNORED_ENDINGS)
 
 
 def is_worth_listing(directory: str, runs: Globs) -> bool:

@@ -10,6 +10,7 @@ from watchdog.observers.api import BaseObserver
 
 from tbwatch.errors import explain
 from tbwatch.storage.names import is_event_file
+from tbwatch.storage.protocol import Watch
 
 log = structlog.get_logger()
 
@@ -24,7 +25,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 ]
 
 
-class DirectoryWatch(events.FileSystemEventHandler):
+class DirectoryWatch(events.FileSystemEventHandler, Watch):
     def __init__(self, root: str, relist: Callable[[str], None]) -> None:
         self._root = root
         self._relist = relist

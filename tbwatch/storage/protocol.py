@@ -1,10 +1,14 @@
 """What the rest of tbwatch needs from the place where logs are kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from tbwatch.model import FileInfo
+
+REQUEST_KINDS = ("list", "stat", "read")
+REMOTE_WINDOW = 4 << 20
+CONCURRENT_READS = 32  # Of one source.
 
 
 @dataclass
@@ -13,13 +17,23 @@ class Listing:
     failures: dict[str, OSError] = field(default_factory=dict)  # By path. What is at or below one is unknown.
 
 
-class Watch(Protocol):
-    """Early word of new files. Polling finds everything without it."""
+@dataclass(frozen=True)
+class Observer:
+    """Hears from a storage, on any thread."""
+
+    count: Callable[[str], None]  # Each request, by its kind.
+    warn: Callable[[str, str, str], None]  # A place, an event and a message, each time that they apply.
+
+
+class Watch:
+    """Early word of new files. Polling finds everything without it, so this one gives none."""
 
     def renew(self) -> bool:
         """Watch again if the log directory is a new one, and say whether it was."""
+        return False
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        pass
 
 
 class Storage(Protocol):
@@ -28,12 +42,17 @@ class Storage(Protocol):
     Every failure is an OSError, and FileNotFoundError means that the thing is surely not there.
     """
 
+    is_remote: bool  # Requests take time and cost money, and a file's bytes change only with its version.
     window: int  # Bytes per read.
 
-    def list(self, directory: str = "") -> Listing:
-        """The event files at and below `directory`. Raises only if that itself cannot be listed."""
+    def list(self, directory: str = "", meanwhile: Callable[[], None] = ...) -> Listing:
+        """The event files at and below `directory`. Raises only if the log directory is missing.
 
-    def stat(self, path: str) -> FileInfo: ...
+        A remote store calls `meanwhile` between its requests, since a large tree takes minutes.
+        """
+
+    def poll(self, paths: Collection[str]) -> Listing:
+        """These files as they are now, and any siblings that come at no cost."""
 
     def read(self, path: str, start: int, end: int) -> bytes:
         """The bytes from `start` to `end`; fewer if the file is shorter."""

@@ -26,6 +26,9 @@ def configure_logs(log_format: str | None, level: str) -> None:
     for_people = log_format == "console" or (
         log_format is None and sys.stderr is not None and sys.stderr.isatty()
     )
+    # The cloud clients' own lines would bring tracebacks, and perhaps secrets, between ours.
+    logging.getLogger().addHandler(logging.NullHandler())
+    logging.captureWarnings(True)
     stamped: list[Processor] = [structlog.processors.TimeStamper(fmt="iso", utc=True), _render_json]
     structlog.configure(
         processors=[

@@ -1,6 +1,6 @@
 """tbwatch's own metrics."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 from prometheus_client import (
@@ -11,9 +11,6 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-
-from tbwatch.model import FileInfo
-from tbwatch.storage.protocol import Listing, Storage, Watch
 
 
 @runtime_checkable
@@ -49,30 +46,3 @@ class Metrics:
         )
         self.damaged_bytes = counter("damaged_bytes", "Bytes that could not be decoded.", "source")
         self.store_requests = counter("store_requests", "Requests to the storage.", "source", "op")
-
-
-class CountedStorage:
-    """A Storage that counts its requests."""
-
-    def __init__(self, storage: Storage, metrics: Metrics, source: str) -> None:
-        self.window = storage.window
-        self._storage = storage
-        self._requests = {op: metrics.store_requests.labels(source, op) for op in ("list", "stat", "read")}
-
-    def list(self, directory: str = "") -> Listing:
-        self._requests["list"].inc()
-        return self._storage.list(directory)
-
-    def stat(self, path: str) -> FileInfo:
-        self._requests["stat"].inc()
-        return self._storage.stat(path)
-
-    def read(self, path: str, start: int, end: int) -> bytes:
-        self._requests["read"].inc()
-        return self._storage.read(path, start, end)
-
-    def locate(self, path: str) -> str:
-        return self._storage.locate(path)
-
-    def watch(self, relist: Callable[[str], None]) -> Watch:
-        return self._storage.watch(relist)

@@ -1,0 +1,156 @@
+"""Google Cloud Storage, on gcsfs's credentials and session.
+
+Not through its `find` and `cat_file`, which drop `matchGlob`, hide a reply's status and range, and retry
+for half a minute.
+"""
+
+import json
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+from fsspec.asyn import sync
+from gcsfs.core import GCSFileSystem
+from google.auth.credentials import Credentials
+from google.auth.exceptions import DefaultCredentialsError, TransportError
+
+from tbwatch.errors import StoreError
+from tbwatch.storage.clients.options import checked
+from tbwatch.storage.clients.protocol import Connector, Page, Query, Stored
+from tbwatch.storage.clients.replies import Span, garbled, refusal
+from tbwatch.storage.names import MARK
+
+T = TypeVar("T")
+
+_FIELDS = "kind,nextPageToken,items(name,size,generation,crc32c,updated)"
+_DENIED = "Check the credentials, and that they have storage.objects.list and storage.objects.get."
+_ANONYMOUS = (
+    "No credentials were used. Set GOOGLE_APPLICATION_CREDENTIALS, or run "
+    "`gcloud auth application-default login`."
+)
+
+
+def connector(options: Mapping[str, Any]) -> Connector:
+    own, timeout = checked(
+        options,
+        token=(str, dict, Credentials),
+        project=(str,),
+        endpoint_url=(str,),
+        requester_pays=(bool, str),
+    )
+    return Connector(partial(GcsClient, own, timeout), timeout)
+
+
+class GcsClient:
+    filters_names = True
+
+    def __init__(self, options: Mapping[str, Any], timeout: float, bucket: str) -> None:
+        make = partial(
+            GCSFileSystem,
+            project="",  # gcsfs refuses default credentials from any other project than this.
+            access="read_only",
+            endpoint_url=options.get("endpoint_url"),
+            session_kwargs={"trust_env": True},  # HTTPS_PROXY
+            use_listings_cache=False,
+            skip_instance_cache=True,
+        )
+        self._fs = _with_credentials(make, options.get("token"))
+        self._objects = f"{self._fs.base}b/{bucket}/o"
+        self._timeout = aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout)
+        self._payer = options.get("requester_pays")
+        if self._payer is True:
+            self._payer = options.get("project") or self._fs.project
+
+    def page(self, query: Query) -> Page:
+        parameters = {
+            "prefix": query.prefix,
+            "startOffset": query.after,
+            "pageToken": query.token,
+            "maxResults": str(query.size),
+            "matchGlob": "" if query.any_name else f"**{MARK}*",
+            "fields": _FIELDS,
+        }
+        reply = json.loads(self._request(self._objects, parameters, {}, aiohttp.ClientResponse.read))
+        if reply.get("kind") != "storage#objects":
+            raise garbled("no listing")
+        return Page([_stored(item) for item in reply.get("items", [])], reply.get("nextPageToken", ""))
+
+    def fill(self, key: str, span: Span) -> None:
+        async def read(response: aiohttp.ClientResponse) -> None:
+            if response.status != 416:  # The range starts past the object's end.
+                span.begin(response.headers)
+                async for chunk in response.content.iter_any():
+                    if not span.add(chunk):
+                        break
+
+        url = f"{self._objects.replace('/storage/v1/', '/download/storage/v1/', 1)}/{quote(key, safe='')}"
+        self._request(url, {"alt": "media"}, {"Range": span.range, "Accept-Encoding": "identity"}, read)
+
+    def _request(
+        self,
+        url: str,
+        parameters: dict[str, Any],
+        headers: dict[str, str],
+        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+    ) -> T:
+        given = {name: value for name, value in {**parameters, "userProject": self._payer}.items() if value}
+        self._authorize(headers)
+
+        async def request() -> T:
+            session = await self._fs._set_session()
+            async with session.get(url, params=given, headers=headers, timeout=self._timeout) as response:
+                if response.status in (200, 206, 416):
+                    return await read(response)
+                advice = _DENIED if self._fs.credentials.credentials else _ANONYMOUS
+                code, message = _error_fields(await response.read())
+                raise refusal(response.status, code, message, is_listing=url == self._objects, advice=advice)
+
+        result: T = sync(self._fs.loop, request)
+        return result
+
+    def _authorize(self, headers: dict[str, str]) -> None:
+        """On the caller's thread: a refresh blocks, and every source shares fsspec's event loop."""
+        try:
+            self._fs.credentials.apply(headers)
+        except Exception as error:
+            cause = error.__cause__ or error
+            may_pass = isinstance(cause, TransportError) or getattr(cause, "retryable", False)
+            message = f"Cannot get an access token: {cause.args[0] if cause.args else cause}. {_DENIED}"
+            raise StoreError(message, "token", may_pass=may_pass) from None
+
+
+def _with_credentials(make: Callable[..., Any], token: object) -> Any:
+    if os.environ.get("STORAGE_EMULATOR_HOST", "") not in ("", "default"):
+        return make(token="anon")
+    if isinstance(token, str) and (token.endswith(".json") or token.startswith(("/", "~", "./"))):
+        token = os.path.expanduser(token)
+        if not os.path.isfile(token):  # gcsfs would send the path to Google, as a token.
+            message = "The key file that storage_options names as `token` does not exist. Check its path."
+            raise StoreError(message, "connect", may_pass=False)
+    try:
+        # gcsfs's own default goes on anonymously even where the user's key file is broken.
+        return make(token=token or "google_default")
+    except DefaultCredentialsError:
+        if token or os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
+            raise
+        return make(token="anon")
+
+
+def _stored(item: Mapping[str, str]) -> Stored:
+    # Emulators count generations in seconds.
+    version = f"{item['generation']}.{item.get('crc32c', '')}"
+    return Stored(
+        item["name"], int(item["size"]), version, datetime.fromisoformat(item["updated"]).timestamp()
+    )
+
+
+def _error_fields(body: bytes) -> tuple[str, str]:
+    try:
+        error = json.loads(body)["error"]
+        return str(error.get("errors", [{}])[0].get("reason", "")), str(error["message"])
+    except (ValueError, LookupError, TypeError, AttributeError):  # Downloads fail in plain text.
+        return "", body.decode(errors="replace")

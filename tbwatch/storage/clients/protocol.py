@@ -1,0 +1,47 @@
+"""What a bucket needs from a cloud's client. Each call is one request, and is not retried."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from tbwatch.storage.clients.replies import Span
+from tbwatch.storage.protocol import CONCURRENT_READS
+
+PAGE_SIZE = 1000  # The most that each of the clouds gives.
+CONNECTIONS = CONCURRENT_READS + 1  # And one to list.
+
+
+class Query(NamedTuple):
+    prefix: str
+    after: str = ""  # Keys before this are not wanted.
+    token: str = ""
+    size: int = PAGE_SIZE
+    any_name: bool = False  # Else the server may leave out what is no event file.
+
+
+class Stored(NamedTuple):
+    key: str
+    size: int
+    version: str
+    modified: float
+    is_link: bool = False
+
+
+class Page(NamedTuple):
+    objects: list[Stored]  # In key order.
+    token: str  # Empty on the last page.
+
+
+class Client(Protocol):
+    """Safe to share between threads."""
+
+    filters_names: bool
+
+    def page(self, query: Query) -> Page: ...
+
+    def fill(self, key: str, span: Span) -> None:
+        """Fill the span. Raises FileNotFoundError if the object is gone."""
+
+
+class Connector(NamedTuple):
+    connect: Callable[[str], Client]  # Takes the bucket, and looks up credentials.
+    timeout: float

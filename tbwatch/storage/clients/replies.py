@@ -1,0 +1,78 @@
+"""What a store's HTTP replies mean."""
+
+import errno
+import re
+from collections.abc import Mapping
+
+from tbwatch.errors import StoreError
+
+_THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")
+_BAD_CREDENTIALS = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_COMPRESSED = ("gzip", "deflate", "br", "zstd")
+
+
+class Span:
+    """Collects a range of an object from a reply, which may hold more than was asked for."""
+
+    def __init__(self, start: int, end: int) -> None:
+        self.range = f"bytes={start}-{end - 1}"
+        self.range_was_ignored = False
+        self._start, self._end = start, end
+        self._position = 0
+        self._chunks: list[bytes] = []
+
+    @property
+    def data(self) -> bytes:
+        return b"".join(self._chunks)
+
+    def begin(self, headers: Mapping[str, str]) -> None:
+        # The listed size is that of the compressed bytes, so reading up to it would lose the rest.
+        encodings = (headers.get("content-encoding"), headers.get("x-goog-stored-content-encoding"))
+        if any(encoding in _COMPRESSED for encoding in encodings):
+            message = "It is stored with a Content-Encoding, as by `gsutil cp -Z`. Upload it uncompressed."
+            raise StoreError(message, "compressed", may_pass=False)
+        sent = re.match(r"bytes (\d+)-", headers.get("content-range", ""))
+        self._position = int(sent[1]) if sent else 0
+        if self._position > self._start:
+            raise garbled("another range than was asked for")
+        self.range_was_ignored = self._position < self._start
+
+    def add(self, chunk: bytes) -> bool:
+        """Whether to read on. A reply that is read to its end leaves the connection open for the next."""
+        self._chunks += filter(
+            None, [chunk[max(0, self._start - self._position) : self._end - self._position]]
+        )
+        self._position += len(chunk)
+        return self._position <= self._end
+
+
+def garbled(what: str) -> StoreError:
+    message = f"The reply holds {what}. Check the endpoint, and any proxy on the way."
+    return StoreError(message, "garbled", may_pass=True)
+
+
+def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: str) -> OSError:
+    """The error for a status that is no success. `advice` is what to do about denied access."""
+    is_bucket_missing = code == "NoSuchBucket" or (status == 404 and is_listing)
+    if status == 404 and not is_bucket_missing:
+        return FileNotFoundError(errno.ENOENT, "No such object")
+    may_pass = False
+    if is_bucket_missing:
+        what, remedy = "The bucket does not exist", "Check its name, and the endpoint."
+    elif status == 429 or code in _THROTTLED:
+        what, remedy, may_pass = (
+            "The store is throttling requests",
+            "tbwatch slows down and tries again.",
+            True,
+        )
+    elif status >= 500 or status == 408:
+        what, remedy, may_pass = "The store has a fault", "tbwatch tries again.", True
+    elif code == "InvalidObjectState":
+        what, remedy = "The object is archived", "Restore it, or leave its run out with --exclude-run."
+    elif status in (401, 403) or code in _BAD_CREDENTIALS:
+        what, remedy = "Access was denied", advice
+    else:
+        what, remedy = "The store refused the request", "Check the endpoint, the region and storage_options."
+    cause = f"{status} {code if code != str(status) else ''}".strip()
+    said = ": ".join(filter(None, (cause, " ".join(message.split())[:400].rstrip("."))))
+    return StoreError(f"{what} ({said}). {remedy}", cause, may_pass=may_pass)

@@ -1,0 +1,139 @@
+"""A log directory as the user wrote it, parted into its name and its secrets.
+
+No message here repeats a URL, since one that is malformed may hold a secret anywhere.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from tbwatch.errors import ConfigError
+from tbwatch.text import absolute_path
+
+_URL = re.compile(r"\s*((?:\w+::)*)([A-Za-z][A-Za-z0-9+._-]+)://(.*)", re.DOTALL)
+_BUCKET_SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3", "oss": "oss"}
+_MISTYPED_URL = re.compile(rf"\s*({'|'.join(_BUCKET_SCHEMES)}):", re.IGNORECASE)
+_SECRET_QUERY = re.compile(r"[?&\x01\x02][\w-]*(key|secret|token|signature|credential|password)=", re.I)
+# tensorflow-io's separators; as text too, since a shell leaves '\x01' as it is.
+_OSS_FIELD = re.compile(r"(?:[?&\x01\x02]|\\x0[12])(id|key|host)=")
+_OSS_OPTIONS = {"id": "key", "key": "secret", "host": "endpoint"}
+_HOST_AND_PORT = r"(\[[^@]*\]|[^:@]*)(:\d*)?"
+_AT_NAMES_A_PLACE = ("abfs", "abfss", "adl", "az", "wasb", "wasbs", "github")  # As in container@account.
+
+
+@dataclass(frozen=True)
+class Location:
+    name: str  # An absolute path or a URL, with no trailing slash and no secret. Cursors hang on it.
+    scheme: str = ""
+    url: str = field(default="", repr=False)  # As it was given.
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # Those in the URL.
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.scheme)
+
+    @property
+    def is_bucket(self) -> bool:
+        return self.scheme in _BUCKET_SCHEMES.values()
+
+
+def resolve(logdir: str, options: Mapping[str, Any] | None = None) -> Location:
+    """The one spelling of a log directory. Credentials in its URL beat those in `options`."""
+    if not (url := _URL.fullmatch(logdir)):
+        return _local(logdir)
+    wrappers, scheme, rest = url[1], url[2].lower(), url[3]
+    if wrappers:
+        raise ConfigError(f"tbwatch must see a store as it is now. Remove '{wrappers}' from the URL.")
+    if scheme == "file":
+        host, slash, path = rest.partition("/")
+        if host not in ("", "localhost") or not slash:
+            raise ConfigError("A file:// URL takes an absolute path and no host, as in file:///data/logs.")
+        return _local(unquote(slash + path, errors="surrogateescape"))
+    if re.search("[\0\udc80-\udcff]", rest):
+        raise ConfigError(f"The {scheme}:// URL is not UTF-8 text. Check it for stray bytes.")
+    if scheme in _BUCKET_SCHEMES:
+        return _bucket(_BUCKET_SCHEMES[scheme], rest, options or {})
+    return _other(scheme, f"{scheme}://{rest}", options or {})
+
+
+def _local(logdir: str) -> Location:
+    if not logdir or "\0" in logdir:
+        raise ConfigError(f"{logdir!r} is not a path. Give a log directory or an event file.")
+    path = absolute_path(logdir)
+    if (mistyped := _MISTYPED_URL.match(logdir)) and not os.path.exists(path):
+        raise ConfigError(
+            f"A URL has two slashes, as in {mistyped[1].lower()}://bucket/logs. "
+            "For a directory of this name, put ./ before it."
+        )
+    if os.path.isfile(path) and "tfevents" not in os.path.basename(path):
+        remedy = f"Did you mean --config {logdir}?" if path.endswith(".toml") else "Give a log directory."
+        raise ConfigError(f"{logdir} is not an event file: those have 'tfevents' in their names. {remedy}")
+    return Location(path)
+
+
+def _bucket(scheme: str, rest: str, options: Mapping[str, Any]) -> Location:
+    """A key is taken letter for letter, as the clouds' own tools take it: %, ? and # mean nothing."""
+    rest, own = _split_oss_fields(rest) if scheme == "oss" else (rest, {})
+    login, rest = _split_login(rest, host=r"[^:@]*")
+    if login:
+        key, _, secret = login.partition(":")
+        if scheme == "gs" or not (key and secret):
+            raise _misplaced_credentials(scheme)
+        own |= {"key": unquote(key), "secret": unquote(secret)}
+    bucket, _, prefix = rest.partition("/")
+    if _SECRET_QUERY.search(rest):
+        raise _misplaced_credentials(scheme)
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", bucket):
+        raise ConfigError(
+            f"The {scheme}:// URL does not start with a bucket's name. Write {scheme}://bucket/logs; "
+            "an endpoint goes in storage_options, in the config file."
+        )
+    secrets = tuple(own[name] for name in ("key", "secret") if name in own)
+    return Location(f"{scheme}://{bucket}/{prefix}".rstrip("/"), scheme, "", {**options, **own}, secrets)
+
+
+def _split_oss_fields(rest: str) -> tuple[str, dict[str, str]]:
+    """`bucket?id=ID&key=KEY&host=HOST/path`, or the same with control characters."""
+    bucket, *fields = _OSS_FIELD.split(rest)
+    if not fields or "/" in bucket:
+        return rest, {}
+    scheme, last, path = re.findall(r"(https?://|)([^/]*)(.*)", fields[-1], re.DOTALL)[0]
+    values = dict(zip(fields[::2], [*fields[1:-1:2], scheme + last], strict=True))
+    if any(not value or re.search(r"[?&\\\x01\x02]", value) for value in values.values()):
+        raise _misplaced_credentials("oss")
+    return bucket + path, {_OSS_OPTIONS[name]: value for name, value in values.items()}
+
+
+def _split_login(rest: str, host: str) -> tuple[str, str]:
+    """What stands before the @, and the rest. People paste secrets with / and @ in them unescaped."""
+    if "@" not in rest or re.fullmatch(host, rest.partition("/")[0]):
+        return "", rest
+    end = rest.find("/", rest.index("@"))
+    login = rest[: rest.rindex("@", 0, len(rest) if end < 0 else end)]
+    return login, rest[len(login) + 1 :]
+
+
+def _misplaced_credentials(scheme: str) -> ConfigError:
+    form = {"s3": "s3://KEY:SECRET@bucket/logs", "oss": "oss://bucket?id=ID&key=KEY&host=HOST/logs"}.get(
+        scheme
+    )
+    return ConfigError(
+        f"The {scheme}:// URL seems to hold credentials, in a form that tbwatch does not know. "
+        f"Put them in storage_options, in the config file{f', or write {form}' if form else ''}."
+    )
+
+
+def _other(scheme: str, url: str, options: Mapping[str, Any]) -> Location:
+    """fsspec chains URLs with ::, as in zip://logs::s3://bucket/logs.zip."""
+    names, secrets = [], []
+    for link in re.split(r"::(?=\w+://)", url):
+        link_scheme, _, rest = link.partition("://")
+        login, rest = ("", rest) if link_scheme in _AT_NAMES_A_PLACE else _split_login(rest, _HOST_AND_PORT)
+        rest, *query = re.split(r"[?\x01]", rest, maxsplit=1)
+        names.append(f"{link_scheme}://{rest.rstrip('/')}")
+        secrets += [login, login.partition(":")[2], *query, *re.findall(r"=([^&\x02]{8,})", "".join(query))]
+    return Location("::".join(names), scheme, url, options, (*secrets, *map(unquote, secrets)))

@@ -1,0 +1,180 @@
+"""Any other fsspec file system, by the calls that they all have."""
+
+import errno
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+import fsspec
+
+from tbwatch.background import in_background
+from tbwatch.errors import ConfigError, StoreError
+from tbwatch.model import FileInfo, parent, run_name
+from tbwatch.selection import Globs
+from tbwatch.storage.location import Location
+from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
+from tbwatch.storage.protocol import REMOTE_WINDOW, Listing, Observer, Watch
+from tbwatch.storage.sender import Sender
+from tbwatch.text import suggestion
+
+T = TypeVar("T")
+_Entry = Mapping[str, Any]
+
+_TIMEOUT = 120.0  # Many of these clients have none of their own.
+_TIME_KEYS = ("mtime", "last_modified", "LastModified", "updated", "modificationTime", "modify", "created")
+_VERSION_KEYS = ("etag", "ETag", "generation", "sha", "blob_id", "CRC", *_TIME_KEYS)
+
+
+class _Connection(NamedTuple):
+    fs: Any
+    root: str
+    turn: threading.Lock  # A synchronous client, such as FTP's, can do one thing at a time.
+
+
+class OtherStorage:
+    is_remote = True
+    window = REMOTE_WINDOW
+
+    def __init__(self, location: Location, runs: Globs, observer: Observer) -> None:
+        for link in location.name.split("::"):
+            if "://" in link:
+                _require_package(link.partition("://")[0])
+        self._location = location
+        self._runs = runs
+        self._sender = Sender(location, _TIMEOUT, observer)
+        self._connection: _Connection | None = None
+        self._connecting = threading.Lock()
+        self._one_file = ""  # Its name, when the root turns out to be one file.
+        self._first_seen: dict[str, tuple[str, float]] = {}  # Version and time, where the store has no clock.
+
+    def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
+        listing, queue = Listing(), [directory]
+        while queue:
+            top = queue.pop()
+            try:
+                below = self._scan(top, listing)
+                queue += (path for path in below if is_worth_listing(path, self._runs))
+            except FileNotFoundError:
+                if not top:
+                    raise FileNotFoundError(errno.ENOENT, "No such directory", self.locate("")) from None
+            except StoreError as error:
+                listing.failures[top] = error
+                if error.may_pass:  # The store is in trouble, so the rest would only fail too.
+                    listing.failures[directory] = listing.failures.pop(top)
+                    break
+            if queue:
+                meanwhile()
+        return listing
+
+    def poll(self, paths: Collection[str]) -> Listing:
+        listing = Listing()
+        try:
+            for directory in sorted(set(map(parent, paths))):
+                with suppress(FileNotFoundError):
+                    self._scan(directory, listing)
+        except StoreError as error:
+            listing.failures[""] = error
+        return listing
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        data: bytes = self._call("read", path, lambda fs, full: fs.cat_file(full, start=start, end=end))
+        return data[start:end] if len(data) > end - start else data  # Its server may ignore Range.
+
+    def locate(self, path: str) -> str:
+        first, chain, rest = self._location.name.partition("::")
+        if path and not self._one_file:
+            first += path if first.endswith("/") else f"/{path}"
+        return first + chain + rest
+
+    def watch(self, relist: Callable[[str], None]) -> Watch:
+        return Watch()
+
+    def _scan(self, directory: str, listing: Listing) -> Iterable[str]:
+        """Add the directory's event files to the listing, and return its subdirectories."""
+        full, entries = self._call("list", directory, _entries)
+        if not directory:
+            is_one_file = [entry["type"] for name, entry in entries.items() if name == full] == ["file"]
+            self._one_file = full.rpartition("/")[2] if is_one_file and MARK in full else ""
+        subdirectories = []
+        for full_name, entry in entries.items():
+            name = full_name.rpartition("/")[2]
+            path = f"{directory}/{name}" if directory else name
+            if full_name == full and not self._one_file:  # The directory's own marker.
+                continue
+            if entry["type"] == "directory":
+                subdirectories.append(path)
+            elif is_event_file(name) and self._runs.admits(run_name(directory)):
+                with suppress(FileNotFoundError):
+                    listing.files.append(self._file_info(path, entry))
+        return subdirectories
+
+    def _file_info(self, path: str, entry: _Entry) -> FileInfo:
+        if entry.get("size") is None or entry.get("islink") or entry["type"] != "file":
+            entry = self._call("stat", path, lambda fs, full: fs.info(full))
+        if entry.get("size") is None:
+            raise StoreError(
+                f"The store tells no size for {path}. Use another scheme.", "size", may_pass=False
+            )
+        size = int(entry["size"])
+        version = str(next((entry[key] for key in _VERSION_KEYS if entry.get(key)), size))
+        modified = next(filter(None, (_seconds(entry.get(key)) for key in _TIME_KEYS)), None)
+        if modified is None:
+            if self._first_seen.get(path, ("",))[0] != version:
+                self._first_seen[path] = (version, time.time())
+            modified = self._first_seen[path][1]
+        return FileInfo(path, size, version, modified)
+
+    def _call(self, kind: str, path: str, call: Callable[[Any, str], T]) -> T:
+        def request() -> T:
+            fs, root, turn = self._connect()
+            full = f"{root.rstrip('/')}/{path}" if root and path else root or path
+            try:
+                with nullcontext() if fs.async_impl else turn:
+                    return in_background(call, fs, root if self._one_file else full).result(_TIMEOUT)
+            except FileNotFoundError:
+                raise
+            except Exception:
+                self._connection = None  # It may have been dropped.
+                raise
+
+        return self._sender.send(kind, request)
+
+    def _connect(self) -> _Connection:
+        def make() -> tuple[Any, str]:
+            options = {**self._location.options, "use_listings_cache": False, "skip_instance_cache": True}
+            making = in_background(lambda: fsspec.url_to_fs(self._location.url, **options))
+            return making.result(_TIMEOUT)  # type: ignore[no-any-return]
+
+        with self._connecting:
+            connection = self._connection or _Connection(*self._sender.connect(make), threading.Lock())
+            self._connection = connection
+        return connection
+
+
+def _entries(fs: Any, full: str) -> tuple[str, dict[str, _Entry]]:
+    """Not `find`, which takes a directory that fails for an empty one."""
+    fs.invalidate_cache(full)
+    return full.strip("/"), {entry["name"].strip("/"): entry for entry in fs.ls(full, detail=True)}
+
+
+def _seconds(moment: object) -> float | None:
+    if isinstance(moment, datetime):
+        return moment.timestamp()
+    if isinstance(moment, int | float):
+        return moment / 1000 if moment > 1e11 else moment  # HDFS counts milliseconds.
+    return None
+
+
+def _require_package(scheme: str) -> None:
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        missing = getattr(error.__cause__, "name", None) or "the package for it"
+        advice = f" fsspec says: {error.args[0]}" if error.args and error.args[0] else ""
+        raise ConfigError(f"{scheme}:// needs {missing}, which is not installed.{advice}") from None
+    except ValueError:
+        nearest = suggestion(scheme, ["gs", "s3", "oss", *fsspec.available_protocols()], "Check the URL.")
+        raise ConfigError(f"No installed fsspec package reads {scheme}:// URLs. {nearest}") from None

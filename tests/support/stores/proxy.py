@@ -1,0 +1,113 @@
+"""Stands before a store's server, to count its requests, slow them down and spoil them."""
+
+import http.client
+import threading
+import time
+from typing import NamedTuple
+
+from tests.support.stores.web import Server
+
+_OWN_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "server")
+
+
+class Request(NamedTuple):
+    kind: str  # "list" or "read", and else the method.
+    route: str
+    query: dict
+    headers: dict
+
+
+class Proxy(Server):
+    def __init__(self, upstream_port, latency=0.0):
+        self.requests = []
+        self.bytes_read = self.most_at_once = 0
+        self.latency = latency
+        self.faults = {}  # By kind of request: a function of the proxy and the exchange.
+        self._upstream_port = upstream_port
+        self._at_once = 0
+        self._lock = threading.Lock()
+        self._healed = threading.Event()
+        super().__init__()
+
+    def count(self, kind):
+        return sum(request.kind == kind for request in self.requests)
+
+    def heal(self):
+        self.faults = {}
+        self._healed.set()
+        self._healed = threading.Event()
+
+    def close(self):
+        self.heal()
+        super().close()
+
+    def answer(self, exchange):
+        is_listing = exchange.route.endswith("/o") or exchange.route.rstrip("/").count("/") == 1
+        kind = exchange.command if exchange.command != "GET" else "list" if is_listing else "read"
+        with self._lock:
+            headers = {name.lower(): value for name, value in exchange.headers.items()}
+            self.requests.append(Request(kind, exchange.route, exchange.query, headers))
+            self._at_once += 1
+            self.most_at_once = max(self.most_at_once, self._at_once)
+        exchange.kind, exchange.healed = kind, self._healed
+        try:
+            time.sleep(self.latency)
+            self.faults.get(kind, Proxy.forward)(self, exchange)
+        finally:
+            with self._lock:
+                self._at_once -= 1
+
+    def forward(self, exchange):
+        exchange.reply(*self.fetch(exchange))
+
+    def fetch(self, exchange):
+        """The store's status, body, headers and length."""
+        if not hasattr(exchange, "upstream"):
+            exchange.upstream = http.client.HTTPConnection("127.0.0.1", self._upstream_port)
+        exchange.upstream.request(exchange.command, exchange.path, exchange.body, dict(exchange.headers))
+        reply = exchange.upstream.getresponse()
+        body = reply.read()
+        with self._lock:
+            self.bytes_read += len(body) * (exchange.kind == "read")
+        headers = {name: value for name, value in reply.getheaders() if name.lower() not in _OWN_HEADERS}
+        return reply.status, body, headers, reply.getheader("Content-Length")
+
+
+def refusing(status, code):
+    def fault(proxy, exchange):
+        if "/storage/v1/" in exchange.route:
+            body = f'{{"error": {{"message": "Said the server", "errors": [{{"reason": "{code}"}}]}}}}'
+        else:
+            body = f"<Error><Code>{code}</Code><Message>Said the server</Message></Error>"
+        exchange.reply(status, body)
+
+    return fault
+
+
+def cutting_short(proxy, exchange):
+    status, body, headers, _ = proxy.fetch(exchange)
+    exchange.reply(status, body[: len(body) // 2], headers, len(body))
+    exchange.close_connection = True
+
+
+def halving(proxy, exchange):
+    """Cut short too, but with a length that hides it."""
+    status, body, headers, _ = proxy.fetch(exchange)
+    exchange.reply(status, body[: len(body) // 2], headers)
+
+
+def emptying(proxy, exchange):
+    exchange.reply(200)
+
+
+def showing_a_login_page(proxy, exchange):
+    exchange.reply(200, "<html><body>Please log in to the hotel's network.</body></html>")
+
+
+def hanging(proxy, exchange):
+    exchange.healed.wait()
+    exchange.close_connection = True
+
+
+def hanging_up(proxy, exchange):
+    exchange.close_connection = True
