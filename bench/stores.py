@@ -106,9 +106,8 @@ def idle(scratch: Path) -> bool:
                     began[name] = (time.monotonic(), len(proxy.requests))
                 if name in began and name not in counts and time.monotonic() >= began[name][0] + IDLE_SECONDS:
                     counts[name] = Counter(request.kind for request in proxy.requests[began[name][1] :])
-    print(
-        f"\n{f'{IDLE_SECONDS // 60} idle minutes on {RUNS:,} runs':44}{'listings':>10}{'others':>10}{'all':>10}"
-    )
+    title = f"{IDLE_SECONDS // 60} idle minutes on {RUNS:,} runs"
+    print(f"\n{title:44}{'listings':>10}{'others':>10}{'all':>10}")
     for name, count in counts.items():
         print(f"{name:44}{count['list']:10,}{count.total() - count['list']:10,}{count.total():10,}")
     ratio = counts["TensorBoard"].total() / counts["tbwatch"].total()

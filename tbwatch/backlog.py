@@ -5,8 +5,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tbwatch.feed import Feed, Task
+from tbwatch.feed import Feed
 from tbwatch.snapshot import Entry
+from tbwatch.task import Task
 
 
 @dataclass(slots=True, eq=False)

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -14,60 +13,15 @@ from tbwatch import findings
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
 from tbwatch.fetch import Pending, share_of_read_ahead
-from tbwatch.model import Batch, Cursor, FileInfo, select_tags
+from tbwatch.model import Batch, FileInfo, select_tags
 from tbwatch.scan import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
-from tbwatch.tail import Clock, Doubt, Mismatch, Step, Tail
+from tbwatch.tail import Clock, Step, Tail
+from tbwatch.task import Task
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
-
-
-@dataclass(slots=True, eq=False)
-class Task:
-    """A file that holds something that the sink has not had."""
-
-    file: FileInfo
-    cursor: Cursor  # How far it was read.
-    committed: Cursor  # How far that is stored.
-    goal: int  # Its size when its turn began. Past that, its siblings go first.
-    lap: int = 0
-    doubt: Doubt | None = None
-    doubted_since: float = 0.0
-    not_before: float = 0.0
-    failures: int = 0
-    misses: int = 0  # Reads that found it gone or shorter, since it was last listed.
-    may_heal: bool = False  # Its last read failed for a cause that passes.
-    reads: dict[tuple[str, int, int], Future[bytes]] = field(default_factory=dict)  # Of the step under way.
-    newer: FileInfo | None = None  # What was listed during that step.
-    size_before_shrink: int = 0
-    shrank_at: float = 0.0
-
-    @property
-    def is_done(self) -> bool:
-        return self.not_before == math.inf
-
-    def mark_done(self) -> None:
-        """It is read to its end, or gone."""
-        self.not_before = math.inf
-
-    def update(self, file: FileInfo, now: float) -> None:
-        if self.reads:  # Else a file that changes faster than it can be read would never be read.
-            self.newer = file
-            return
-        if file.size < self.file.size:
-            self.size_before_shrink, self.shrank_at = max(self.size_before_shrink, self.file.size), now
-        self.file, self.not_before, self.misses, self.newer = file, 0.0, 0, None
-
-    def end_step(self, now: float) -> None:
-        self.reads = {}
-        if self.newer:
-            self.lap += self.is_done  # Its siblings have waited for it.
-            self.update(self.newer, now)
-
-    def bytes_left(self, file: FileInfo) -> int:
-        return file.size if isinstance(self.doubt, Mismatch) else max(0, file.size - self.committed.offset)
 
 
 class Feed:
@@ -122,10 +76,9 @@ class Feed:
         """Have the bytes of the task's next step on their way. Returns their share of READ_AHEAD."""
         start, end = self._tail(task, task.file).window_at(task.cursor)
         if not task.reads and start < end and task.cursor.offset <= task.file.size:
-            future = task.reads[task.file.path, start, end] = self.scanner.fetcher.share(
-                self, task.file, start, end
+            self._await(
+                task, (task.file.path, start, end), self.scanner.fetcher.share(self, task.file, start, end)
             )
-            future.add_done_callback(lambda _: self._wake())
         return share_of_read_ahead(sum(end - start for _, start, end in task.reads))
 
     def step(self, task: Task, declared: set[str], clock: Clock) -> tuple[Step, Batch | None]:
@@ -182,13 +135,16 @@ class Feed:
         return Tail(file, read, self._decoder, storage.window, max_record, not self.is_remote)
 
     def _fetched(self, task: Task, path: str, start: int, end: int) -> bytes:
-        if (future := task.reads.get((path, start, end))) is None:
+        if (key := (path, start, end)) not in task.reads:
             # Not shared: the tail relies on a later read being a later look at the file.
-            future = task.reads[path, start, end] = self.scanner.fetcher.fetch(path, start, end)
-            future.add_done_callback(lambda _: self._wake())
-        if not future.done():
+            self._await(task, key, self.scanner.fetcher.fetch(*key))
+        if not task.reads[key].done():
             raise Pending
-        return future.result()
+        return task.reads[key].result()
+
+    def _await(self, task: Task, key: tuple[str, int, int], read: Future[bytes]) -> None:
+        task.reads[key] = read
+        read.add_done_callback(lambda _: self._wake())
 
     def _batch(self, step: Step, file: FileInfo, wanted: Callable[[str], bool]) -> Batch | None:
         batch = step.batch(self.scanner.settings.name, file, self._labels)

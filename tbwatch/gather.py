@@ -5,23 +5,23 @@ It never waits for a remote store. It asks for the next files' bytes, and uses t
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from tbwatch import findings
 from tbwatch.backlog import Backlog, Run
-from tbwatch.errors import StoreError, explain
-from tbwatch.feed import Feed, Task
+from tbwatch.feed import Feed
 from tbwatch.fetch import READ_AHEAD, Pending
 from tbwatch.model import Batch
-from tbwatch.retry import Retries
-from tbwatch.tail import Clock, Next, ShorterThanListed
+from tbwatch.retries import Retries
+from tbwatch.tail import Clock, Next
+from tbwatch.task import Task
 
 _QUANTUM = 1 << 20
 _LEAST_COST = 4096  # Of a step, however few bytes it reads.
 _LOOK_AGAIN = 0.25
-_MOST_MISSES = 5  # By then a fresh listing should have explained why a file is not as it was listed.
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Gatherer:
         self._awaited: set[Feed] = set()  # Those with a read under way that has not failed before.
         self._backlog = backlog
         self._once = once
-        self._retries: defaultdict[Feed, Retries] = defaultdict(Retries)
+        self._retries = {feed: Retries(feed, partial(backlog.tasks, feed)) for feed in backlog.feeds}
 
     def gather(self) -> Parcel:
         parcel = Parcel()
@@ -67,20 +67,17 @@ class Gatherer:
     def finish(self) -> None:
         """Everything that waits on a timer gets another try now."""
         self.is_finishing = True
-        self._retries.clear()
         for task in self._backlog.tasks():
             if not task.is_done:
                 task.not_before = 0.0
-        for feed in self._backlog.feeds:
-            if any(task.may_heal for task in self._backlog.tasks(feed)):
-                self._retries[feed].failing_since = time.monotonic()
+        for retries in self._retries.values():
+            retries.finish()
 
     def expects_more(self, patience: float) -> bool:
         """Whether a read is under way or worth another try, in a store that has not failed for too long."""
-        now = time.monotonic()
-        hopeful = [feed for feed in self._backlog.feeds if now < self._retries[feed].failing_since + patience]
-        return not self._awaited.isdisjoint(hopeful) or any(
-            task.may_heal for feed in hopeful for task in self._backlog.tasks(feed)
+        return any(
+            not retries.has_failed_for(patience) and (feed in self._awaited or retries.may_heal)
+            for feed, retries in self._retries.items()
         )
 
     def _serve(
@@ -121,7 +118,7 @@ class Gatherer:
         parcel.batches += filter(None, (batch, *left_out))
         parcel.declared += [(feed.id, file.run, tag) for tag in declared]
         run.declared |= declared
-        self._note_success(feed, task, clock.now)
+        self._retries[feed].succeeded(task, clock.now)
         if not task.doubt:
             task.doubted_since = clock.now
         task.cursor, task.doubt = step.cursor, step.doubt
@@ -160,32 +157,9 @@ class Gatherer:
         if self._once or clock.now > task.doubted_since + 2 * clock.settle:
             feed.scanner.reporter.report(task.file.path, findings.settling(task.cursor.offset, clock.settle))
 
-    def _note_success(self, feed: Feed, task: Task, now: float) -> None:
-        retries = self._retries[feed]
-        retries.failing_since = math.inf
-        if task.failures and retries.end_queue(now):
-            for other in self._backlog.tasks(feed):
-                if other.failures and not other.is_done:
-                    other.not_before = 0.0
-        task.failures, task.misses, task.may_heal = 0, 0, False
-
     def _postpone(self, feed: Feed, task: Task, error: OSError, now: float) -> None:
-        path, retries = task.file.path, self._retries[feed]
-        if isinstance(error, FileNotFoundError) and not feed.scanner.inventory.snapshot.get(path):
+        if isinstance(error, FileNotFoundError) and not feed.scanner.inventory.snapshot.get(task.file.path):
             feed.note_gone(task, time.time())
             task.mark_done()
-            return
-        is_miss = isinstance(error, FileNotFoundError | ShorterThanListed)
-        if is_miss:
-            task.misses += 1
-            feed.scanner.look(path)  # Only the scanner declares a file gone: it sees it return.
-            if feed.is_remote:
-                message = f"{explain(error)} Its listing shows no change. Check for a cache or a proxy."
-                error = StoreError(message, "not as listed", may_pass=True)
-        if not is_miss or task.misses >= _MOST_MISSES:
-            feed.scanner.reporter.read_failed(path, error)
-        task.failures += 1
-        task.may_heal = isinstance(error, StoreError) and error.may_pass
-        if task.may_heal:
-            retries.failing_since = min(retries.failing_since, now)
-        task.not_before = retries.next_try(task.failures, now, is_finishing=self.is_finishing)
+        else:
+            self._retries[feed].failed(task, error, now)

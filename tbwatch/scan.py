@@ -9,6 +9,7 @@ from contextlib import closing
 
 import structlog
 
+from tbwatch.backoff import backoff
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StoreError
 from tbwatch.fetch import Fetcher
@@ -16,7 +17,6 @@ from tbwatch.inventory import Inventory
 from tbwatch.logdir import Logdir
 from tbwatch.model import FileInfo, parent
 from tbwatch.reports import Reporter, is_under_any, observer_of
-from tbwatch.retry import backoff
 from tbwatch.schedule import Schedule
 from tbwatch.state import State
 from tbwatch.storage import open_storage
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 _UPKEEP = 1.0  # How often sizes are saved, and at best how often failed listings are tried again.
 _MOST_RETRIES = 100  # With more failed listings than this, they wait for the rescan.
-_LOCAL_LOGDIR_POLL = 0.25
+_LOGDIR_POLL = 0.25
 _REST_PER_LISTING = 4  # However many hints come, listing takes at most a fifth of the time.
 
 
@@ -59,7 +59,8 @@ class Scanner:
         self._once = once
         self._patience = patience
         self._schedule = Schedule(settings.interval, is_remote=storage.is_remote)
-        self._logdir_poll = settings.interval if storage.is_remote else _LOCAL_LOGDIR_POLL
+        remote_poll = min(settings.interval, settings.wait_for_logdir)
+        self._logdir_poll = max(_LOGDIR_POLL, remote_poll) if storage.is_remote else _LOGDIR_POLL
         self._wake = threading.Event()
         self._finishing = self._stopping = False
         self._hints: deque[str] = deque()

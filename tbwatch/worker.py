@@ -10,11 +10,11 @@ from contextlib import suppress
 import structlog
 
 from tbwatch.backlog import Backlog
+from tbwatch.backoff import backoff
 from tbwatch.config.settings import Settings, SinkSettings
 from tbwatch.errors import ConfigError, StateError, explain
 from tbwatch.feed import Feed
 from tbwatch.gather import Gatherer, Parcel
-from tbwatch.retry import backoff
 from tbwatch.scan import Scanner
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink
 from tbwatch.state import State

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import time
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,9 @@ from tbwatch.text import printable
 
 CLEAR_LINE = "\r\x1b[K"
 
+_CLOUD_LIBRARIES = (
+    "aiobotocore", "aiohttp", "asyncio", "botocore", "fsspec", "gcsfs", "google", "s3fs", "urllib3",
+)  # fmt: skip
 _COLOURS = {"warning": "33", "error": "31"}
 
 
@@ -27,8 +31,9 @@ def configure_logs(log_format: str | None, level: str) -> None:
         log_format is None and sys.stderr is not None and sys.stderr.isatty()
     )
     # The cloud clients' own lines would bring tracebacks, and perhaps secrets, between ours.
-    logging.getLogger().addHandler(logging.NullHandler())
-    logging.captureWarnings(True)
+    for library in _CLOUD_LIBRARIES:
+        logging.getLogger(library).addHandler(logging.NullHandler())
+        warnings.filterwarnings("ignore", module=library)
     stamped: list[Processor] = [structlog.processors.TimeStamper(fmt="iso", utc=True), _render_json]
     structlog.configure(
         processors=[
