@@ -1,6 +1,5 @@
 """The wiring: a thread per source and per sink, from the start to the drain."""
 
-import math
 import os
 import threading
 import time
@@ -21,13 +20,14 @@ from tbwatch.state import State
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
 from tbwatch.text import byte_size
-from tbwatch.worker import FAILING_SOURCE_GRACE, Worker
+from tbwatch.worker import Worker
 
 log = structlog.get_logger()
 
 _TICK = 0.1
 _READY_WITHIN = 1.0  # A slow listing or a hung sink does not keep a sidecar from being ready.
 _STOP_WITHIN = 2.0
+_GRACE_WHEN_DOWN = 3.0  # A store that was failing before the signal does not hold up the drain.
 
 
 class App:
@@ -137,15 +137,16 @@ class App:
             log.info("draining", message=f"{reason}. Delivering what is left, for up to {timeout:g}s.")
         if self._endpoints:
             self._endpoints.is_ready = False
+        # A listing that hangs must leave the other sources time to deliver.
+        deadlines = dict.fromkeys(self.scanners, start + timeout * 0.75)
         for scanner in self.scanners:
+            if scanner.is_failing and not self._is_told_to_exit():
+                deadlines[scanner] = min(deadlines[scanner], start + _GRACE_WHEN_DOWN)
             scanner.finish()
-
-        def is_awaited(scanner: Scanner) -> bool:
-            # A listing that hangs must leave the other sources time to deliver.
-            longest = min(timeout * 0.75, FAILING_SOURCE_GRACE if scanner.is_failing else math.inf)
-            return not scanner.finished.is_set() and time.monotonic() < start + longest
-
-        self._wait(lambda: not any(map(is_awaited, self.scanners)), tick=0.01)
+        self._wait(
+            lambda: all(s.finished.is_set() or time.monotonic() >= deadlines[s] for s in self.scanners),
+            tick=0.01,
+        )
         for scanner in self.scanners:
             if not scanner.finished.is_set() and not self._crashed:
                 message = "The last listing did not end in time. The next start delivers what it missed."
@@ -154,7 +155,7 @@ class App:
             if self._is_told_to_exit():  # No later start will read on, so damage is skipped in time.
                 worker.finish(patience=timeout, believe_at=start + timeout / 2)
             else:
-                worker.finish(patience=0.0)
+                worker.finish(patience=0.0, grace=_GRACE_WHEN_DOWN)
         self._wait(lambda: self._workers_ended() or time.monotonic() >= start + timeout)
 
     def _serve(self) -> None:

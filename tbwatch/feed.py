@@ -3,13 +3,15 @@
 import json
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
+from typing import TypeVar
 
 import structlog
 
 from tbwatch import findings
+from tbwatch.background import in_background
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
 from tbwatch.fetch import Pending, share_of_read_ahead
@@ -22,6 +24,8 @@ from tbwatch.task import Task
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 
 class Feed:
@@ -74,18 +78,18 @@ class Feed:
 
     def read_ahead(self, task: Task) -> int:
         """Have the bytes of the task's next step on their way. Returns their share of READ_AHEAD."""
-        start, end = self._tail(task, task.file).window_at(task.cursor)
+        start, end = self._tail(task.file).window_at(task.cursor)
         if not task.reads and start < end and task.cursor.offset <= task.file.size:
-            self._await(
-                task, (task.file.path, start, end), self.scanner.fetcher.share(self, task.file, start, end)
-            )
-        return share_of_read_ahead(sum(end - start for _, start, end in task.reads))
+            task.reads[start, end] = self._awaited(self.scanner.fetcher.share(self, task.file, start, end))
+        return share_of_read_ahead(sum(end - start for start, end in task.reads))
 
     def step(self, task: Task, declared: set[str], clock: Clock) -> tuple[Step, Batch | None]:
         """Read the next stretch of a file, and report what is wrong with it. May raise Pending."""
+        tail = self._tail(task.file)
         if self.is_remote:
             self.read_ahead(task)
-        step = self._tail(task, task.file).step(task.cursor, task.doubt, declared, clock)
+            tail.read = partial(self._fetched, task)
+        step = tail.step(task.cursor, task.doubt, declared, clock)
         self.scanner.reporter.read_done(task.file.path)
         for finding in step.findings:
             self.scanner.reporter.report(task.file.path, finding)
@@ -96,18 +100,19 @@ class Feed:
             task.size_before_shrink = 0
         return step, self._batch(step, task.file, self._admits_tag)
 
-    def left_out(self, tags: set[str], task: Task, tasks: Mapping[str, Task]) -> Iterator[Batch]:
+    def left_out(self, tags: set[str], task: Task, tasks: Mapping[str, Task]) -> list[Batch]:
         """The values of newly declared tags in later files of the run that happened to come first."""
-        declaring = task.file
-        reports = self._state.reports_after(self.scanner.settings.name, declaring.path, "undeclared_tag")
+        reports = self._state.reports_after(self.scanner.settings.name, task.file.path, "undeclared_tag")
+        passed = []
         for path in sorted({path for path, tag in reports if tag in tags}):
             entry = self.scanner.inventory.snapshot.get(path)
-            if entry and entry.gone_since is None and entry.file.directory == declaring.directory:
+            if entry and entry.gone_since is None and entry.file.directory == task.file.directory:
                 cursor = tasks[path].cursor if path in tasks else self._state.cursor(self.id, path)
-                passed = entry.file._replace(size=min(entry.file.size, cursor.offset))
-                for step in self._tail(task, passed).steps_to_end(set(tags)):
-                    if batch := self._batch(step, passed, lambda tag: tag in tags and self._admits_tag(tag)):
-                        yield batch
+                passed.append(entry.file._replace(size=min(entry.file.size, cursor.offset)))
+        if not (passed and self.is_remote):
+            return self._replay(passed, tags)
+        task.replay = task.replay or self._awaited(in_background(self._replay, passed, tags))
+        return _result(task.replay)
 
     def start_anew(self) -> None:
         """A sink has not lost what was gone before it came."""
@@ -129,22 +134,28 @@ class Feed:
         self.lost_bytes += count
         self._lost_bytes.inc(count)
 
-    def _tail(self, task: Task, file: FileInfo) -> Tail:
+    def _tail(self, file: FileInfo) -> Tail:
         storage, max_record = self.scanner.storage, self.scanner.settings.max_record_size
-        read = partial(self._fetched, task, file.path) if self.is_remote else partial(storage.read, file.path)
+        read = partial(storage.read, file.path)
         return Tail(file, read, self._decoder, storage.window, max_record, not self.is_remote)
 
-    def _fetched(self, task: Task, path: str, start: int, end: int) -> bytes:
-        if (key := (path, start, end)) not in task.reads:
+    def _fetched(self, task: Task, start: int, end: int) -> bytes:
+        if (start, end) not in task.reads:
             # Not shared: the tail relies on a later read being a later look at the file.
-            self._await(task, key, self.scanner.fetcher.fetch(*key))
-        if not task.reads[key].done():
-            raise Pending
-        return task.reads[key].result()
+            task.reads[start, end] = self._awaited(self.scanner.fetcher.fetch(task.file.path, start, end))
+        return _result(task.reads[start, end])
 
-    def _await(self, task: Task, key: tuple[str, int, int], read: Future[bytes]) -> None:
-        task.reads[key] = read
-        read.add_done_callback(lambda _: self._wake())
+    def _awaited(self, future: Future[T]) -> Future[T]:
+        future.add_done_callback(lambda _: self._wake())
+        return future
+
+    def _replay(self, files: list[FileInfo], tags: set[str]) -> list[Batch]:
+        batches = (
+            self._batch(step, file, lambda tag: tag in tags and self._admits_tag(tag))
+            for file in files
+            for step in self._tail(file).steps_to_end(set(tags))
+        )
+        return list(filter(None, batches))
 
     def _batch(self, step: Step, file: FileInfo, wanted: Callable[[str], bool]) -> Batch | None:
         batch = step.batch(self.scanner.settings.name, file, self._labels)
@@ -155,6 +166,12 @@ class Feed:
         if not admitted and len(self.filtered_tags) < 3:
             self.filtered_tags.add(tag)
         return admitted
+
+
+def _result(future: Future[T]) -> T:
+    if not future.done():
+        raise Pending
+    return future.result()
 
 
 def _fingerprint(*selections: Selection) -> str:

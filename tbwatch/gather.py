@@ -45,38 +45,39 @@ class _Allowance:
 
 
 class Gatherer:
-    def __init__(self, backlog: Backlog, *, once: bool) -> None:
+    def __init__(self, backlog: Backlog, *, once: bool, patience: float) -> None:
         self.is_finishing = False
         self.believe_at = math.inf  # From then on, damage need not settle.
-        self.is_reading = False
-        self._awaited: set[Feed] = set()  # Those with a read under way that has not failed before.
+        self.awaited: set[Feed] = set()  # Those with a read under way.
         self._backlog = backlog
         self._once = once
-        self._retries = {feed: Retries(feed, partial(backlog.tasks, feed)) for feed in backlog.feeds}
+        self._retries = {
+            feed: Retries(feed, partial(backlog.tasks, feed), patience) for feed in backlog.feeds
+        }
 
     def gather(self) -> Parcel:
         parcel = Parcel()
         now = time.monotonic()
-        self.is_reading, self._awaited = False, set()
+        self.awaited = set()
         for queues in self._backlog.queues():
             allowance = _Allowance()
             for feed, runs in queues:
                 self._serve(feed, runs, allowance, parcel, now)
         return parcel
 
-    def finish(self) -> None:
+    def finish(self, grace: float) -> None:
         """Everything that waits on a timer gets another try now."""
         self.is_finishing = True
         for task in self._backlog.tasks():
             if not task.is_done:
                 task.not_before = 0.0
         for retries in self._retries.values():
-            retries.finish()
+            retries.finish(grace)
 
-    def expects_more(self, patience: float) -> bool:
+    def expects_more(self) -> bool:
         """Whether a read is under way or worth another try, in a store that has not failed for too long."""
         return any(
-            not retries.has_failed_for(patience) and (feed in self._awaited or retries.may_heal)
+            time.monotonic() < retries.give_up_at and (feed in self.awaited or retries.may_heal)
             for feed, retries in self._retries.items()
         )
 
@@ -96,9 +97,7 @@ class Gatherer:
                         is_waiting = True
                 if feed.is_remote and task.not_before <= now:
                     allowance.asked_for[feed] += feed.read_ahead(task)
-                    self.is_reading = True
-                    if not task.failures:
-                        self._awaited.add(feed)
+                    self.awaited.add(feed)
 
     def _advance(self, run: Run, task: Task, parcel: Parcel) -> int:
         """Take one step in a file, and return about how many bytes that read."""
@@ -110,7 +109,7 @@ class Gatherer:
         try:
             step, batch = feed.step(task, run.declared, clock)
             declared = step.decoded.declared if step.decoded else set()
-            left_out = list(feed.left_out(declared, task, run.tasks)) if declared else []
+            left_out = feed.left_out(declared, task, run.tasks) if declared else []
         except OSError as error:
             self._postpone(feed, task, error, clock.now)
             task.end_step(clock.now)

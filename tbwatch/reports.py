@@ -15,6 +15,9 @@ from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
 
+_Attempt = tuple[str, str]  # What was tried, and on which path.
+_POLL = ("poll", "")
+
 
 class Reporter:
     def __init__(self, source: str, locate: Callable[[str], str], state: State, metrics: Metrics) -> None:
@@ -24,11 +27,11 @@ class Reporter:
         self._unsaved: set[tuple[str, str, str]] = set()
         self._lock = threading.Lock()
         self._unlisted: set[str] = set()
-        self._unread: set[str] = set()
-        self._causes: dict[object, set[str]] = {}  # Each that was logged, with the paths that fail for it.
+        self._failing: set[_Attempt] = set()
+        self._causes: dict[object, set[_Attempt]] = {}  # Each that was logged, with all that fails for it.
         self._damaged_bytes = metrics.damaged_bytes.labels(source)
         self._out_of_order_writes = metrics.out_of_order_writes.labels(source)
-        metrics.source_up.labels(source).set_function(lambda: not self._unlisted and not self._unread)
+        metrics.source_up.labels(source).set_function(lambda: not self._failing)
 
     def report(self, path: str, finding: Finding) -> None:
         # A replaced file is a new file: what was said of the old one no longer holds.
@@ -57,29 +60,45 @@ class Reporter:
     def is_foreign(self, path: str) -> bool:
         return self._state.has_report(self._source, path, "not_an_event_file", "")
 
+    @property
+    def is_down(self) -> bool:
+        """Whether the log directory itself cannot be listed."""
+        return "" in self._unlisted or _POLL in self._failing
+
     def listed(self, top: str, failures: Mapping[str, OSError]) -> bool:
         """Take the outcome of a listing at `top`. True if something recovered."""
         with self._lock:
             recovered = {
                 path for path in self._unlisted if is_within(path, top) and not is_under_any(path, failures)
             }
+            self._unlisted = self._unlisted - recovered | failures.keys()
+            if not top and "" not in failures:
+                self._recover(_POLL)
             for path in sorted(recovered):
-                self._recover(self._unlisted, path)
+                self._recover(("list", path))
             for path, error in sorted(failures.items()):
-                self._fail(self._unlisted, path, "list", error)
+                self._fail(("list", path), error)
         return bool(recovered)
+
+    def polled(self, error: OSError | None) -> None:
+        """Take the outcome of a remote store's listing of live runs."""
+        with self._lock:
+            if error:
+                self._fail(_POLL, error)
+            else:
+                self._recover(_POLL)
 
     def missing(self, message: str, *, is_awaited: bool) -> None:
         """The log directory is missing, as it is before every trainer's start."""
         with self._lock:
-            self._forget_causes(self._unlisted)
+            self._forget({_POLL, *(("list", path) for path in self._unlisted)})
             self._unlisted = {""}
-            self._causes["missing"] = {""}
+            self._causes["missing"] = {("list", "")}
+            self._failing.add(("list", ""))
             self._say_failing("", message, logging.WARNING if is_awaited else logging.ERROR)
 
     def unlisted(self) -> set[str]:
-        with self._lock:
-            return set(self._unlisted)
+        return set(self._unlisted)
 
     def is_unlisted(self, path: str) -> bool:
         return is_under_any(path, self._unlisted)
@@ -87,37 +106,41 @@ class Reporter:
     def read_failed(self, path: str, error: OSError) -> None:
         with self._lock:
             if not self.is_unlisted(path):
-                self._fail(self._unread, path, "read", error)
+                self._fail(("read", path), error)
 
     def read_done(self, path: str) -> None:
         """The file was read, or is gone."""
-        if path in self._unread:
+        if ("read", path) in self._failing:
             with self._lock:
-                self._recover(self._unread, path)
+                self._recover(("read", path))
 
-    def _fail(self, failing: set[str], path: str, verb: str, error: OSError) -> None:
-        """A remote store fails for all its files at once, so there only the first of each cause is named."""
-        cause = error.cause if isinstance(error, StoreError) else (path,)
-        failing.add(path)
+    def _fail(self, attempt: _Attempt, error: OSError) -> None:
+        kind, path = attempt
+        verb = "read" if kind == "read" else "list"
+        cause: object = attempt
+        if isinstance(error, StoreError):
+            # A store fails for all its files at once. But the right to list is not the right to read.
+            cause = error.cause if error.may_pass else (error.cause, verb)
         if cause not in self._causes:
             self._say_failing(path, f"Cannot {verb} {self._locate(path)}: {explain(error)}", logging.ERROR)
-        self._causes.setdefault(cause, set()).add(path)
+        self._causes.setdefault(cause, set()).add(attempt)
+        self._failing.add(attempt)
 
     def _say_failing(self, path: str, message: str, level: int) -> None:
         log.log(level, "source_failing", message=message, source=self._source, path=self._locate(path))
 
-    def _recover(self, failing: set[str], path: str) -> None:
-        failing.discard(path)
-        if self._forget_causes({path}):
-            place = self._locate(path)
+    def _recover(self, attempt: _Attempt) -> None:
+        if attempt in self._failing and self._forget({attempt}):
+            place = self._locate(attempt[1])
             log.info(
                 "source_recovered", message=f"{place} is no longer failing.", source=self._source, path=place
             )
 
-    def _forget_causes(self, paths: set[str]) -> bool:
+    def _forget(self, attempts: set[_Attempt]) -> bool:
         """True if that ends a cause."""
+        self._failing -= attempts
         for failing in self._causes.values():
-            failing -= paths
+            failing -= attempts
         before = len(self._causes)
         self._causes = {cause: failing for cause, failing in self._causes.items() if failing}
         return len(self._causes) < before

@@ -1,9 +1,11 @@
 """The files of one feed that cannot be read: what is said of them, and when they are tried again.
 
-They take turns, so that a thousand cost no more than a few. Once one can be read, all are tried.
+In a remote store, files that fail for one cause take turns, so that a thousand cost no more than a few.
+Once one of them can be read, all are tried.
 """
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable
 
@@ -14,37 +16,39 @@ from tbwatch.tail import ShorterThanListed
 from tbwatch.task import Task
 
 _TURN = 0.5
-_LONGEST_WAIT, _LONGEST_WAIT_AT_END = 300.0, 2.0
+_LONGEST_QUEUE = 300.0
+_LONGEST_BACKOFF_AT_END = 2.0
 _MOST_MISSES = 5  # By then a fresh listing should have explained why a file is not as it was listed.
+_NEVER = sys.float_info.max  # Infinity would mean that the file is done.
 
 
 class Retries:
-    def __init__(self, feed: Feed, tasks: Callable[[], Iterable[Task]]) -> None:
+    def __init__(self, feed: Feed, tasks: Callable[[], Iterable[Task]], patience: float) -> None:
+        """At the end, a store is given up once it has done nothing but fail for `patience` seconds."""
+        self.give_up_at = math.inf
         self._feed = feed
         self._tasks = tasks
-        self._longest_wait = _LONGEST_WAIT
-        self._last_turn = 0.0
-        self._failing_since = math.inf  # Since when reading has brought nothing but faults that may pass.
+        self._patience = patience
+        self._is_finishing = False
+        self._last_turns: dict[str, float] = {}  # By cause.
 
     @property
     def may_heal(self) -> bool:
-        return any(task.may_heal for task in self._tasks())
+        return any(task.fault and task.fault.may_pass and not task.is_done for task in self._tasks())
 
-    def has_failed_for(self, seconds: float) -> bool:
-        return time.monotonic() >= self._failing_since + seconds
-
-    def finish(self) -> None:
-        self._longest_wait, self._last_turn = _LONGEST_WAIT_AT_END, 0.0
-        self._failing_since = time.monotonic() if self.may_heal else math.inf
+    def finish(self, grace: float) -> None:
+        """A store that is failing already gets `grace` seconds more."""
+        self._is_finishing = True
+        self._last_turns.clear()
+        self.give_up_at = time.monotonic() + grace if self.may_heal else math.inf
 
     def succeeded(self, task: Task, now: float) -> None:
-        self._failing_since = math.inf
-        if task.failures and self._last_turn > now:
-            self._last_turn = 0.0
+        self.give_up_at = math.inf
+        if task.fault and self._last_turns.pop(task.fault.cause, now) > now:
             for other in self._tasks():
-                if other.failures and not other.is_done:
+                if other.fault and other.fault.cause == task.fault.cause and not other.is_done:
                     other.not_before = 0.0
-        task.failures, task.misses, task.may_heal = 0, 0, False
+        task.failures, task.misses, task.fault = 0, 0, None
 
     def failed(self, task: Task, error: OSError, now: float) -> None:
         scanner, path = self._feed.scanner, task.file.path
@@ -58,10 +62,20 @@ class Retries:
         if not is_miss or task.misses >= _MOST_MISSES:
             scanner.reporter.read_failed(path, error)
         task.failures += 1
-        task.may_heal = isinstance(error, StoreError) and error.may_pass
-        if task.may_heal:
-            self._failing_since = min(self._failing_since, now)
-        task.not_before = now + min(backoff(task.failures), self._longest_wait)
-        if task.failures > 1:
-            self._last_turn = min(max(self._last_turn, now) + _TURN, now + self._longest_wait)
-            task.not_before = max(task.not_before, self._last_turn)
+        task.fault = error if isinstance(error, StoreError) else None
+        if task.fault and task.fault.may_pass:
+            self.give_up_at = min(self.give_up_at, now + self._patience)
+        task.not_before = self._next_try(task, now)
+
+    def _next_try(self, task: Task, now: float) -> float:
+        delay = min(backoff(task.failures), _LONGEST_BACKOFF_AT_END if self._is_finishing else math.inf)
+        if not task.fault:
+            # On whole seconds, so that a thousand failing files do not wake the worker a thousand times.
+            return now + delay if delay < 1 else math.ceil(now + delay)
+        if self._is_finishing and not task.fault.may_pass:
+            return _NEVER
+        if task.failures == 1:
+            return now + delay
+        turn = min(max(self._last_turns.get(task.fault.cause, now), now) + _TURN, now + _LONGEST_QUEUE)
+        self._last_turns[task.fault.cause] = turn
+        return max(now + delay, turn)

@@ -47,7 +47,7 @@ class Scanner:
         once: bool,
         patience: float,
     ) -> None:
-        """With `once`, a listing that may yet succeed is tried for `patience` seconds."""
+        """A last listing that may yet succeed is tried for `patience` seconds."""
         self.settings = settings
         self.storage = storage
         self.reporter = Reporter(settings.name, storage.locate, state, metrics)
@@ -79,7 +79,7 @@ class Scanner:
 
     @property
     def is_failing(self) -> bool:
-        return not self.logdir.is_missing and self.reporter.is_unlisted("")
+        return not self.logdir.is_missing and self.reporter.is_down
 
     def look(self, path: str) -> None:
         """Ask for a fresh look at one file, even after the last listing."""
@@ -95,11 +95,9 @@ class Scanner:
         self.finish()
 
     def run(self) -> None:
-        if self._once:
-            self._list_until_done()
-        else:
+        if not self._once:
             self._follow()
-            self._list_all()
+        self._list_last()
         self.inventory.save()
         self.finished.set()
         while not self._stopping:
@@ -107,11 +105,11 @@ class Scanner:
             self.inventory.save()
             self._sleep(math.inf)
 
-    def _list_until_done(self) -> None:
+    def _list_last(self) -> None:
         give_up_at, failures = math.inf, 0
-        while True:
+        while not self._stopping:
             errors = self._list_all().failures.values()
-            if self.logdir.is_missing and not self.logdir.gave_up:
+            if self._once and self.logdir.is_missing and not self.logdir.gave_up:
                 self._sleep(self._logdir_poll)
             elif any(isinstance(error, StoreError) and error.may_pass for error in errors):
                 give_up_at, failures = min(give_up_at, time.monotonic() + self._patience), failures + 1
@@ -119,8 +117,6 @@ class Scanner:
                     return
                 self._sleep(min(backoff(failures), give_up_at - time.monotonic()))
             else:
-                return
-            if self._finishing:
                 return
 
     def _follow(self) -> None:
@@ -202,6 +198,8 @@ class Scanner:
             return
         files = []
         for top in sorted(top for top in directories if not is_under_any(parent(top), directories)):
+            if self._finishing:  # The last listing covers the rest.
+                break
             listing = self.storage.list(top)
             files += listing.files
             if self.reporter.listed(top, listing.failures):
@@ -216,11 +214,12 @@ class Scanner:
         found = {file.path for file in listing.files}
         missed = [path for path in paths if path not in found]
         gone = [path for path in missed if not is_under_any(path, listing.failures)]
-        if "" in listing.failures and not self.finished.is_set():
-            self.reporter.listed("", listing.failures)
-        for path in missed:
-            if not self.reporter.is_unlisted(path):
-                self._hint(parent(path))  # A listing finds its successor, or names the fault.
+        if self.storage.is_remote:  # There a poll is a listing already.
+            self.reporter.polled(listing.failures.get(""))
+        else:
+            for path in missed:
+                if not self.reporter.is_unlisted(path):
+                    self._hint(parent(path))  # A listing finds its successor, or names the fault.
         self._update(listing.files, gone)
         return found.union(gone)
 

@@ -4,7 +4,8 @@ import math
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from tbwatch.model import Cursor, FileInfo
+from tbwatch.errors import StoreError
+from tbwatch.model import Batch, Cursor, FileInfo
 from tbwatch.tail import Doubt, Mismatch
 
 
@@ -22,8 +23,9 @@ class Task:
     not_before: float = 0.0
     failures: int = 0
     misses: int = 0  # Reads that found it gone or shorter, since it was last listed.
-    may_heal: bool = False  # Its last read failed for a cause that passes.
-    reads: dict[tuple[str, int, int], Future[bytes]] = field(default_factory=dict)  # Of the step under way.
+    fault: StoreError | None = None  # Why its last read failed, in a remote store.
+    reads: dict[tuple[int, int], Future[bytes]] = field(default_factory=dict)  # Of the step under way.
+    replay: Future[list[Batch]] | None = None  # Of other files, for the tags that this step declares.
     newer: FileInfo | None = None  # What was listed during that step.
     size_before_shrink: int = 0
     shrank_at: float = 0.0
@@ -45,7 +47,7 @@ class Task:
         self.file, self.not_before, self.misses, self.newer = file, 0.0, 0, None
 
     def end_step(self, now: float) -> None:
-        self.reads = {}
+        self.reads, self.replay = {}, None
         if self.newer:
             self.lap += self.is_done  # Its siblings have waited for it.
             self.update(self.newer, now)

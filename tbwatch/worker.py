@@ -23,8 +23,6 @@ from tbwatch.text import as_unicode, counted
 
 log = structlog.get_logger()
 
-FAILING_SOURCE_GRACE = 3.0  # How long a drain waits for a store that is known to be down.
-
 _TICK = 0.1
 _LAST_TRIES = 1.0  # At the end, how long files that cannot be read are tried, and the longest backoff.
 
@@ -58,13 +56,14 @@ class Worker:
             Feed(each, sink_settings, self._id, state, metrics, self._wake.set) for each in scanners
         ]
         self.backlog = Backlog(self.feeds)
-        self._gatherer = Gatherer(self.backlog, once=settings.once)
+        self._gatherer = Gatherer(self.backlog, once=settings.once, patience=settings.drain_timeout)
         self._parcel: Parcel | None = None  # Kept across retries: its files may be gone by then.
         self._is_open = False
         self._failures = 0
         self._failing_since = self._retry_at = 0.0
         self._stopping = False
         self._patience: float | None = None
+        self._grace = 0.0
         self._waiting_since: float | None = None
         self._delivered = metrics.points_delivered.labels(self.name)
         metrics.sink_up.labels(self.name).set_function(lambda: self.error is None)
@@ -76,8 +75,12 @@ class Worker:
         except StateError:  # The worker meets it too, and ends the process with the cause.
             return 0
 
-    def finish(self, patience: float, believe_at: float = math.inf) -> None:
-        """End once all that is published is delivered, waiting up to `patience` for damage to settle."""
+    def finish(self, patience: float, believe_at: float = math.inf, grace: float = math.inf) -> None:
+        """End once all that is published is delivered.
+
+        Damage gets up to `patience` to settle, and a store that is failing already up to `grace` to heal.
+        """
+        self._grace = min(grace, self._settings.drain_timeout)
         self._gatherer.believe_at = believe_at
         self._patience = patience
         self._wake.set()
@@ -92,7 +95,7 @@ class Worker:
             while not self._stopping:
                 # Before the refresh, so that the refresh is sure to see the last scan.
                 if self._patience is not None and not self._gatherer.is_finishing:
-                    self._gatherer.finish()
+                    self._gatherer.finish(self._grace)
                     self._retry_at = 0.0
                 self.backlog.refresh(favour_live=not self._settings.once)
                 if time.monotonic() >= self._retry_at and self._deliver():
@@ -200,9 +203,7 @@ class Worker:
         if self.error and (self.backlog or self._settings.once):
             return False
         self.is_complete = not self.backlog
-        if self._gatherer.expects_more(
-            self._settings.drain_timeout if self._settings.once else FAILING_SOURCE_GRACE
-        ):
+        if self._gatherer.expects_more():
             return False
         now = time.monotonic()
         self._waiting_since = self._waiting_since or now
@@ -211,7 +212,7 @@ class Worker:
         return self.is_complete or now >= self._waiting_since + patience + _LAST_TRIES
 
     def _time_to_next_try(self) -> float:
-        if self._gatherer.is_reading and not self.error:  # Each read wakes the worker as it ends.
+        if self._gatherer.awaited and not self.error:  # Each read wakes the worker as it ends.
             return _TICK
         timers = [self._retry_at] if self.error else (task.not_before for task in self.backlog.tasks())
         longest = _TICK if self._gatherer.is_finishing else threading.TIMEOUT_MAX

@@ -131,9 +131,7 @@ def test_an_empty_page_is_not_the_last(make_bucket):
     assert (len(opened(bucket.logs).list().files), bucket.proxy.count("list")) == (1, 3)
 
 
-@pytest.mark.parametrize(
-    ("runs", "requests"), [({"exclude": ("b/*", "b")}, 2), ({"include": ("c", "c/*")}, 1)]
-)
+@pytest.mark.parametrize(("runs", "requests"), [({"exclude": ("b*",)}, 2), ({"include": ("c", "c/*")}, 1)])
 def test_what_the_filters_rule_out_is_not_paged_through(make_bucket, runs, requests):
     bucket = make_bucket("oss-fake")
     bucket.put_all({f"logs/c/{A}": b"x", **{f"logs/b/{n}/{A}": b"x" for n in range(5000)}})

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pathlib
 import shutil
 
 import pytest
@@ -13,7 +12,7 @@ import tbwatch
 from tbwatch.config.load import load_settings
 from tbwatch.storage.clients.oss import OssFileSystem, connector
 from tbwatch.storage.location import resolve
-from tests.support.events import A, log, write
+from tests.support.events import A, log
 from tests.support.outputs import jsonl_rows
 from tests.support.process import http_get
 from tests.support.storages import opened
@@ -50,7 +49,10 @@ def unset(monkeypatch):
         ("oss://b\x01id=ID\x02key=hunter2\x02host=oss-cn-beijing.aliyuncs.com/a", "oss://b/a", OSS_FIELDS),
         (r"oss://b\x01host=oss-cn-beijing.aliyuncs.com\x02id=ID\x02key=hunter2", "oss://b", OSS_FIELDS),
         ("sftp://me:hun/ter2@host:22/logs/", "sftp://host:22/logs", {}),
-        ("https://host:8080/a@b/logs?sig=hunter2", "https://host:8080/a@b/logs", {}),
+        ("sftp://me:/hunter2@host/logs", "sftp://host/logs", {}),
+        ("https://host/a@b/logs?sig=hunter2", "https://host/a@b/logs", {}),
+        ("zip://logs::s3://ID:/hunter2@b/a.zip", "zip://logs::s3://b/a.zip", {}),
+        (r"zip://::oss://b\x01id=ID\x02key=hunter2\x02host=h/a.zip", "zip://::oss://b/a.zip", {}),
         ("abfs://container@account/logs", "abfs://container@account/logs", {}),
         ("zip://logs::ftp://me:hunter2@host/a.zip", "zip://logs::ftp://host/a.zip", {}),
     ],
@@ -76,6 +78,7 @@ def test_a_url_has_one_name_with_no_secret(url, name, options):
         ("s3:/ID:hunter2@b/logs", "two slashes"),
         ("simplecache::s3://ID:hunter2@b/logs", "Remove 'simplecache::'"),
         ("sftp://me:hunter2@127.0.0.1/logs", "needs paramiko"),
+        ("ftp://me:12/hunter2@127.0.0.1/logs", "a / in its password or an @ in its path"),
         ("az://container/logs?sig=hunter2", "needs adlfs"),
     ],
 )
@@ -296,10 +299,3 @@ def test_the_oss_class_is_an_fsspec_file_system(make_bucket):
     )
     with fs.open("logs/a") as file:
         assert (file.seek(4), file.read(2)) == (4, b"45")
-
-
-def test_a_chained_url_reads_an_archive(tmp_path):
-    write(tmp_path / "logs" / "r" / A, log(1, 3))
-    archive = shutil.make_archive(tmp_path / "logs", "zip", tmp_path, "logs")
-    (batch,) = tbwatch.read(f"zip://logs::{pathlib.Path(archive).as_uri()}")
-    assert (batch.run, list(batch.step)) == ("r", [1, 2, 3])

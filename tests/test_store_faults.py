@@ -1,6 +1,7 @@
 """A bucket that misbehaves loses nothing, holds up nothing, and is reported once."""
 
 import gzip
+import re
 
 import pytest
 
@@ -9,10 +10,11 @@ from tests.support.events import A, B, append, log, scalar, write
 from tests.support.outputs import jsonl_rows
 from tests.support.storages import opened
 from tests.support.stores import proxy as faults
-from tests.support.stores.proxy import refusing
+from tests.support.stores.proxy import only_where, refusing
 
+DENIED = refusing(403, "AccessDenied")
 FAULTS = {
-    "denied": (refusing(403, "AccessDenied"), "Access was denied (403 AccessDenied: Said the server)"),
+    "denied": (DENIED, "Access was denied (403 AccessDenied: Said the server)"),
     "slow-down": (refusing(503, "SlowDown"), "throttling requests (503 SlowDown"),
     "too-many": (refusing(429, "rateLimitExceeded"), "throttling requests (429"),
     "5xx": (refusing(500, "InternalError"), "has a fault (500 InternalError"),
@@ -27,6 +29,8 @@ FALSE_LISTINGS = {
     "404": (refusing(404, "NoSuchKey"), "The bucket does not exist"),
 }
 FALSE_READS = {
+    "login-page": (faults.showing_a_login_page, "something other than the object"),
+    "empty": (faults.emptying, "something other than the object"),
     "halved": (faults.halving, "shorter than its listing says"),
     "404": (refusing(404, "NoSuchKey"), "No such file in the store"),
 }
@@ -58,7 +62,7 @@ def test_a_listing_that_fails_names_the_cause_and_is_no_empty_directory(bucket, 
 def test_a_read_that_fails_names_the_cause_and_gives_no_point(bucket, fault):
     bucket.put(f"logs/{A}", log(1, 20))
     bucket.proxy.faults["read"], cause = (FAULTS | FALSE_READS)[fault]
-    with pytest.raises(OSError, match=cause.replace("(", r"\(").replace(")", r"\)")):
+    with pytest.raises(OSError, match=re.escape(cause)):
         next(tbwatch.read(bucket.logs, storage_options={"timeout": 1}))
 
 
@@ -134,10 +138,7 @@ def test_once_outlasts_throttling(make_bucket, launch, tmp_path, kind):
 
 def test_an_odd_503_is_not_worth_a_word(bucket, run):
     bucket.put(f"logs/{A}", log(1, 2))
-
-    def every_other(proxy, exchange):
-        (FAULTS["slow-down"][0] if len(proxy.requests) % 2 else faults.Proxy.forward)(proxy, exchange)
-
+    every_other = only_where(lambda _: len(bucket.proxy.requests) % 2, FAULTS["slow-down"][0])
     bucket.proxy.faults = dict.fromkeys(("list", "read"), every_other)
     ended = run("--once", bucket.logs)
     assert (ended.status, ended.problems(), len(bucket.proxy.requests)) == (0, [], 4)
@@ -146,15 +147,84 @@ def test_an_odd_503_is_not_worth_a_word(bucket, run):
 def test_denied_objects_hold_up_no_others_and_are_not_hammered(make_bucket, daemon, tmp_path):
     bucket = make_bucket("oss-fake")
     bucket.put_all({f"logs/denied{n}/{A}": log(1, 1) for n in range(300)} | {f"logs/z/{A}": log(1, 1)})
-    bucket.proxy.faults["read"] = lambda proxy, exchange: (
-        FAULTS["denied"][0] if "denied" in exchange.route else faults.Proxy.forward
-    )(proxy, exchange)
+    bucket.proxy.faults["read"] = only_where(lambda exchange: "denied" in exchange.route, DENIED)
     tbwatch = daemon("--sink=jsonl:out", "--interval=1h", "--rescan=1h", bucket.logs)
     tbwatch.until(lambda: steps(tmp_path / "out", "z") and bucket.proxy.count("read") > 604)
     assert bucket.proxy.count("read") < 700  # Twice each, and then in turns.
     bucket.proxy.heal()
     tbwatch.until(lambda: len(jsonl_rows(tmp_path / "out")) == 301)
     assert tbwatch.problems() == ["source_failing"]
+
+
+def test_once_reads_on_past_many_archived_objects(make_bucket, run, tmp_path):
+    bucket = make_bucket("oss-fake")
+    bucket.put_all(
+        {
+            f"logs/{age}{n}/{A}": log(1, 1)
+            for age, count in (("archived", 200), ("new", 50))
+            for n in range(count)
+        }
+    )
+    archived = refusing(403, "InvalidObjectState")
+    bucket.proxy.faults["read"] = only_where(lambda exchange: "archived" in exchange.route, archived)
+    bucket.proxy.latency = 0.2
+    ended = run("--once", "--sink=jsonl:out", bucket.logs)
+    assert (ended.status, len(jsonl_rows(tmp_path / "out"))) == (1, 50)
+    assert ["is archived" in line["message"] for line in ended.logs("source_failing")] == [True]
+
+
+def test_denied_objects_neither_delay_a_recovery_nor_hide_an_outage(make_bucket, daemon, tmp_path):
+    bucket = make_bucket("oss-fake")
+    bucket.put_all({f"logs/denied{n}/{A}": log(1, 1) for n in range(300)})
+    bucket.proxy.faults["read"] = DENIED
+    tbwatch = daemon("--sink=jsonl:out", "--interval=1h", "--rescan=500ms", bucket.logs)
+    tbwatch.until(lambda: bucket.proxy.count("read") > 600)
+    tries = iter(range(9))  # Three rounds of three.
+    flaky = only_where(lambda _: next(tries, None) is not None, FAULTS["5xx"][0])
+    bucket.proxy.faults["read"] = lambda proxy, exchange: (DENIED if "denied" in exchange.route else flaky)(
+        proxy, exchange
+    )
+    bucket.put(f"logs/{A}", log(1, 1))
+    tbwatch.until(lambda: steps(tmp_path / "out"))
+    bucket.proxy.faults["list"] = DENIED
+    tbwatch.until(lambda: f"Cannot list {bucket.logs}: Access was denied" in tbwatch.stderr)
+
+
+def test_a_failing_poll_brings_no_rescan(make_bucket, daemon):
+    bucket = make_bucket("oss-fake")
+    bucket.put(f"logs/r/{A}", log(1, 1))
+    bucket.proxy.faults["list"] = only_where(lambda exchange: exchange.query["prefix"] != "logs/", DENIED)
+    tbwatch = daemon("--rescan=1h", bucket.logs)
+    tbwatch.until(lambda: bucket.proxy.count("list") > 60)
+    bucket.proxy.heal()
+    tbwatch.until_logged("source_recovered")
+    assert [request.query.get("prefix") for request in bucket.proxy.requests].count("logs/") == 1
+    assert tbwatch.problems() == ["source_failing"]
+
+
+def test_deleted_runs_cost_no_listing_each(make_bucket, daemon):
+    bucket = make_bucket("oss-fake")
+    bucket.put_all({f"logs/r{n}/{A}": log(1, 1) for n in range(20)})
+    tbwatch = daemon("--rescan=1h", bucket.logs)
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 2 * 20)
+    for n in range(1, 20):
+        bucket.delete(f"logs/r{n}/{A}")
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_files") == 1)
+    listings = bucket.proxy.count("list")
+    tbwatch.until(lambda: bucket.proxy.count("list") > listings + 3)
+    assert [r for r in bucket.proxy.requests if re.fullmatch(r"logs/r\d+/", r.query.get("prefix", ""))] == []
+
+
+@pytest.mark.parametrize("kind", ["list", "read"])
+def test_a_drain_outlasts_throttling_that_begins_with_it(make_bucket, daemon, tmp_path, kind):
+    bucket = make_bucket("oss-fake")
+    bucket.put(f"logs/{A}", log(1, 1))
+    tbwatch = daemon("--sink=jsonl:out", "--interval=1h", "--rescan=1h", bucket.logs)
+    tbwatch.until(lambda: steps(tmp_path / "out"))
+    bucket.put(f"logs/{A}", log(1, 2))
+    tries = iter(range(12))
+    bucket.proxy.faults[kind] = only_where(lambda _: next(tries, None) is not None, FAULTS["slow-down"][0])
+    assert (tbwatch.stop().status, steps(tmp_path / "out")) == (0, [1, 2])
 
 
 def test_a_listing_that_fails_halfway_delivers_what_it_saw_and_buries_nothing(make_bucket, run, tmp_path):
@@ -164,9 +234,7 @@ def test_a_listing_that_fails_halfway_delivers_what_it_saw_and_buries_nothing(ma
     )
     assert run("--once", "--sink=jsonl:out", "--forget-after=0", bucket.logs).status == 0
     bucket.put(f"logs/a/{A}", log(1, 2))
-    bucket.proxy.faults["list"] = lambda proxy, exchange: (
-        FAULTS["denied"][0] if "continuation-token" in exchange.query else faults.Proxy.forward
-    )(proxy, exchange)
+    bucket.proxy.faults["list"] = only_where(lambda exchange: "continuation-token" in exchange.query, DENIED)
     assert run("--once", "--sink=jsonl:out", "--forget-after=0", bucket.logs).status == 1
     assert steps(tmp_path / "out", "a") == [1, 2]
     bucket.proxy.heal()

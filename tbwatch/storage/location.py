@@ -20,7 +20,7 @@ _SECRET_QUERY = re.compile(r"[?&\x01\x02][\w-]*(key|secret|token|signature|crede
 # tensorflow-io's separators; as text too, since a shell leaves '\x01' as it is.
 _OSS_FIELD = re.compile(r"(?:[?&\x01\x02]|\\x0[12])(id|key|host)=")
 _OSS_OPTIONS = {"id": "key", "key": "secret", "host": "endpoint"}
-_HOST_AND_PORT = r"(\[[^@]*\]|[^:@]*)(:\d*)?"
+_HOST_AND_PORT = r"(\[[^@]*\]|[^:@]*)(:\d+)?"
 _AT_NAMES_A_PLACE = ("abfs", "abfss", "adl", "az", "wasb", "wasbs", "github")  # As in container@account.
 
 
@@ -129,10 +129,20 @@ def _misplaced_credentials(scheme: str) -> ConfigError:
 
 def _other(scheme: str, url: str, options: Mapping[str, Any]) -> Location:
     """fsspec chains URLs with ::, as in zip://logs::s3://bucket/logs.zip."""
-    names, secrets = [], []
+    names, secrets = list[str](), list[str]()
     for link in re.split(r"::(?=\w+://)", url):
         link_scheme, _, rest = link.partition("://")
+        if link_scheme in _BUCKET_SCHEMES:
+            bucket = _bucket(_BUCKET_SCHEMES[link_scheme], rest, {})
+            names.append(bucket.name)
+            secrets += bucket.secrets
+            continue
         login, rest = ("", rest) if link_scheme in _AT_NAMES_A_PLACE else _split_login(rest, _HOST_AND_PORT)
+        if re.match(r"[^/]*:\d+/[^?]*@", rest) and not login:
+            raise ConfigError(
+                f"The {link_scheme}:// URL has either a / in its password or an @ in its path. "
+                "Write %2F or %40 there, or put the password in storage_options."
+            )
         rest, *query = re.split(r"[?\x01]", rest, maxsplit=1)
         names.append(f"{link_scheme}://{rest.rstrip('/')}")
         secrets += [login, login.partition(":")[2], *query, *re.findall(r"=([^&\x02]{8,})", "".join(query))]

@@ -1,6 +1,7 @@
 """Any other fsspec file system, by the calls that they all have."""
 
 import errno
+import ftplib
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -9,6 +10,8 @@ from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 import fsspec
+from fsspec.archive import AbstractArchiveFileSystem
+from fsspec.dircache import DirCache
 
 from tbwatch.background import in_background
 from tbwatch.errors import ConfigError, StoreError
@@ -24,6 +27,8 @@ T = TypeVar("T")
 _Entry = Mapping[str, Any]
 
 _TIMEOUT = 120.0  # Many of these clients have none of their own.
+_STORE_IS_DOWN_AFTER = 3  # Directories that fail in a row.
+_LINK_SKIPPED = "Left out a symbolic link to a directory. If that is outside the tree, watch it too."
 _TIME_KEYS = ("mtime", "last_modified", "LastModified", "updated", "modificationTime", "modify", "created")
 _VERSION_KEYS = ("etag", "ETag", "generation", "sha", "blob_id", "CRC", *_TIME_KEYS)
 
@@ -44,6 +49,7 @@ class OtherStorage:
                 _require_package(link.partition("://")[0])
         self._location = location
         self._runs = runs
+        self._warn = observer.warn
         self._sender = Sender(location, _TIMEOUT, observer)
         self._connection: _Connection | None = None
         self._connecting = threading.Lock()
@@ -51,32 +57,17 @@ class OtherStorage:
         self._first_seen: dict[str, tuple[str, float]] = {}  # Version and time, where the store has no clock.
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
-        listing, queue = Listing(), [directory]
-        while queue:
-            top = queue.pop()
-            try:
-                below = self._scan(top, listing)
-                queue += (path for path in below if is_worth_listing(path, self._runs))
-            except FileNotFoundError:
-                if not top:
-                    raise FileNotFoundError(errno.ENOENT, "No such directory", self.locate("")) from None
-            except StoreError as error:
-                listing.failures[top] = error
-                if error.may_pass:  # The store is in trouble, so the rest would only fail too.
-                    listing.failures[directory] = listing.failures.pop(top)
-                    break
-            if queue:
-                meanwhile()
-        return listing
+        if not directory and self._connection and isinstance(self._connection.fs, AbstractArchiveFileSystem):
+            self._connection = None  # It shows the archive as it was when it was opened.
+        return self._walk([directory], lambda path: is_worth_listing(path, self._runs), meanwhile)
 
     def poll(self, paths: Collection[str]) -> Listing:
-        listing = Listing()
         try:
-            for directory in sorted(set(map(parent, paths))):
-                with suppress(FileNotFoundError):
-                    self._scan(directory, listing)
-        except StoreError as error:
-            listing.failures[""] = error
+            listing = self._walk(set(map(parent, paths)), lambda path: False, lambda: None)
+        except FileNotFoundError:
+            return Listing()
+        if listing.failures:
+            listing.failures = {"": next(iter(listing.failures.values()))}
         return listing
 
     def read(self, path: str, start: int, end: int) -> bytes:
@@ -92,6 +83,28 @@ class OtherStorage:
     def watch(self, relist: Callable[[str], None]) -> Watch:
         return Watch()
 
+    def _walk(
+        self, tops: Iterable[str], enters: Callable[[str], bool], meanwhile: Callable[[], None]
+    ) -> Listing:
+        listing, queue, failures_in_a_row = Listing(), sorted(tops), 0
+        while queue:
+            top = queue.pop()
+            try:
+                queue += filter(enters, self._scan(top, listing))
+                failures_in_a_row = 0
+            except FileNotFoundError:
+                if not top:
+                    raise FileNotFoundError(errno.ENOENT, "No such directory", self.locate("")) from None
+            except StoreError as error:
+                listing.failures[top] = error
+                failures_in_a_row += error.may_pass
+                if failures_in_a_row == _STORE_IS_DOWN_AFTER:
+                    listing.failures |= dict.fromkeys(queue, error)
+                    break
+            if queue:
+                meanwhile()
+        return listing
+
     def _scan(self, directory: str, listing: Listing) -> Iterable[str]:
         """Add the directory's event files to the listing, and return its subdirectories."""
         full, entries = self._call("list", directory, _entries)
@@ -104,16 +117,19 @@ class OtherStorage:
             path = f"{directory}/{name}" if directory else name
             if full_name == full and not self._one_file:  # The directory's own marker.
                 continue
-            if entry["type"] == "directory":
-                subdirectories.append(path)
-            elif is_event_file(name) and self._runs.admits(run_name(directory)):
-                with suppress(FileNotFoundError):
+            is_link = entry.get("islink") or entry["type"] == "link"
+            with suppress(FileNotFoundError):
+                if is_link or (is_event_file(name) and entry["type"] == "file" and entry.get("size") is None):
+                    entry = self._call("stat", path, lambda fs, full: fs.info(full))
+                if entry["type"] == "directory" and is_link:
+                    self._warn(self.locate(path), "link_skipped", _LINK_SKIPPED)
+                elif entry["type"] == "directory":
+                    subdirectories.append(path)
+                elif is_event_file(name) and self._runs.admits(run_name(directory)):
                     listing.files.append(self._file_info(path, entry))
         return subdirectories
 
     def _file_info(self, path: str, entry: _Entry) -> FileInfo:
-        if entry.get("size") is None or entry.get("islink") or entry["type"] != "file":
-            entry = self._call("stat", path, lambda fs, full: fs.info(full))
         if entry.get("size") is None:
             raise StoreError(
                 f"The store tells no size for {path}. Use another scheme.", "size", may_pass=False
@@ -144,9 +160,12 @@ class OtherStorage:
 
     def _connect(self) -> _Connection:
         def make() -> tuple[Any, str]:
-            options = {**self._location.options, "use_listings_cache": False, "skip_instance_cache": True}
-            making = in_background(lambda: fsspec.url_to_fs(self._location.url, **options))
-            return making.result(_TIMEOUT)  # type: ignore[no-any-return]
+            options = {**self._location.options, "skip_instance_cache": True}
+            fs, root = in_background(lambda: fsspec.url_to_fs(self._location.url, **options)).result(_TIMEOUT)
+            # Not as an argument, which sftp would pass on to paramiko.
+            if isinstance(fs.dircache, DirCache):
+                fs.dircache.use_listings_cache = False
+            return fs, root
 
         with self._connecting:
             connection = self._connection or _Connection(*self._sender.connect(make), threading.Lock())
@@ -157,7 +176,14 @@ class OtherStorage:
 def _entries(fs: Any, full: str) -> tuple[str, dict[str, _Entry]]:
     """Not `find`, which takes a directory that fails for an empty one."""
     fs.invalidate_cache(full)
-    return full.strip("/"), {entry["name"].strip("/"): entry for entry in fs.ls(full, detail=True)}
+    entries = fs.ls(full, detail=True)
+    if not entries and hasattr(fs, "ftp"):  # FTP's `ls` does the same.
+        try:
+            fs.ftp.cwd(full)
+        except ftplib.error_perm as error:
+            fs.info(full)  # It may only be missing.
+            raise PermissionError(str(error)) from None
+    return full.strip("/"), {entry["name"].strip("/"): entry for entry in entries}
 
 
 def _seconds(moment: object) -> float | None:

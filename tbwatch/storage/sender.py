@@ -86,5 +86,5 @@ def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
         if isinstance(value, Mapping):
             yield from _secrets(value)
-        elif isinstance(value, str) and _SECRET_NAME.search(name) and not os.path.isabs(value):
+        elif isinstance(value, str) and _SECRET_NAME.search(name) and not os.path.isfile(value):
             yield value

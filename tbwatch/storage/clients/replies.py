@@ -8,6 +8,7 @@ from tbwatch.errors import StoreError
 
 _THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")
 _BAD_CREDENTIALS = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_OF_OBJECTS = ("etag", "x-goog-generation", "x-goog-hash")
 _COMPRESSED = ("gzip", "deflate", "br", "zstd")
 
 
@@ -32,10 +33,17 @@ class Span:
             message = "It is stored with a Content-Encoding, as by `gsutil cp -Z`. Upload it uncompressed."
             raise StoreError(message, "compressed", may_pass=False)
         sent = re.match(r"bytes (\d+)-", headers.get("content-range", ""))
+        if not sent and not self._is_whole_object(headers):
+            raise garbled("something other than the object, such as a login page")
         self._position = int(sent[1]) if sent else 0
         if self._position > self._start:
             raise garbled("another range than was asked for")
         self.range_was_ignored = self._position < self._start
+
+    def _is_whole_object(self, headers: Mapping[str, str]) -> bool:
+        if headers.get("content-type", "").startswith("text/html"):
+            return False
+        return headers.get("content-length") == str(self._end) or any(name in headers for name in _OF_OBJECTS)
 
     def add(self, chunk: bytes) -> bool:
         """Whether to read on. A reply that is read to its end leaves the connection open for the next."""

@@ -84,6 +84,10 @@ def refusing(status, code):
     return fault
 
 
+def only_where(condition, fault):
+    return lambda proxy, exchange: (fault if condition(exchange) else Proxy.forward)(proxy, exchange)
+
+
 def cutting_short(proxy, exchange):
     status, body, headers, _ = proxy.fetch(exchange)
     exchange.reply(status, body[: len(body) // 2], headers, len(body))
@@ -101,7 +105,7 @@ def emptying(proxy, exchange):
 
 
 def showing_a_login_page(proxy, exchange):
-    exchange.reply(200, "<html><body>Please log in to the hotel's network.</body></html>")
+    exchange.reply(200, "<html><body>Please log in to the hotel's network.</body></html>".ljust(100_000))
 
 
 def hanging(proxy, exchange):
