@@ -206,7 +206,8 @@ class App:
         if any(once and isinstance(worker.error, ConfigError) for worker in behind):
             return Exit.USAGE
         for worker in behind:
-            left = worker.bytes_left()
+            if not (left := worker.bytes_left()) and self._is_aborted:
+                continue
             message = (
                 f"Stopped with {byte_size(left)} of event files not delivered. "
                 "Keep them, and start tbwatch again."

@@ -28,7 +28,8 @@ class Reporter:
         self._lock = threading.Lock()
         self._unlisted: set[str] = set()
         self._failing: set[_Attempt] = set()
-        self._causes: dict[object, set[_Attempt]] = {}  # Each that was logged, with all that fails for it.
+        # Each that was logged, with the path that it named and all that fails for it.
+        self._causes: dict[object, tuple[str, set[_Attempt]]] = {}
         self._damaged_bytes = metrics.damaged_bytes.labels(source)
         self._out_of_order_writes = metrics.out_of_order_writes.labels(source)
         metrics.source_up.labels(source).set_function(lambda: not self._failing)
@@ -93,7 +94,7 @@ class Reporter:
         with self._lock:
             self._forget({_POLL, *(("list", path) for path in self._unlisted)})
             self._unlisted = {""}
-            self._causes["missing"] = {("list", "")}
+            self._causes["missing"] = ("", {("list", "")})
             self._failing.add(("list", ""))
             self._say_failing("", message, logging.WARNING if is_awaited else logging.ERROR)
 
@@ -123,27 +124,26 @@ class Reporter:
             cause = error.cause if error.may_pass else (error.cause, verb)
         if cause not in self._causes:
             self._say_failing(path, f"Cannot {verb} {self._locate(path)}: {explain(error)}", logging.ERROR)
-        self._causes.setdefault(cause, set()).add(attempt)
+        self._causes.setdefault(cause, (path, set()))[1].add(attempt)
         self._failing.add(attempt)
 
     def _say_failing(self, path: str, message: str, level: int) -> None:
         log.log(level, "source_failing", message=message, source=self._source, path=self._locate(path))
 
     def _recover(self, attempt: _Attempt) -> None:
-        if attempt in self._failing and self._forget({attempt}):
-            place = self._locate(attempt[1])
+        for path in self._forget({attempt}):
+            place = self._locate(path)
             log.info(
                 "source_recovered", message=f"{place} is no longer failing.", source=self._source, path=place
             )
 
-    def _forget(self, attempts: set[_Attempt]) -> bool:
-        """True if that ends a cause."""
+    def _forget(self, attempts: set[_Attempt]) -> set[str]:
+        """Returns the paths that were named for the causes that this ends."""
         self._failing -= attempts
-        for failing in self._causes.values():
+        for _, failing in self._causes.values():
             failing -= attempts
-        before = len(self._causes)
-        self._causes = {cause: failing for cause, failing in self._causes.items() if failing}
-        return len(self._causes) < before
+        ended = [cause for cause, (_, failing) in self._causes.items() if not failing]
+        return {self._causes.pop(cause)[0] for cause in ended}
 
 
 def observer_of(source: str, metrics: Metrics) -> Observer:

@@ -55,7 +55,8 @@ class Retries:
         is_miss = isinstance(error, FileNotFoundError | ShorterThanListed)
         if is_miss:
             task.misses += 1
-            scanner.look(path)  # Only the scanner declares a file gone: it sees it return.
+            if task.misses < _MOST_MISSES:
+                scanner.look(path)  # Only the scanner declares a file gone: it sees it return.
             if self._feed.is_remote:
                 message = f"{explain(error)} Its listing shows no change. Check for a cache or a proxy."
                 error = StoreError(message, "not as listed", may_pass=True)

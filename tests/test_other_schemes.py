@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pytest
@@ -14,7 +16,7 @@ from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
 import tbwatch
-from tests.support.events import A, append, log, scalar, write
+from tests.support.events import A, append, log, record, scalar, write
 from tests.support.outputs import jsonl_rows
 from tests.support.storages import opened
 
@@ -60,6 +62,17 @@ def test_a_denied_ftp_directory_is_no_empty_one(ftp, logs):
     assert (sorted(file.run for file in listing.files), list(listing.failures)) == (["a", "c"], ["b"])
     with pytest.raises(FileNotFoundError):
         opened(f"{url}/absent").list()
+
+
+def test_a_plain_web_server_serves_a_tree_or_one_file_though_it_ignores_range(logs):
+    write(logs / "r" / A, log(1, 1) + record(graph_def=bytes(5 << 20)) + scalar(2))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=logs)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for path, run in (("", "r"), (f"/r/{A}", ".")):
+            with pytest.warns(RuntimeWarning, match="range_ignored"):
+                batches = list(tbwatch.read(f"http://127.0.0.1:{server.server_port}{path}"))
+            assert [(batch.run, step) for batch in batches for step in batch.step] == [(run, 1), (run, 2)]
+        server.shutdown()
 
 
 def test_one_bad_directory_hides_no_other(logs):

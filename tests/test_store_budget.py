@@ -167,12 +167,15 @@ def test_live_runs_are_followed_during_a_long_rescan_and_at_its_drain(make_bucke
 @pytest.mark.parametrize("way", ["command", "library"])
 def test_reads_go_32_at_a_time_and_arrive_in_order(bucket, run, tmp_path, layout, way):
     bucket.put_all({f"logs/{layout.format(n)}": log(n, n) for n in range(96)})
-    together = threading.Barrier(32, timeout=TIMEOUT)
+    together, unanswered, at_once = threading.Barrier(32, timeout=TIMEOUT), set(), []
 
     def in_thirty_twos(proxy, exchange):
-        if proxy.count("read") <= 32:
-            together.wait()
-        proxy.forward(exchange)
+        unanswered.add(exchange)
+        at_once.append(len(unanswered))
+        together.wait()
+        reply = proxy.fetch(exchange)
+        unanswered.remove(exchange)
+        exchange.reply(*reply)
 
     bucket.proxy.faults["read"] = in_thirty_twos
     if way == "library":
@@ -181,7 +184,7 @@ def test_reads_go_32_at_a_time_and_arrive_in_order(bucket, run, tmp_path, layout
         assert run("--once", "--sink=jsonl:out", bucket.logs).status == 0
         steps = [row["step"] for row in jsonl_rows(tmp_path / "out")]
     assert (steps if layout.startswith("run/") else sorted(steps)) == list(range(96))
-    assert (bucket.proxy.count("read"), bucket.proxy.most_at_once) == (96, 32)
+    assert (bucket.proxy.count("read"), max(at_once)) == (96, 32)
 
 
 def test_a_file_that_changes_faster_than_it_can_be_read_starves_nobody(make_bucket, daemon, tmp_path):

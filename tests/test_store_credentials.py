@@ -50,7 +50,7 @@ def unset(monkeypatch):
         (r"oss://b\x01host=oss-cn-beijing.aliyuncs.com\x02id=ID\x02key=hunter2", "oss://b", OSS_FIELDS),
         ("sftp://me:hun/ter2@host:22/logs/", "sftp://host:22/logs", {}),
         ("sftp://me:/hunter2@host/logs", "sftp://host/logs", {}),
-        ("https://host/a@b/logs?sig=hunter2", "https://host/a@b/logs", {}),
+        ("webhdfs://host/a@b/logs?token=hunter2", "webhdfs://host/a@b/logs", {}),
         ("zip://logs::s3://ID:/hunter2@b/a.zip", "zip://logs::s3://b/a.zip", {}),
         (r"zip://::oss://b\x01id=ID\x02key=hunter2\x02host=h/a.zip", "zip://::oss://b/a.zip", {}),
         ("abfs://container@account/logs", "abfs://container@account/logs", {}),
@@ -79,6 +79,8 @@ def test_a_url_has_one_name_with_no_secret(url, name, options):
         ("simplecache::s3://ID:hunter2@b/logs", "Remove 'simplecache::'"),
         ("sftp://me:hunter2@127.0.0.1/logs", "needs paramiko"),
         ("ftp://me:12/hunter2@127.0.0.1/logs", "a / in its password or an @ in its path"),
+        ("s3//ID:hunter2@b/logs", "a colon and two slashes"),
+        ("http://127.0.0.1/logs?token=hunter2", "cannot have a query"),
         ("az://container/logs?sig=hunter2", "needs adlfs"),
     ],
 )

@@ -15,11 +15,12 @@ from tests.support.stores.proxy import only_where, refusing
 DENIED = refusing(403, "AccessDenied")
 FAULTS = {
     "denied": (DENIED, "Access was denied (403 AccessDenied: Said the server)"),
+    "clock": (refusing(403, "RequestTimeTooSkewed"), "Set this machine's clock"),
     "slow-down": (refusing(503, "SlowDown"), "throttling requests (503 SlowDown"),
     "too-many": (refusing(429, "rateLimitExceeded"), "throttling requests (429"),
     "5xx": (refusing(500, "InternalError"), "has a fault (500 InternalError"),
-    "cut-short": (faults.cutting_short, "cut short"),
-    "hung-up": (faults.hanging_up, "The request failed"),
+    "cut-short": (faults.cutting_short, "No whole reply came"),
+    "hung-up": (faults.hanging_up, "No whole reply came"),
     "hanging": (faults.hanging, "did not answer for 1s"),
 }
 FALSE_LISTINGS = {
@@ -31,7 +32,7 @@ FALSE_LISTINGS = {
 FALSE_READS = {
     "login-page": (faults.showing_a_login_page, "something other than the object"),
     "empty": (faults.emptying, "something other than the object"),
-    "halved": (faults.halving, "shorter than its listing says"),
+    "halved": (faults.halving, "fewer bytes than its header says"),
     "404": (refusing(404, "NoSuchKey"), "No such file in the store"),
 }
 
@@ -105,7 +106,9 @@ def test_an_outage_is_logged_once_and_heals(
     tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 2 * 22)
     assert tbwatch.metric("tbwatch_source_up", source=bucket.logs) == 1
     assert (tbwatch.stop().status, tbwatch.problems()) == (0, ["source_failing"])
-    assert len(tbwatch.logs("source_recovered")) == 1
+    assert [line["path"] for line in tbwatch.logs("source_recovered")] == [
+        tbwatch.logs("source_failing")[0]["path"]
+    ]
     assert [steps(out, run) for run in runs] == [[1, 2, 3, 4]] * 5
 
 

@@ -11,14 +11,10 @@ from tbwatch.storage.clients.protocol import Client, Connector, Page, Query, Sto
 from tbwatch.storage.clients.replies import Span
 from tbwatch.storage.location import Location
 from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
-from tbwatch.storage.protocol import REMOTE_WINDOW, Listing, Observer, Watch
+from tbwatch.storage.protocol import RANGE_IGNORED, REMOTE_WINDOW, Listing, Observer, Watch
 from tbwatch.storage.sender import Sender
 from tbwatch.storage.sweep import LAST, Milestones, Stems, sweep
 
-_RANGE_IGNORED = (
-    "The server ignores Range, so each read downloads an object from its start. Nothing is lost, but it is "
-    "slow and costly. Check for a proxy between tbwatch and the store."
-)
 _LINK_SKIPPED = "Left out a symbolic link, whose size no listing shows. Watch the prefix of its target."
 
 
@@ -67,14 +63,13 @@ class BucketStorage:
     def read(self, path: str, start: int, end: int) -> bytes:
         client = self._client or self._sender.connect(self._connect)
 
-        def request() -> Span:
+        def request() -> bytes:
             client.fill(self._base + path, span := Span(start, end))
-            return span
+            if span.range_was_ignored:
+                self._warn(self.locate(""), "range_ignored", RANGE_IGNORED)
+            return span.result()
 
-        span = self._sender.send("read", request)
-        if span.range_was_ignored:
-            self._warn(self.locate(""), "range_ignored", _RANGE_IGNORED)
-        return span.data
+        return self._sender.send("read", request)
 
     def locate(self, path: str) -> str:
         return (self._bucket_url + (self._base + path if path else self._root)).rstrip("/")

@@ -15,7 +15,7 @@ from tbwatch.text import absolute_path
 
 _URL = re.compile(r"\s*((?:\w+::)*)([A-Za-z][A-Za-z0-9+._-]+)://(.*)", re.DOTALL)
 _BUCKET_SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3", "oss": "oss"}
-_MISTYPED_URL = re.compile(rf"\s*({'|'.join(_BUCKET_SCHEMES)}):", re.IGNORECASE)
+_MISTYPED_URL = re.compile(rf"\s*({'|'.join(_BUCKET_SCHEMES)})(:|//)", re.IGNORECASE)
 _SECRET_QUERY = re.compile(r"[?&\x01\x02][\w-]*(key|secret|token|signature|credential|password)=", re.I)
 # tensorflow-io's separators; as text too, since a shell leaves '\x01' as it is.
 _OSS_FIELD = re.compile(r"(?:[?&\x01\x02]|\\x0[12])(id|key|host)=")
@@ -66,7 +66,7 @@ def _local(logdir: str) -> Location:
     path = absolute_path(logdir)
     if (mistyped := _MISTYPED_URL.match(logdir)) and not os.path.exists(path):
         raise ConfigError(
-            f"A URL has two slashes, as in {mistyped[1].lower()}://bucket/logs. "
+            f"A URL has a colon and two slashes, as in {mistyped[1].lower()}://bucket/logs. "
             "For a directory of this name, put ./ before it."
         )
     if os.path.isfile(path) and "tfevents" not in os.path.basename(path):
@@ -143,6 +143,8 @@ def _other(scheme: str, url: str, options: Mapping[str, Any]) -> Location:
                 f"The {link_scheme}:// URL has either a / in its password or an @ in its path. "
                 "Write %2F or %40 there, or put the password in storage_options."
             )
+        if link_scheme in ("http", "https") and "?" in rest:
+            raise ConfigError(f"An {link_scheme}:// URL cannot have a query. Put headers in storage_options.")
         rest, *query = re.split(r"[?\x01]", rest, maxsplit=1)
         names.append(f"{link_scheme}://{rest.rstrip('/')}")
         secrets += [login, login.partition(":")[2], *query, *re.findall(r"=([^&\x02]{8,})", "".join(query))]

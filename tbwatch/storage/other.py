@@ -19,7 +19,7 @@ from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.selection import Globs
 from tbwatch.storage.location import Location
 from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
-from tbwatch.storage.protocol import REMOTE_WINDOW, Listing, Observer, Watch
+from tbwatch.storage.protocol import RANGE_IGNORED, REMOTE_WINDOW, Listing, Observer, Watch
 from tbwatch.storage.sender import Sender
 from tbwatch.text import suggestion
 
@@ -53,7 +53,8 @@ class OtherStorage:
         self._sender = Sender(location, _TIMEOUT, observer)
         self._connection: _Connection | None = None
         self._connecting = threading.Lock()
-        self._one_file = ""  # Its name, when the root turns out to be one file.
+        self._root_name = location.name.partition("::")[0].rpartition("/")[2]
+        self._is_one_file = False
         self._first_seen: dict[str, tuple[str, float]] = {}  # Version and time, where the store has no clock.
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
@@ -72,11 +73,14 @@ class OtherStorage:
 
     def read(self, path: str, start: int, end: int) -> bytes:
         data: bytes = self._call("read", path, lambda fs, full: fs.cat_file(full, start=start, end=end))
-        return data[start:end] if len(data) > end - start else data  # Its server may ignore Range.
+        if len(data) <= end - start:
+            return data
+        self._warn(self.locate(""), "range_ignored", RANGE_IGNORED)
+        return data[start:end]
 
     def locate(self, path: str) -> str:
         first, chain, rest = self._location.name.partition("::")
-        if path and not self._one_file:
+        if path and not self._is_one_file:
             first += path if first.endswith("/") else f"/{path}"
         return first + chain + rest
 
@@ -107,20 +111,23 @@ class OtherStorage:
 
     def _scan(self, directory: str, listing: Listing) -> Iterable[str]:
         """Add the directory's event files to the listing, and return its subdirectories."""
+        if not directory and MARK in self._root_name:
+            entry = self._call("stat", "", _info)
+            self._is_one_file = entry["type"] == "file"
+            if self._is_one_file:
+                listing.files += [self._file_info(self._root_name, entry)] if self._runs.admits(".") else []
+                return []
         full, entries = self._call("list", directory, _entries)
-        if not directory:
-            is_one_file = [entry["type"] for name, entry in entries.items() if name == full] == ["file"]
-            self._one_file = full.rpartition("/")[2] if is_one_file and MARK in full else ""
         subdirectories = []
         for full_name, entry in entries.items():
             name = full_name.rpartition("/")[2]
             path = f"{directory}/{name}" if directory else name
-            if full_name == full and not self._one_file:  # The directory's own marker.
+            if full_name == full:  # The directory's own marker.
                 continue
             is_link = entry.get("islink") or entry["type"] == "link"
             with suppress(FileNotFoundError):
                 if is_link or (is_event_file(name) and entry["type"] == "file" and entry.get("size") is None):
-                    entry = self._call("stat", path, lambda fs, full: fs.info(full))
+                    entry = self._call("stat", path, _info)
                 if entry["type"] == "directory" and is_link:
                     self._warn(self.locate(path), "link_skipped", _LINK_SKIPPED)
                 elif entry["type"] == "directory":
@@ -149,7 +156,7 @@ class OtherStorage:
             full = f"{root.rstrip('/')}/{path}" if root and path else root or path
             try:
                 with nullcontext() if fs.async_impl else turn:
-                    return in_background(call, fs, root if self._one_file else full).result(_TIMEOUT)
+                    return in_background(call, fs, root if self._is_one_file else full).result(_TIMEOUT)
             except FileNotFoundError:
                 raise
             except Exception:
@@ -171,6 +178,11 @@ class OtherStorage:
             connection = self._connection or _Connection(*self._sender.connect(make), threading.Lock())
             self._connection = connection
         return connection
+
+
+def _info(fs: Any, full: str) -> _Entry:
+    entry: _Entry = fs.info(full)
+    return entry
 
 
 def _entries(fs: Any, full: str) -> tuple[str, dict[str, _Entry]]:

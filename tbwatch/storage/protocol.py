@@ -9,6 +9,10 @@ from tbwatch.model import FileInfo
 REQUEST_KINDS = ("list", "stat", "read")
 REMOTE_WINDOW = 4 << 20
 CONCURRENT_READS = 32  # Of one source.
+RANGE_IGNORED = (
+    "The server ignores Range, so each read downloads an object from its start. Nothing is lost, but it is "
+    "slow and costly. Check for a proxy between tbwatch and the store."
+)
 
 
 @dataclass

@@ -54,22 +54,21 @@ class Sender:
             fault = self._fault(error, timed_out=False)
         except Exception as error:
             may_pass = isinstance(error, ConnectionError | TimeoutError)
-            message = (
-                f"Cannot connect: {self._quote(error)}. Check the URL, the credentials and storage_options."
-            )
+            remedy = "Check the URL, the credentials, and that any endpoint starts with http:// or https://."
+            message = f"The store cannot be opened: {self._quote(error)}. {remedy}"
             fault = StoreError(message, "connect", may_pass=may_pass)
         raise fault  # Outside the handlers, so that the client's own error is not chained to it.
 
     def _fault(self, error: Exception, timed_out: bool) -> StoreError:
         if isinstance(error, StoreError):
             return StoreError(self._without_secrets(str(error)), error.cause, may_pass=error.may_pass)
-        if isinstance(error, PermissionError):
+        if isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403):
             message = f"Access was denied: {self._quote(error)}. Check the credentials, and what they may do."
             return StoreError(message, "denied", may_pass=False)
         if timed_out:
             message = f"The store did not answer for {self._timeout:g}s. Check the endpoint and the network."
             return StoreError(message, "timeout", may_pass=True)
-        message = f"The request failed, or its reply was cut short: {self._quote(error)}."
+        message = f"No whole reply came: {self._quote(error)}."
         return StoreError(f"{message} Check the endpoint and the network.", "network", may_pass=True)
 
     def _quote(self, error: Exception) -> str:

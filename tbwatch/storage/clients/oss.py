@@ -121,7 +121,7 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
         span = Span(start or 0, end)
         if (start or 0) < end:
             self.fill(self._strip_protocol(path), span)
-        return span.data
+        return span.result()
 
     def _list(self, query: Query, delimiter: str | None = None) -> tuple[Any, str]:
         request = sdk.ListObjectsV2Request(

@@ -7,7 +7,13 @@ from collections.abc import Mapping
 from tbwatch.errors import StoreError
 
 _THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")
-_BAD_CREDENTIALS = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_REMEDIES = {
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    **dict.fromkeys(
+        ("ExpiredToken", "InvalidToken", "SecurityTokenExpired", "TokenRefreshRequired"),
+        "Renew the session token.",
+    ),
+}
 _OF_OBJECTS = ("etag", "x-goog-generation", "x-goog-hash")
 _COMPRESSED = ("gzip", "deflate", "br", "zstd")
 
@@ -19,11 +25,12 @@ class Span:
         self.range = f"bytes={start}-{end - 1}"
         self.range_was_ignored = False
         self._start, self._end = start, end
-        self._position = 0
+        self._position = self._promised_end = 0
         self._chunks: list[bytes] = []
 
-    @property
-    def data(self) -> bytes:
+    def result(self) -> bytes:
+        if self._position < min(self._promised_end, self._end):
+            raise garbled("fewer bytes than its header says")
         return b"".join(self._chunks)
 
     def begin(self, headers: Mapping[str, str]) -> None:
@@ -32,10 +39,10 @@ class Span:
         if any(encoding in _COMPRESSED for encoding in encodings):
             message = "It is stored with a Content-Encoding, as by `gsutil cp -Z`. Upload it uncompressed."
             raise StoreError(message, "compressed", may_pass=False)
-        sent = re.match(r"bytes (\d+)-", headers.get("content-range", ""))
+        sent = re.match(r"bytes (\d+)-(\d+)", headers.get("content-range", ""))
         if not sent and not self._is_whole_object(headers):
             raise garbled("something other than the object, such as a login page")
-        self._position = int(sent[1]) if sent else 0
+        self._position, self._promised_end = (int(sent[1]), int(sent[2]) + 1) if sent else (0, 0)
         if self._position > self._start:
             raise garbled("another range than was asked for")
         self.range_was_ignored = self._position < self._start
@@ -61,7 +68,7 @@ def garbled(what: str) -> StoreError:
 
 def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: str) -> OSError:
     """The error for a status that is no success. `advice` is what to do about denied access."""
-    is_bucket_missing = code == "NoSuchBucket" or (status == 404 and is_listing)
+    is_bucket_missing = code in ("NoSuchBucket", "InvalidBucketName") or (status == 404 and is_listing)
     if status == 404 and not is_bucket_missing:
         return FileNotFoundError(errno.ENOENT, "No such object")
     may_pass = False
@@ -77,8 +84,8 @@ def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: s
         what, remedy, may_pass = "The store has a fault", "tbwatch tries again.", True
     elif code == "InvalidObjectState":
         what, remedy = "The object is archived", "Restore it, or leave its run out with --exclude-run."
-    elif status in (401, 403) or code in _BAD_CREDENTIALS:
-        what, remedy = "Access was denied", advice
+    elif status in (401, 403) or code in _REMEDIES:
+        what, remedy = "Access was denied", _REMEDIES.get(code, advice)
     else:
         what, remedy = "The store refused the request", "Check the endpoint, the region and storage_options."
     cause = f"{status} {code if code != str(status) else ''}".strip()

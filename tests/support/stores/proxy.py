@@ -20,11 +20,10 @@ class Request(NamedTuple):
 class Proxy(Server):
     def __init__(self, upstream_port, latency=0.0):
         self.requests = []
-        self.bytes_read = self.most_at_once = 0
+        self.bytes_read = 0
         self.latency = latency
         self.faults = {}  # By kind of request: a function of the proxy and the exchange.
         self._upstream_port = upstream_port
-        self._at_once = 0
         self._lock = threading.Lock()
         self._healed = threading.Event()
         super().__init__()
@@ -44,18 +43,11 @@ class Proxy(Server):
     def answer(self, exchange):
         is_listing = exchange.route.endswith("/o") or exchange.route.rstrip("/").count("/") == 1
         kind = exchange.command if exchange.command != "GET" else "list" if is_listing else "read"
-        with self._lock:
-            headers = {name.lower(): value for name, value in exchange.headers.items()}
-            self.requests.append(Request(kind, exchange.route, exchange.query, headers))
-            self._at_once += 1
-            self.most_at_once = max(self.most_at_once, self._at_once)
+        headers = {name.lower(): value for name, value in exchange.headers.items()}
+        self.requests.append(Request(kind, exchange.route, exchange.query, headers))
         exchange.kind, exchange.healed = kind, self._healed
-        try:
-            time.sleep(self.latency)
-            self.faults.get(kind, Proxy.forward)(self, exchange)
-        finally:
-            with self._lock:
-                self._at_once -= 1
+        time.sleep(self.latency)
+        self.faults.get(kind, Proxy.forward)(self, exchange)
 
     def forward(self, exchange):
         exchange.reply(*self.fetch(exchange))
