@@ -37,7 +37,7 @@ class App:
         self._settings = settings
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
         self.was_interrupted = False
-        self._is_aborted = self._crashed = False
+        self._is_aborted = self._crashed = self._missed_a_scan = False
         self._ended: set[Scanner | Worker] = set()
         sinks = make_sinks(settings)
         self.writes_to_standard_output = any(sink.target == STANDARD_OUTPUT for sink in sinks)
@@ -149,6 +149,7 @@ class App:
         )
         for scanner in self.scanners:
             if not scanner.finished.is_set() and not self._crashed:
+                self._missed_a_scan = True  # If it ends now, the workers may have ended before it.
                 message = "The last listing did not end in time. The next start delivers what it missed."
                 log.error("scan_unfinished", message=message, source=scanner.settings.name)
         for worker in self.workers:
@@ -213,7 +214,8 @@ class App:
                 "Keep them, and start tbwatch again."
             )
             log.error("undelivered", message=message, sink=worker.name, bytes=left)
-        if behind or self._crashed or not all(scanner.is_complete for scanner in self.scanners):
+        is_listed = not self._missed_a_scan and all(scanner.is_complete for scanner in self.scanners)
+        if behind or self._crashed or not is_listed:
             return Exit.INCOMPLETE
         if once and any(feed.lost_bytes for feed in feeds):
             return Exit.INCOMPLETE
