@@ -4,7 +4,7 @@ import math
 import threading
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tbwatch
@@ -219,11 +219,13 @@ names = st.text("ab/", max_size=5)
 
 
 @given(st.sets(names, max_size=60), st.sets(names, min_size=1, max_size=6), st.integers(1, 9), st.booleans())
+@example({"a", "aa", "ab", "bbb"}, {"a/", "bbb"}, 1, False)
 def test_a_sweep_finds_every_key_in_no_more_pages_than_a_plain_listing(keys, wanted, page_size, can_leap):
     asked = []
 
     def ask(query):
         asked.append(query)
+        assert len(asked) < 1000
         after = query.token[1:] if query.token else (can_leap and query.after) or None
         left = sorted(key for key in keys if key.startswith(query.prefix) and (after is None or key > after))
         page = left[:page_size]
