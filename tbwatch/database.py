@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,8 +12,12 @@ from tbwatch.errors import sqlite_code
 
 class Schema(NamedTuple):
     kind: str
-    version: int
-    script: str
+    script: str  # Makes version 1.
+    upgrades: Sequence[Callable[[sqlite3.Connection], None]] = ()  # Each leads to the next version.
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
 
 
 class UnusableDatabase(Exception):
@@ -24,16 +28,20 @@ class NewerDatabase(UnusableDatabase):
     pass
 
 
-def open_database(path: str, schema: Schema, *, durable: bool) -> tuple[sqlite3.Connection, str]:
+def open_database(
+    path: str, schema: Schema, *, durable: bool, create: bool = True
+) -> tuple[sqlite3.Connection, str]:
     """A connection, and the database's id. Without `durable`, a power cut may undo the last commits."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=5)
     try:
-        database_id = _identify(connection, schema)
+        database_id, version = _identify(connection, schema)
+        if not version and not create:
+            raise UnusableDatabase("has no tables of tbwatch")
         connection.execute("PRAGMA journal_mode = WAL")  # So that readers and the writer never wait.
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         connection.execute("PRAGMA journal_size_limit = 67108864")
-        return connection, database_id or _create(connection, schema)
+        return connection, database_id if version == schema.version else _bring_up_to_date(connection, schema)
     except BaseException as error:
         connection.close()
         if isinstance(error, sqlite3.Error) and is_damage(error):
@@ -52,29 +60,41 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def _identify(connection: sqlite3.Connection, schema: Schema) -> str | None:
-    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'tbwatch_meta'").fetchone():
-        return None
-    meta: dict[str, str] = dict(connection.execute("SELECT key, value FROM tbwatch_meta"))
-    if meta.get("kind") != schema.kind or "id" not in meta or not meta.get("version", "").isdecimal():
-        raise UnusableDatabase(f"is not a tbwatch {schema.kind} database")
-    if int(meta["version"]) > schema.version:
+def run_script(connection: sqlite3.Connection, script: str) -> None:
+    """Unlike `executescript`, this stays in the transaction."""
+    for statement in script.split(";\n"):
+        connection.execute(statement)
+
+
+def check_meta(meta: dict[str, str], kind: str, version: int) -> tuple[str, int]:
+    """The id and the version in the rows of `tbwatch_meta`, if this release can use such a database."""
+    if meta.get("kind") != kind or "id" not in meta or not meta.get("version", "").isdecimal():
+        raise UnusableDatabase(f"is not a tbwatch {kind} database")
+    if int(meta["version"]) > version:
         raise NewerDatabase(
-            f"is from a newer tbwatch (format {meta['version']}; this one reads up to {schema.version})"
+            f"is from a newer tbwatch (format {meta['version']}; this one reads up to {version})"
         )
-    return meta["id"]
+    return meta["id"], int(meta["version"])
 
 
-def _create(connection: sqlite3.Connection, schema: Schema) -> str:
+def _identify(connection: sqlite3.Connection, schema: Schema) -> tuple[str, int]:
+    """Version 0 is a database that has nothing of ours yet."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'tbwatch_meta'").fetchone():
+        return "", 0
+    meta = dict(connection.execute("SELECT key, value FROM tbwatch_meta"))
+    return check_meta(meta, schema.kind, schema.version)
+
+
+def _bring_up_to_date(connection: sqlite3.Connection, schema: Schema) -> str:
     with transaction(connection):
-        if database_id := _identify(connection, schema):  # Another process was quicker.
-            return database_id
-        database_id = uuid.uuid4().hex
-        connection.execute("CREATE TABLE tbwatch_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
-        connection.executemany(
-            "INSERT INTO tbwatch_meta VALUES (?, ?)",
-            [("kind", schema.kind), ("version", str(schema.version)), ("id", database_id)],
-        )
-        for statement in schema.script.split(";\n"):
-            connection.execute(statement)
+        database_id, version = _identify(connection, schema)  # Another process may have been quicker.
+        if not version:
+            database_id, version = uuid.uuid4().hex, 1
+            connection.execute("CREATE TABLE tbwatch_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+            rows = [("kind", schema.kind), ("version", "1"), ("id", database_id)]
+            connection.executemany("INSERT INTO tbwatch_meta VALUES (?, ?)", rows)
+            run_script(connection, schema.script)
+        for upgrade in schema.upgrades[version - 1 :]:
+            upgrade(connection)
+        connection.execute("UPDATE tbwatch_meta SET value = ? WHERE key = 'version'", (str(schema.version),))
         return database_id

@@ -17,16 +17,17 @@ class ConfigError(ValueError):
 
 
 class StateError(Exception):
-    """The state directory cannot be used."""
+    """The state directory, or the database of a command, cannot be used."""
 
 
 class StoreError(OSError):
     """A request to a remote store failed. The message is whole, and holds no secret."""
 
-    def __init__(self, message: str, cause: str = "", may_pass: bool = False) -> None:
+    def __init__(self, message: str, cause: str = "", may_pass: bool = False, retry_after: float = 0) -> None:
         super().__init__(message)
         self.cause = cause  # The same for each request that fails in this way.
         self.may_pass = may_pass  # As throttling does, with nobody's help.
+        self.retry_after = retry_after  # The pause that the store asked for.
 
 
 _FREE_SPACE = "Free some space on that disk."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import math
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ COLUMNS = (
     "source", "run", "tag", "step", "wall_time", "value", "file", "byte_offset", "ordinal", "crc", "labels",
 )  # fmt: skip
 NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
+
+_CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
 
 
 class FileInfo(NamedTuple):
@@ -150,6 +153,32 @@ def select_tags(batch: Batch, wanted: Callable[[str], bool]) -> Batch:
         tag_index=array("i", map(renumbered.__getitem__, compress(batch.tag_index, mask))),
         **numbers,
     )
+
+
+def slice_batch(batch: Batch, start: int, stop: int) -> Batch:
+    """The points from `start` up to `stop`, with only the tags that they use."""
+    if start == 0 and stop >= len(batch):
+        return batch
+    tag_index = batch.tag_index[start:stop]
+    renumbered = {old: new for new, old in enumerate(dict.fromkeys(tag_index))}
+    numbers: dict[str, Any] = {name: getattr(batch, name)[start:stop] for name in NUMBER_COLUMNS}
+    return replace(
+        batch,
+        tags=[batch.tags[old] for old in renumbered],
+        tag_index=array("i", map(renumbered.__getitem__, tag_index)),
+        **numbers,
+    )
+
+
+def last_rows(batch: Batch) -> dict[str, int]:
+    """Where each tag's last point stands."""
+    rows = dict(zip(batch.tag_index, range(len(batch)), strict=True))
+    return {batch.tags[index]: row for index, row in rows.items()}
+
+
+def recency(wall_time: float, file: str, now: float) -> tuple[float, str]:
+    """Of the last points of several files, the one with the highest recency is the latest."""
+    return wall_time if 0 < wall_time <= now + _CLOCK_SKEW else -math.inf, file
 
 
 def labels_json(labels: Mapping[str, str]) -> str:

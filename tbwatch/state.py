@@ -14,7 +14,6 @@ from tbwatch.model import Cursor, FileInfo
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
 _SCHEMA = Schema(
     "state",
-    1,
     """
 CREATE TABLE sinks (
     id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, target BLOB NOT NULL, name TEXT NOT NULL,

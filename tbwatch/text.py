@@ -1,5 +1,6 @@
 """Users' text and numbers, made fit to store and to show."""
 
+import codecs
 import difflib
 import os
 from collections.abc import Iterable
@@ -8,6 +9,12 @@ from collections.abc import Iterable
 def as_unicode(name: str) -> str:
     r"""A name from the operating system, with bytes that are not UTF-8 spelt `\xNN`."""
     return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """A file that a user saved. Notepad and PowerShell write byte order marks, and PowerShell 5 UTF-16."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)
 
 
 def absolute_path(path: str) -> str:

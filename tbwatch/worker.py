@@ -12,11 +12,12 @@ import structlog
 from tbwatch.backlog import Backlog
 from tbwatch.backoff import backoff
 from tbwatch.config.settings import Settings, SinkSettings
-from tbwatch.errors import ConfigError, StateError, explain
+from tbwatch.errors import ConfigError, StateError, StoreError, explain
 from tbwatch.feed import Feed
 from tbwatch.gather import Gatherer, Parcel
+from tbwatch.portions import Portions
 from tbwatch.scan import Scanner
-from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink
+from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics
 from tbwatch.text import as_unicode, counted
@@ -58,9 +59,11 @@ class Worker:
         self.backlog = Backlog(self.feeds)
         self._gatherer = Gatherer(self.backlog, once=settings.once, patience=settings.drain_timeout)
         self._parcel: Parcel | None = None  # Kept across retries: its files may be gone by then.
+        self._unstored = Portions(getattr(sink, "points_per_write", None))  # Of that parcel.
         self._is_open = False
         self._failures = 0
         self._failing_since = self._retry_at = 0.0
+        self._paused_until = 0.0  # At the sink's request, which holds during the drain too.
         self._stopping = False
         self._patience: float | None = None
         self._grace = 0.0
@@ -96,7 +99,7 @@ class Worker:
                 # Before the refresh, so that the refresh is sure to see the last scan.
                 if self._patience is not None and not self._gatherer.is_finishing:
                     self._gatherer.finish(self._grace)
-                    self._retry_at = 0.0
+                    self._retry_at = self._paused_until
                 self.backlog.refresh(favour_live=not self._settings.once)
                 if time.monotonic() >= self._retry_at and self._deliver():
                     continue
@@ -108,12 +111,17 @@ class Worker:
             self._close_sink()
 
     def _deliver(self) -> bool:
-        """Move one parcel on. False if there is none, or it failed."""
+        """Move the parcel on by one write. False if there is none, or it failed."""
         if not self._is_open and not self._open_sink():
             return False
-        parcel = self._parcel = self._parcel or self._gatherer.gather()
-        if parcel.batches and not self._write(parcel):
+        if self._parcel is None:
+            self._parcel = self._gatherer.gather()
+            self._unstored.fill(self._parcel.batches)
+        if self._unstored and not self._write():
             return False
+        return bool(self._unstored) or self._commit(self._parcel)
+
+    def _commit(self, parcel: Parcel) -> bool:
         moved = [
             (run.feed.id, task.file.path, task.cursor)
             for task, run in parcel.tasks.items()
@@ -142,13 +150,20 @@ class Worker:
         self.started.set()
         return self._is_open
 
-    def _write(self, parcel: Parcel) -> bool:
+    def _write(self) -> bool:
+        portion = self._unstored.next()
+        points = sum(map(len, portion))
         try:
-            refused = self._sink.write(parcel.batches) or {}
+            refused = self._sink.write(portion) or {}
+        except TooLarge:
+            self._unstored.too_large(points)
+            return True
         except Exception as error:
             return self._sink_failed(error)
-        stored = sum(map(len, parcel.batches)) - sum(refused.values())
-        parcel.batches = []  # If the commit fails, only the commit is tried again.
+        self._unstored.stored(points)  # If the commit fails, only the commit is tried again.
+        if self._unstored:
+            self._recovered()
+        stored = points - sum(refused.values())
         self.delivered += stored
         self._delivered.inc(stored)
         for reason, count in refused.items():
@@ -174,12 +189,13 @@ class Worker:
         now = time.monotonic()
         if self.error is None:
             self._failing_since = now
-        if self.error is None or type(error) is not type(self.error):
+        if _kind_of(error) != _kind_of(self.error):
             log.error("sink_failing", message=message, sink=self.name)
         self.error = error
         self._failures += 1
         delay = backoff(self._failures)
-        self._retry_at = now + (delay if self._patience is None else min(delay, _LAST_TRIES))
+        self._paused_until = now + (error.retry_after if isinstance(error, StoreError) else 0)
+        self._retry_at = self._paused_until + (delay if self._patience is None else min(delay, _LAST_TRIES))
         return False
 
     def _recovered(self) -> None:
@@ -217,3 +233,8 @@ class Worker:
         timers = [self._retry_at] if self.error else (task.not_before for task in self.backlog.tasks())
         longest = _TICK if self._gatherer.is_finishing else threading.TIMEOUT_MAX
         return min(min(timers, default=math.inf) - time.monotonic(), longest)
+
+
+def _kind_of(error: Exception | None) -> tuple[type, str]:
+    """A sink that fails in a new way is logged again: a wrong token may only show once the server is up."""
+    return type(error), error.cause if isinstance(error, StoreError) else ""

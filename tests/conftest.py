@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import faults
+from tests.support.api import Api
+from tests.support.postgresql import Postgresql, find_programs
 from tests.support.process import Tbwatch
 from tests.support.stores import fakes, places, servers
 
@@ -126,3 +128,28 @@ def place(request, make_bucket, tmp_path):
     if request.param in SCHEMES:
         return make_bucket(request.param)
     return places.Disk(tmp_path / "store", "local://" if request.param == "fsspec" else "")
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with closing(Postgresql(need(find_programs(), "PostgreSQL"))) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    """An empty one of each kind, as --db takes it."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db")
+    return request.getfixturevalue("postgresql").make_database()
+
+
+@pytest.fixture
+def serve(launch):
+    """Starts `tbwatch serve`, and returns a client of it."""
+
+    def serve(*arguments, port=0, **keywords):
+        tbwatch = launch("serve", "--listen", f"127.0.0.1:{port}", *arguments, **keywords)
+        return Api(tbwatch.url(""), tbwatch=tbwatch)
+
+    return serve

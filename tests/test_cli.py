@@ -135,7 +135,7 @@ def test_a_database_from_a_newer_version(run, logs, tmp_path, path, status):
     write(logs / A, log(1, 2))
     run("--once", logs)
     with closing(sqlite3.connect(tmp_path / path)) as db, db:
-        db.execute("UPDATE tbwatch_meta SET value = '2' WHERE key = 'version'")
+        db.execute("UPDATE tbwatch_meta SET value = value + 1 WHERE key = 'version'")
     assert_one_message(run("--once", logs), status, "newer tbwatch", "Upgrade")
 
 

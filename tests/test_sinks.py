@@ -14,7 +14,7 @@ from tbwatch.sinks.csv import CsvSink
 from tbwatch.sinks.jsonl import JsonlSink
 from tbwatch.sinks.latest import Latest
 from tbwatch.sinks.prometheus import PrometheusSink
-from tbwatch.sinks.sqlite import SqliteSink
+from tbwatch.sinks.sql import SqliteSink
 from tests.support.events import EPOCH, A, B, log, scalar, write
 from tests.support.outputs import csv_rows, jsonl_rows, query, sqlite_rows
 

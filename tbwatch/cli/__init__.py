@@ -4,18 +4,21 @@ import re
 import sys
 from collections.abc import Sequence
 
-from tbwatch.cli import reset, watch
+from tbwatch.cli import prune, reset, serve, watch
 from tbwatch.errors import ConfigError, Exit, StateError
 from tbwatch.text import printable
 
+_COMMANDS = {"prune": prune.main, "reset": reset.main, "serve": serve.main}
 # A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.
-_LOGIN = re.compile(r"://(?!KEY:|bucket\?id=ID)[^\s']*(@|key=)[^\s']*")
+_LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=)[^\s']*")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        return reset.main(arguments[1:]) if arguments[:1] == ["reset"] else watch.main(arguments)
+        if arguments and arguments[0] in _COMMANDS:
+            return _COMMANDS[arguments[0]](arguments[1:])
+        return watch.main(arguments)
     except (ConfigError, StateError) as error:
         print(f"tbwatch: {printable(_LOGIN.sub('://...', str(error)))}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, ConfigError) else Exit.INCOMPLETE

@@ -17,7 +17,8 @@ from tbwatch.errors import ConfigError
 if TYPE_CHECKING:
     from tbwatch.app import App
 
-_RESERVED = ("inspect", "prune", "serve", "status")  # So that adding these commands breaks nobody.
+_COMMANDS = {"prune": "--db DB --run GLOB", "reset": "--sink NAME", "serve": "--db DB"}
+_RESERVED = ("inspect", "status")  # So that adding these commands breaks nobody.
 _GUESSES = ("help", "start", "version", "watch")
 
 _DESCRIPTION = """\
@@ -31,6 +32,7 @@ examples:
   tbwatch --once --sink jsonl:- runs/ | head      see the first points
   tbwatch --sink csv:loss.csv --include-tag '*loss*' --label team=vision runs/
   tbwatch --config tbwatch.toml
+  tbwatch serve                                   look at tbwatch.db in a browser
   tbwatch reset --sink sqlite                     send everything to that sink again
 """
 
@@ -50,7 +52,7 @@ exit status:
 def main(arguments: Sequence[str]) -> int:
     parser = Parser(
         prog="tbwatch",
-        usage="tbwatch [OPTIONS] LOGDIR...\n       tbwatch reset --sink NAME",
+        usage="\n       tbwatch ".join(["tbwatch [OPTIONS] LOGDIR...", *map(" ".join, _COMMANDS.items())]),
         description=_DESCRIPTION,
         epilog=_EPILOG,
     )
@@ -68,10 +70,12 @@ def main(arguments: Sequence[str]) -> int:
 
 def _refuse_commands(words: list[str]) -> None:
     """`tbwatch status` must not start a daemon that waits for a directory of that name."""
-    if "reset" in words:
-        raise ConfigError(
-            "`reset` comes first, as in `tbwatch reset --sink NAME`. For a directory, write ./reset."
-        )
+    for command, rest in _COMMANDS.items():
+        if command in (words if command == "reset" else words[:1]):
+            raise ConfigError(
+                f"`{command}` comes first, as in `tbwatch {command} {rest}`. "
+                f"For a directory, write ./{command}."
+            )
     if words and (words[0] in _RESERVED or (words[0] in _GUESSES and not os.path.exists(words[0]))):
         raise ConfigError(
             f"There is no command '{words[0]}'. See `tbwatch --help`. For a directory, write ./{words[0]}."

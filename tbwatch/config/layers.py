@@ -1,6 +1,5 @@
 """The three places that settings come from. Each gives a Layer: parsed values by key."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -8,7 +7,7 @@ from typing import Any
 
 from tbwatch.config.options import OPTIONS, Option
 from tbwatch.errors import ConfigError, explain
-from tbwatch.text import suggestion
+from tbwatch.text import decoded, suggestion
 
 Layer = dict[str, Any]
 
@@ -25,19 +24,19 @@ def parse(parser: Callable[[object], Any], value: object, where: str) -> Any:
         raise ConfigError(f"{where}: {error}") from None
 
 
-def from_flags(flags: Mapping[str, object]) -> Layer:
+def from_flags(flags: Mapping[str, object], options: Mapping[str, Option] = OPTIONS) -> Layer:
     return {
         key: parse(option.parse, flags[key], option.flag)
-        for key, option in OPTIONS.items()
+        for key, option in options.items()
         if flags.get(key) is not None
     }
 
 
-def from_variables(environ: Mapping[str, str]) -> Layer:
+def from_variables(environ: Mapping[str, str], options: Mapping[str, Option] = OPTIONS) -> Layer:
     # Other TBWATCH_ variables are ignored: Kubernetes injects some for a Service of that name.
     return {
         key: parse(option.parse, _split(option, value), option.variable)
-        for key, option in OPTIONS.items()
+        for key, option in options.items()
         if (value := environ.get(option.variable, "").strip())
     }
 
@@ -54,12 +53,14 @@ def _split(option: Option, value: str) -> object:
     return [item.strip() for item in items if item.strip()]
 
 
-def from_table(table: Mapping[str, object], keys: Collection[str], where: str) -> Layer:
+def from_table(
+    table: Mapping[str, object], keys: Collection[str], where: str, options: Mapping[str, Option] = OPTIONS
+) -> Layer:
     layer = {}
     for key, value in normalized(table, where).items():
         if key not in keys:
             raise ConfigError(f"{where}: unknown key '{key}'. {suggestion(key, keys)}")
-        layer[key] = parse(OPTIONS[key].parse, value, f"{where}: {key}") if key in OPTIONS else value
+        layer[key] = parse(options[key].parse, value, f"{where}: {key}") if key in options else value
     return layer
 
 
@@ -83,14 +84,14 @@ def from_file(path: str) -> Layer:
         raise ConfigError(f"Cannot read the config file {path}: {explain(error)}") from None
     if len(data) > _MAX_FILE_SIZE:
         raise ConfigError(f"{path} is over 1 MiB, too large for a config file. Check the path.")
-    return from_table(_parse_toml(data, path), {*OPTIONS, "source", "storage_options"} - {"config"}, path)
+    return from_table(
+        _parse_toml(data, path), {*OPTIONS, "source", "storage_options", "serve"} - {"config"}, path
+    )
 
 
 def _parse_toml(data: bytes, path: str) -> dict[str, Any]:
-    # Notepad and PowerShell write byte order marks, and PowerShell 5 writes UTF-16.
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", data.decode(encoding)))
+        return tomllib.loads(re.sub(r"\r\n?", "\n", decoded(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None

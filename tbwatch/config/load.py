@@ -148,7 +148,7 @@ def split_sink(spec: str) -> tuple[str, str]:
     if not re.fullmatch(r"[\w+-]+", kind.strip()) or "\0" in target:
         raise ConfigError(
             f"The sink '{kind}' does not start with a kind. "
-            "Write sqlite:FILE, jsonl:FILE, csv:FILE or prometheus."
+            "Write it as in sqlite:FILE, stats:URL or prometheus; --help lists the kinds."
         )
     return kind.strip().lower(), spec if target.startswith("//") else target
 

@@ -28,7 +28,8 @@ GROUPS = {
         Option("logdir", values.as_list, "LOGDIR", "the same as the argument", True),
         Option("name", values.name, "NAME", "a name for the source that survives a move (its path)"),
         Option("sink", values.as_list, "KIND[:TARGET]",
-               "sqlite:FILE, jsonl:FILE, csv:FILE or prometheus; FILE - is standard output "
+               "sqlite:FILE, postgresql://..., stats:URL, jsonl:FILE, csv:FILE, prometheus or mlops:URL; "
+               "FILE - is standard output "
                "(sqlite:tbwatch.db, and prometheus when watching)", True),
         Option("label", values.labels, "KEY=VALUE", "goes with every point", True),
         Option("include_tag", values.globs, "GLOB", "only these tags; * also matches /", True),

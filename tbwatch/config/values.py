@@ -1,6 +1,7 @@
 """Parsers for single settings. Each takes what a flag, a variable or TOML gave, and raises ConfigError."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 
@@ -30,6 +31,17 @@ def name(value: object) -> str:
 
 def path(value: object) -> str:
     return absolute_path(text(value))
+
+
+def local_file(target: str, example: str) -> str:
+    if not target:
+        raise ConfigError(f"no file was named. Write it as in {example}.")
+    if "://" in target:
+        raise ConfigError(f"the target is a local path, not a URL. Write it as in {example}.")
+    path = absolute_path(target)
+    if os.path.isdir(path) or target.endswith(("/", os.sep)):
+        raise ConfigError(f"{path} is a directory. Name a file, as in {example}.")
+    return path
 
 
 def texts(value: object) -> tuple[str, ...]:

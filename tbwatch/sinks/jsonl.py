@@ -2,8 +2,9 @@
 
 import json
 
-from tbwatch.model import Batch, labels_json
-from tbwatch.sinks.lines import LineSink, spelt_rows
+from tbwatch.model import Batch
+from tbwatch.rows import json_rows
+from tbwatch.sinks.lines import LineSink
 
 _ROW_START = b'{"source":'
 
@@ -13,16 +14,7 @@ class JsonlSink(LineSink):
     row_end = b"\n"
 
     def format(self, batch: Batch) -> str:
-        start = f'{{"source":{json.dumps(batch.source)},"run":{json.dumps(batch.run)},"tag":'
-        file, labels = json.dumps(batch.file), labels_json(batch.labels)
-        rows = spelt_rows(batch, json.dumps, '"NaN"', '"Infinity"', '"-Infinity"')
-        return "".join(
-            [
-                f'{start}{tag},"step":{step},"wall_time":{wall_time},"value":{value},"file":{file},'
-                f'"byte_offset":{offset},"ordinal":{ordinal},"crc":{crc},"labels":{labels}}}\n'
-                for tag, step, wall_time, value, offset, ordinal, crc in rows
-            ]
-        )
+        return "".join(json_rows(batch))
 
     def torn_length(self, rest: bytes) -> int:
         # A power cut can leave zeros. Anything else that does not start like a row is someone else's.

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from itertools import compress, islice
 from typing import NamedTuple
 
-from tbwatch.model import Batch, labels_json
+from tbwatch.model import Batch, labels_json, last_rows, recency
 
 RunKey = tuple[str, str]  # Source and run.
 SeriesKey = tuple[str, str, str]  # And tag.
 
 _IDLE_AFTER = 3600.0
-_CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
 
 
 class Series(NamedTuple):
@@ -51,8 +50,7 @@ class Latest:
         run.labels = labels_json(batch.labels)
         run.last_write = max(run.last_write, batch.modified)
         _count_nonfinite(run, batch)
-        for index, row in dict(zip(batch.tag_index, range(len(batch)), strict=True)).items():
-            tag = batch.tags[index]
+        for tag, row in last_rows(batch).items():
             new = Series(batch.value[row], batch.step[row], batch.wall_time[row], batch.file, now)
             old = run.series.pop(tag, None)
             if old and old.file != new.file and _rank(old, now) > _rank(new, now):
@@ -95,7 +93,7 @@ class Latest:
 
 
 def _rank(series: Series, now: float) -> tuple[float, str]:
-    return series.wall_time if 0 < series.wall_time <= now + _CLOCK_SKEW else -math.inf, series.file
+    return recency(series.wall_time, series.file, now)
 
 
 def _count_nonfinite(run: Run, batch: Batch) -> None:

@@ -1,18 +1,18 @@
 """What the text sinks share: appending whole rows to a file or a stream."""
 
-import math
 import os
 import select
 import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
+from tbwatch.config.values import local_file
 from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
-from tbwatch.sinks.checks import file_target, refuse_unknown_options
+from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, SinkContext
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -29,7 +29,7 @@ class LineSink(ABC):
     def __init__(self, context: SinkContext) -> None:
         refuse_unknown_options(context)
         to_stdout = context.target in (STANDARD_OUTPUT, "/dev/stdout")
-        self.target = STANDARD_OUTPUT if to_stdout else file_target(context, self.example)
+        self.target = STANDARD_OUTPUT if to_stdout else local_file(context.target, self.example)
         self._once = context.once
         self._stream: int | None = None  # Standard output, a pipe or a device.
         self._stream_has_header = False
@@ -107,30 +107,6 @@ class LineSink(ABC):
             self._stream_has_header = False  # A named pipe's next reader starts afresh.
             raise
         self._stream_has_header = True
-
-
-def spelt_rows(
-    batch: Batch, spell_tag: Callable[[str], str], nan: str, infinity: str, minus_infinity: str
-) -> Iterator[tuple[str, int, str, str, int, int, int]]:
-    """Each point's tag, step, wall time, value, offset, ordinal and checksum, ready to be formatted."""
-
-    def spell(numbers: Sequence[float]) -> Iterable[str]:
-        if math.isfinite(sum(numbers)):
-            return map(repr, numbers)
-        special = {"nan": nan, "inf": infinity, "-inf": minus_infinity}
-        return (special.get(text, text) for text in map(repr, numbers))
-
-    tags = map([spell_tag(tag) for tag in batch.tags].__getitem__, batch.tag_index)
-    return zip(
-        tags,
-        batch.step,
-        spell(batch.wall_time),
-        spell(batch.value),
-        batch.byte_offset,
-        batch.ordinal,
-        batch.crc,
-        strict=True,
-    )
 
 
 def _write_whole(descriptor: int, data: bytes) -> None:

@@ -23,7 +23,6 @@ log = structlog.get_logger()
 
 _SCHEMA = Schema(
     "prometheus",
-    1,
     """
 CREATE TABLE runs (
     source TEXT, run TEXT, labels TEXT NOT NULL, last_write REAL NOT NULL, nonfinite INTEGER NOT NULL,

@@ -46,5 +46,9 @@ class Sink(Protocol):
         """Release what `open` took. Also called when `open` failed."""
 
 
+class TooLarge(Exception):
+    """Nothing was stored, and half as many points should be tried. For sinks with a `points_per_write`."""
+
+
 class ReaderGone(Exception):
     """Nobody reads standard output any more, and nobody will."""

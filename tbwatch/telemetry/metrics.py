@@ -20,11 +20,16 @@ class Exporter(Protocol):
     def collect(self) -> Iterable[Metric]: ...
 
 
+def new_registry() -> CollectorRegistry:
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    return registry
+
+
 class Metrics:
     def __init__(self) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
+        self.registry = new_registry()
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"tbwatch_{name}_total", meaning, labels, registry=self.registry)

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from tbwatch.sinks.jsonl import JsonlSink
-from tbwatch.sinks.sqlite import SqliteSink
+from tbwatch.sinks.sql import SqliteSink
 
 
 def install(directory):

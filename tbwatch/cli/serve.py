@@ -1,0 +1,51 @@
+"""`tbwatch serve`: the stats API and its page."""
+
+import os
+from collections.abc import Sequence
+
+from tbwatch.cli.arguments import Parser
+from tbwatch.cli.store import located
+from tbwatch.config.serving import SERVE_GROUPS, load_serve_settings
+from tbwatch.errors import ConfigError
+
+_DESCRIPTION = """\
+Serve a database of scalars: a page to look at them, an API to query them, and
+ingest for watchers that have the sink stats:URL.
+
+examples:
+  tbwatch serve                          show what `tbwatch runs/` writes to tbwatch.db
+  tbwatch serve --db postgresql://db.example.com/tbwatch
+  tbwatch serve --listen 0.0.0.0:9607 --allow-host stats.example.com \\
+      --read-token-file read.token --write-token-file write.token
+"""
+_EPILOG = """\
+Defaults are in parentheses. Each option is also a variable, such as TBWATCH_DB.
+On an address other than loopback, the server needs a token or --no-auth.
+"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = Parser(
+        prog="tbwatch serve", usage="%(prog)s [OPTIONS]", description=_DESCRIPTION, epilog=_EPILOG
+    )
+    for title, options in SERVE_GROUPS.items():
+        parser.add_options(title, options)
+    flags, rest = parser.parse_flags(arguments)
+    if rest:
+        parser.error(
+            "`serve` takes options only. Name a database with --db, and watch logs in another process"
+        )
+    settings = load_serve_settings(flags, os.environ)
+
+    from tbwatch.telemetry.logs import configure_logs
+
+    try:
+        from tbwatch.stats.server.run import serve
+    except ImportError as error:
+        raise ConfigError(
+            f"`serve` needs tbwatch's extra 'server' ({error}). In a clone, run: pip install '.[server]'"
+        ) from None
+    configure_logs(settings.log_format, settings.log_level)
+    with located(settings.db) as database:
+        serve(settings, database)
+    return 0

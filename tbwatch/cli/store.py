@@ -1,0 +1,22 @@
+"""What the commands with --db share."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tbwatch.errors import ConfigError, StateError, explain
+from tbwatch.stats.store import locate
+from tbwatch.stats.store.connection import Database
+
+
+@contextmanager
+def located(place: str) -> Iterator[Database]:
+    """A fault of the database ends the command with one message, and status 1."""
+    try:
+        database = locate(place)
+    except ConfigError as error:
+        raise ConfigError(f"--db: {error}") from None
+    try:
+        yield database
+    except (OSError, sqlite3.Error) as error:
+        raise StateError(f"Cannot use {database.target}: {explain(error)}") from None

@@ -1,0 +1,71 @@
+"""The sink `mlops:URL`: ParallelM's MLOps stats protocol. One value per request, with no step or run."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from urllib.parse import quote
+
+from tbwatch.errors import ConfigError
+from tbwatch.model import Batch
+from tbwatch.sinks.protocol import SinkContext
+from tbwatch.sinks.web import Endpoint, Refused
+
+_EXAMPLE = "mlops:http://HOST:PORT/stats/PIPELINE_INSTANCE_ID"
+_LAST_SECOND = 2**63 // 10**9  # Of a 64-bit count of nanoseconds.
+
+
+class MlopsSink:
+    points_per_write = 1  # So that a failure repeats one value at most.
+
+    def __init__(self, context: SinkContext) -> None:
+        self._server = Endpoint(context, "mlops", _EXAMPLE)
+        self.target = self._server.url
+        if not re.fullmatch(r".*[^/]/stats/[^/]+", self.target):
+            raise ConfigError(f"the URL must end in the pipeline instance's id. Write it as in {_EXAMPLE}.")
+
+    def open(self) -> None:
+        self._server.open()
+
+    def write(self, batches: Sequence[Batch]) -> Counter[str]:
+        reasons = (
+            self._send(batch.tags[index], value, wall_time)
+            for batch in batches
+            for index, value, wall_time in zip(batch.tag_index, batch.value, batch.wall_time, strict=True)
+        )
+        return Counter(filter(None, reasons))
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _send(self, tag: str, value: float, wall_time: float) -> str | None:
+        """Returns the reason if the protocol cannot carry this point."""
+        if not math.isfinite(value):
+            return "nonfinite"
+        if not 0 <= wall_time < _LAST_SECOND:
+            return "bad_time"
+        headers = {"Content-Type": "application/json;charset=UTF-8"}
+        if self._server.token:
+            headers["Cookie"] = f"token={self._server.token}"
+        try:
+            self._server.post("?statType=accumulator", _body(tag, value, wall_time), headers)
+        except Refused as refusal:
+            if refusal.is_for_size_of(tag):
+                return "too_large"
+            raise
+        return None
+
+
+def _body(tag: str, value: float, wall_time: float) -> bytes:
+    statistic = {
+        "name": "USER_DEFINED",
+        "data": json.dumps({tag: value}),
+        "graphType": "LINEGRAPH",
+        "mode": "TIME_SERIES",
+        "timestamp": int(Decimal(repr(wall_time)) * 10**9),  # A float's product would invent digits.
+        "type": "General",
+        "modelId": None,
+    }
+    return quote(json.dumps({"name": tag, "value": json.dumps(statistic)})).encode()

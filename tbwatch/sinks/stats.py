@@ -1,0 +1,51 @@
+"""The sink `stats:URL`: every point exactly once, to `tbwatch serve` or a service with its ingest route."""
+
+from collections.abc import Sequence
+
+from tbwatch.errors import StoreError
+from tbwatch.model import Batch
+from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.sinks.web import Endpoint, Refused
+from tbwatch.stats import wire
+
+
+class StatsSink:
+    points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
+
+    def __init__(self, context: SinkContext) -> None:
+        self._server = Endpoint(context, "stats", example="stats:http://127.0.0.1:9607")
+        self.target = self._server.url = self._server.url.removesuffix(wire.INGEST_PATH)
+        self._store_id: str | None = None
+
+    def open(self) -> str | None:
+        self._server.open()
+        self._store_id = self._send([])
+        return self._store_id
+
+    def write(self, batches: Sequence[Batch]) -> dict[str, int] | None:
+        try:
+            store_id = self._send(batches)
+        except Refused as refusal:
+            if refusal.status == 413 and sum(map(len, batches)) > 1:
+                raise TooLarge from None
+            if batches and refusal.is_for_size_of(batches[0].tags[batches[0].tag_index[0]]):
+                return {"too_large": 1}
+            raise
+        if store_id != self._store_id:
+            raise StoreError("the server has another database now, which will be filled from the start", "id")
+        return None
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _send(self, batches: Sequence[Batch]) -> str | None:
+        """Returns the id of the store that has the points."""
+        headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+        if self._server.token:
+            headers["Authorization"] = f"Bearer {self._server.token}"
+        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches), headers)
+        if not isinstance(reply, dict) or reply.get("points") != sum(map(len, batches)):
+            raise StoreError(
+                "the reply does not confirm the points. Check that the URL is a stats API", "reply"
+            )
+        return None if reply.get("store_id") is None else str(reply["store_id"])

@@ -1,0 +1,1 @@
+"""`tbwatch serve`: ingest, queries and the page, on FastAPI."""

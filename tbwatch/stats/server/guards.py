@@ -1,0 +1,83 @@
+"""Who may ask: tokens, and the Host and Origin that keep other sites' pages out."""
+
+import hmac
+import ipaddress
+import socket
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+_Sent = Annotated[
+    HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="token"))
+]
+
+
+class TokenGuard:
+    """One side, read or write. Without a token of its own, it is open to all or to none."""
+
+    def __init__(self, side: str, token: str | None, *, is_open: bool) -> None:
+        self._side, self._token, self._is_open = side, token, is_open
+
+    @property
+    def access(self) -> str:
+        return "token" if self._token else "open" if self._is_open else "closed"
+
+    async def __call__(self, sent: _Sent) -> None:
+        if self.access == "closed":
+            raise HTTPException(
+                403,
+                f"This server has no {self._side} token, so nobody may {self._side}. "
+                f"Start it with TBWATCH_{self._side.upper()}_TOKEN, or with --no-auth.",
+            )
+        if self._token and not (
+            sent and hmac.compare_digest(sent.credentials.encode(), self._token.encode())
+        ):
+            cause = "This is not" if sent else "This needs"
+            raise HTTPException(
+                401, f"{cause} the server's {self._side} token.", {"WWW-Authenticate": "Bearer"}
+            )
+
+
+class SiteGuard:
+    """Another site's page can reach this server through a visitor's browser, but only under its own name."""
+
+    def __init__(self, listen_host: str, allowed: Sequence[str]) -> None:
+        self._allowed = allowed
+        self._own = {"localhost", listen_host.lower(), socket.gethostname().lower()}
+
+    async def __call__(self, request: Request) -> None:
+        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        name = _name_in(f"//{host}")
+        if not (
+            name in self._own or _is_address(name) or any(fnmatchcase(name, each) for each in self._allowed)
+        ):
+            raise HTTPException(
+                403,
+                f"This server does not answer to the name '{name[:255]}'. Start it with --allow-host for it.",
+            )
+        # A proxy may have put its own Host in. A glob does not count here: it would let every site in.
+        if (
+            origin is not None
+            and origin.lower().partition("://")[2] != host
+            and _name_in(origin) not in self._allowed
+        ):
+            raise HTTPException(403, "Pages of other sites may not use this server. Open its own page.")
+
+
+def _name_in(url: str) -> str:
+    try:
+        return (urlsplit(url).hostname or "").removesuffix(".")
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

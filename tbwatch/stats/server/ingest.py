@@ -1,0 +1,136 @@
+"""POST /api/v1/ingest: checks a whole request, and then stores it in one transaction."""
+
+import zlib
+from typing import Any
+
+import anyio
+import numpy as np
+from fastapi import APIRouter, HTTPException, Request
+from prometheus_client import Counter
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from tbwatch.model import Batch, select_tags
+from tbwatch.stats import wire
+from tbwatch.stats.server import limits, schemas
+from tbwatch.stats.server.pool import Pool
+from tbwatch.stats.server.problems import describe, problems
+from tbwatch.stats.store.connection import Connection
+from tbwatch.stats.store.write import write
+
+_SPLIT = "Send fewer points at once."
+_BODY = {
+    "required": True,
+    "description": (
+        f"Up to {limits.BODY_BYTES >> 20} MiB as sent, and {limits.UNPACKED_BYTES >> 20} MiB unpacked. "
+        "tbwatch sends it with `Content-Encoding: gzip`."
+    ),
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Ingest"}}},
+}
+
+
+def ingest_routes(pool: Pool, received: Counter) -> APIRouter:
+    router = APIRouter(responses=problems(400, 408, 413, 415, 422))
+
+    @router.post(wire.INGEST_PATH, openapi_extra={"requestBody": _BODY})
+    async def ingest(request: Request) -> schemas.Stored:
+        """Store every point of the request, or none. A point whose key is stored already is kept once."""
+        is_packed = _check_headers(request)
+        body = await _read_body(request)
+
+        def store(db: Connection) -> schemas.Stored:
+            batches = _parse(_gunzip(body) if is_packed else body)
+            write(db, batches)
+            return schemas.Stored(points=sum(map(len, batches)), store_id=db.id)
+
+        stored = await pool.write(store)
+        received.inc(stored.points)
+        return stored
+
+    return router
+
+
+def _check_headers(request: Request) -> bool:
+    """Whether the body is in gzip."""
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "The body must be JSON. Send Content-Type: application/json.")
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("gzip", "identity"):
+        raise HTTPException(415, "That Content-Encoding is not known here. Use gzip, or none.")
+    _check_size(int(request.headers.get("content-length", 0)))
+    return encoding == "gzip"
+
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise HTTPException(413, f"The body is over {limits.BODY_BYTES >> 20} MiB. {_SPLIT}")
+
+
+async def _read_body(request: Request) -> bytearray:
+    body = bytearray()
+    try:
+        with anyio.fail_after(limits.BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                _check_size(len(body))
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body did not come within {limits.BODY_SECONDS}s. {_SPLIT}") from None
+    return body
+
+
+def _gunzip(body: bytearray) -> bytes:
+    unpacker = zlib.decompressobj(wire.GZIP)
+    try:
+        unpacked = unpacker.decompress(body, limits.UNPACKED_BYTES + 1)
+    except zlib.error:
+        raise HTTPException(400, "The body is not valid gzip, though Content-Encoding says so.") from None
+    if len(unpacked) > limits.UNPACKED_BYTES:
+        raise HTTPException(413, f"The body unpacks to over {limits.UNPACKED_BYTES >> 20} MiB. {_SPLIT}")
+    if not unpacker.eof or unpacker.unused_data:
+        raise HTTPException(400, "The body's gzip is cut short, or has more after it. Send one whole stream.")
+    return unpacked
+
+
+def _parse(body: bytes | bytearray) -> list[Batch]:
+    try:
+        sent = schemas.Ingest.model_validate_json(body)
+    except ValidationError as invalid:
+        error = invalid.errors(include_url=False, include_input=False)[0]
+        if error["loc"] == ("version",):
+            detail = (
+                f"This server takes version {wire.VERSION} only. Send that `version`, or upgrade the server."
+            )
+            raise HTTPException(400, detail) from None
+        if error["type"] == "too_long":
+            raise HTTPException(413, f"There are over {limits.BATCHES:,} batches. {_SPLIT}") from None
+        raise HTTPException(400 if error["type"] == "json_invalid" else 422, describe(error)) from None
+    batches = []
+    for number, batch in enumerate(sent.batches):
+        try:
+            batches.append(_unpack(batch))
+        except ValueError as error:
+            raise HTTPException(422, f"batches.{number}.{error}. See /openapi.json.") from None
+    return batches
+
+
+def _unpack(sent: schemas.WireBatch) -> Batch:
+    fields: dict[str, Any] = dict(sent)
+    for name, typecode in wire.PACKED_COLUMNS.items():
+        try:
+            fields[name] = wire.unpack(fields[name], typecode)
+        except ValueError:
+            raise ValueError(f"{name}: is not base64 of whole {np.dtype(typecode).name} numbers") from None
+        if len(fields[name]) != len(fields["tag_index"]):
+            raise ValueError(f"{name}: has another length than tag_index")
+    batch = Batch(**fields)
+    tag_index = np.asarray(batch.tag_index)
+    offsets, ordinals = np.asarray(batch.byte_offset), np.asarray(batch.ordinal)
+    if len(set(batch.tags)) < len(batch.tags):
+        raise ValueError("tags: has a tag twice")
+    if np.any((tag_index < 0) | (tag_index >= len(batch.tags))):
+        raise ValueError("tag_index: points outside of tags")
+    rises = (offsets[1:] > offsets[:-1]) | ((offsets[1:] == offsets[:-1]) & (ordinals[1:] > ordinals[:-1]))
+    if np.any(offsets < 0) or not np.all(rises):
+        raise ValueError("byte_offset: must not be negative, and (byte_offset, ordinal) must rise")
+    used = {batch.tags[index] for index in np.flatnonzero(np.bincount(tag_index)).tolist()}
+    return select_tags(batch, used.__contains__)

@@ -1,0 +1,117 @@
+"""Starts the server, and stops it on a signal."""
+
+import errno
+import ipaddress
+import logging
+import signal
+import socket
+import ssl
+from contextlib import closing
+
+import structlog
+import uvicorn
+
+import tbwatch
+from tbwatch.config.serving import ServeSettings
+from tbwatch.config.settings import Address
+from tbwatch.errors import ConfigError, explain
+from tbwatch.stats.server.app import make_app
+from tbwatch.stats.server.guards import SiteGuard, TokenGuard
+from tbwatch.stats.server.pool import Pool
+from tbwatch.stats.store.connection import Database
+from tbwatch.stats.tokens import read_token
+
+log = structlog.get_logger()
+
+_KEEP_ALIVE = 75  # Longer than load balancers keep theirs, so that they close first.
+_DRAIN = 20
+
+
+def serve(settings: ServeSettings, database: Database) -> None:
+    family, address = _resolve(settings.listen)
+    reading, writing = token_guards(settings, is_loopback=ipaddress.ip_address(address[0]).is_loopback)
+    with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
+        server = uvicorn.Server(_configure(settings, pool, reading, writing))
+        database.connect().close()
+        # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        listen = Address(settings.listen.host, listener.getsockname()[1])
+        log.info(
+            "ready",
+            message=f"Serving {database.target} at {'https' if settings.tls_cert else 'http'}://{listen}/",
+            version=tbwatch.__version__,
+            listen=str(listen),
+            read=reading.access,
+            write=writing.access,
+        )
+        server.run([listener])
+
+
+def token_guards(settings: ServeSettings, *, is_loopback: bool) -> tuple[TokenGuard, TokenGuard]:
+    read = read_token(settings.read_token_file, "TBWATCH_READ_TOKEN")
+    write = read_token(settings.write_token_file, "TBWATCH_WRITE_TOKEN")
+    if settings.auth and not (is_loopback or read or write):
+        raise ConfigError(
+            f"Other machines can reach {settings.listen}, so it needs a token. Set TBWATCH_READ_TOKEN and "
+            "TBWATCH_WRITE_TOKEN, or give --no-auth to let anyone read and write."
+        )
+    is_open = not settings.auth or not (read or write)
+    return TokenGuard("read", read, is_open=is_open), TokenGuard("write", write, is_open=is_open)
+
+
+def _resolve(listen: Address) -> tuple[socket.AddressFamily, tuple[str, int]]:
+    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+    try:
+        address = socket.getaddrinfo(*listen, family, socket.SOCK_STREAM)[0][4]
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"Cannot listen on {listen}: {explain(error)} Give another --listen.") from None
+    return family, (str(address[0]), listen.port)
+
+
+def _listen(listen: Address, family: socket.AddressFamily, address: tuple[str, int]) -> socket.socket:
+    try:
+        listener = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        in_use = error.errno == errno.EADDRINUSE
+        cause = "the port is in use. Stop what uses it, or give" if in_use else f"{explain(error)} Give"
+        raise ConfigError(f"Cannot listen on {listen}: {cause} another --listen.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small reply waits 40 ms.
+    return listener
+
+
+def _configure(
+    settings: ServeSettings, pool: Pool, reading: TokenGuard, writing: TokenGuard
+) -> uvicorn.Config:
+    logging.getLogger("uvicorn").addHandler(_ToOurLogs(logging.ERROR))
+    config = uvicorn.Config(
+        make_app(pool, SiteGuard(settings.listen.host, settings.allow_host), reading, writing),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE,
+        timeout_graceful_shutdown=_DRAIN,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+        ssl_keyfile_password=" ",  # Else OpenSSL would prompt for one.
+    )
+    try:
+        config.load()
+    except OSError as error:
+        cause = (
+            "they are not a PEM certificate and its key."
+            if isinstance(error, ssl.SSLError)
+            else explain(error)
+        )
+        raise ConfigError(
+            f"Cannot use --tls-cert and --tls-key: {cause} Check both paths; the key must have no passphrase."
+        ) from None
+    return config
+
+
+class _ToOurLogs(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log.error("request_failed", message=record.getMessage().strip(), exc_info=record.exc_info)

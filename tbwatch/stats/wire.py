@@ -1,0 +1,45 @@
+"""Version 1 of the ingest format: gzip over JSON, with each column packed and in base64."""
+
+import base64
+import json
+import sys
+import zlib
+from array import array
+from collections.abc import Sequence
+from typing import Any
+
+from tbwatch.model import NUMBER_COLUMNS, Batch
+
+VERSION = 1
+INGEST_PATH = "/api/v1/ingest"
+PACKED_COLUMNS = {"tag_index": "i", **NUMBER_COLUMNS}
+GZIP = 16 + zlib.MAX_WBITS  # How zlib is told to use gzip's framing.
+
+
+def encode(batches: Sequence[Batch]) -> bytes:
+    body = b'{"version":%d,"batches":[%b]}' % (VERSION, b",".join(map(_encode_batch, batches)))
+    return zlib.compress(body, level=1, wbits=GZIP)
+
+
+def _encode_batch(batch: Batch) -> bytes:
+    fields = {name: getattr(batch, name) for name in ("source", "run", "file", "modified")}
+    start = json.dumps(fields | {"labels": dict(batch.labels), "tags": list(batch.tags)})[:-1]
+    # Base64 needs no escapes, and the JSON encoder would look at every character for them.
+    columns = (b',"%b":"%b"' % (name.encode(), _pack(getattr(batch, name))) for name in PACKED_COLUMNS)
+    return b"".join([start.encode(), *columns, b"}"])
+
+
+def _pack(column: "array[Any]") -> bytes:
+    return base64.b64encode(_swapped_if_big_endian(column))
+
+
+def unpack(text: str, typecode: str) -> "array[Any]":
+    """Raises ValueError unless `text` is base64 of whole numbers of this type."""
+    return _swapped_if_big_endian(array(typecode, base64.b64decode(text, validate=True)))
+
+
+def _swapped_if_big_endian(column: "array[Any]") -> "array[Any]":
+    if sys.byteorder == "big":
+        column = column[:]
+        column.byteswap()
+    return column
