@@ -1,0 +1,33 @@
+// Ties the controls to the view. A control's `name` is the setting that it holds.
+
+import { byId } from "./dom.js";
+import { changeView, view } from "./view.js";
+
+const SMOOTHINGS = [0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
+
+const controls = byId("app").querySelectorAll("[name]");
+const slider = Object.assign(byId("smoothing"), { min: 0, max: SMOOTHINGS.length - 1 });
+
+for (const control of controls) {
+  control.addEventListener("input", () => {
+    const changes = { [control.name]: control.type === "checkbox" ? control.checked : control.value };
+    if (control.name === "axis") changes.zoom = null; // It is in the units of the old axis.
+    changeView(changes);
+  });
+}
+slider.addEventListener("input", () => changeView({ smoothing: SMOOTHINGS[slider.value] }));
+byId("reset-zoom").addEventListener("click", () => changeView({ zoom: null }));
+byId("clear").addEventListener("click", () => changeView({ runs: [] }));
+
+export function showControls() {
+  for (const control of controls) {
+    const setting = view[control.name];
+    if (control.type === "checkbox") control.checked = setting;
+    else if (control.type === "radio") control.checked = control.value === setting;
+    else if (control.value !== setting) control.value = setting;
+  }
+  slider.value = SMOOTHINGS.findLastIndex((stop) => stop <= view.smoothing);
+  slider.ariaValueText = byId("smoothing-value").value = view.smoothing || "off";
+  byId("reset-zoom").hidden = !view.zoom;
+  byId("clear").hidden = !view.runs?.length;
+}

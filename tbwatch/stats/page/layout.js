@@ -1,0 +1,41 @@
+// Decides where each point of a chart goes, and what has to be said about those that cannot be drawn.
+
+import { extent, logScale, xScale, yScale } from "./scale.js";
+import { smooth } from "./smoothing.js";
+
+const FAR = 1e4; // In widths of the plot. A canvas loses lines that end much further out.
+
+/** Each line has its `points` and their places from 0 to 1: `xs`, `rawYs` and `ys`. A gap is null. */
+export function layOut(curves, { axis, log, smoothing, zoom }) {
+  const lines = curves.map(({ name, color, points }) => {
+    const smoothed = smooth(points, smoothing);
+    const all = points.map((point, i) => ({ ...point, x: point[axis], smoothed: smoothed[i] }));
+    return { name, color, points: all.filter((point) => Number.isFinite(point.x)) };
+  });
+  const isShown = (point) => !zoom || (point.x >= zoom[0] && point.x <= zoom[1]);
+  const isDrawable = (value) => Number.isFinite(value) && (!log || value > 0);
+  const placeable = lines.flatMap((line) => line.points);
+  const shown = placeable.filter(isShown);
+
+  const values = (shown.length ? shown : placeable).flatMap((point) => [point.value, point.smoothed]);
+  const x = xScale(axis, zoom ?? extent(shown.map((point) => point.x), [0, 1]));
+  const y = (log ? logScale : yScale)(extent(values.filter(isDrawable), [1, 1]));
+  const near = (place) => Math.min(Math.max(place, -FAR), FAR);
+  const placeY = (value) => (isDrawable(value) ? near(y.place(value)) : null);
+  for (const line of lines) {
+    line.xs = line.points.map((point) => near(x.place(point.x)));
+    line.ys = line.points.map((point) => (isDrawable(point.value) ? placeY(point.smoothed) : null));
+    line.rawYs = line.points.map((point) => (smoothing ? placeY(point.value) : null));
+  }
+
+  const has = (test) => shown.some((point) => test(point.value));
+  const notes = [
+    has(Number.isNaN) && "× marks NaN.",
+    has((value) => value === Infinity) && "▲ marks infinity.",
+    has((value) => value === -Infinity) && "▼ marks minus infinity.",
+    log && has((value) => value <= 0 && value > -Infinity) && "The log scale hides values ≤ 0.",
+    placeable.length < curves.flatMap((curve) => curve.points).length && "Points with no time are hidden.",
+    zoom && lines.length > 0 && !shown.length && "No points in this range.",
+  ];
+  return { x, y, lines, notes: notes.filter(Boolean) };
+}

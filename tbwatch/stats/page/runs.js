@@ -1,0 +1,145 @@
+// The list of runs, with their states.
+
+import { getRuns } from "./api.js";
+import { byId, element, say, setChildren, tinted } from "./dom.js";
+import {
+  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, runName, sharedNames,
+} from "./format.js";
+import { changeView, runKey, toggleRun, view } from "./view.js";
+
+const PAGE = 100;
+const MOST = 10_000; // The server's limit.
+const PRESELECTED = 4;
+const LIVE_SECONDS = 5 * MINUTE;
+const FILTERS = {
+  all: {},
+  live: { max_age: LIVE_SECONDS },
+  stalled: { min_age: LIVE_SECONDS, max_age: DAY },
+  nan: { nonfinite: true },
+};
+const MEANINGS = {
+  live: "Wrote in the last 5 minutes.",
+  stalled: "Last wrote 5 minutes to a day ago. tbwatch cannot tell a finished run from a hung one.",
+  idle: "Has not written for a day or more.",
+  nan: "The latest value of a tag is NaN or infinite.",
+};
+
+const list = byId("runs");
+const counters = [...document.querySelectorAll("[data-count]")];
+let rows = new Map(); // By `runKey`, in the order shown.
+let limit = PAGE;
+let listed = null; // The question that the rows answer.
+
+for (const counter of counters) counter.parentElement.title = MEANINGS[counter.dataset.count] ?? "";
+
+export function showFirstRuns() {
+  limit = PAGE;
+  list.parentElement.scrollTop = 0;
+}
+
+export function showMoreRuns() {
+  limit = Math.min(limit + PAGE, MOST);
+}
+
+export async function refreshRuns(signal) {
+  const { search, state, order } = view;
+  const ask = (filter, more) => getRuns({ search, ...FILTERS[filter], ...more }, signal);
+  const page = ask(state, { order, limit });
+  const [{ runs, total, now }, ...counts] = await Promise.all([
+    page,
+    ...counters.map(({ dataset: { count } }) => (count === state ? page : ask(count, { limit: 1 }))),
+  ]);
+  counters.forEach((counter, i) => say(counter, formatCount(counts[i].total)));
+
+  const question = JSON.stringify([search, state, order, limit]);
+  showRows(order === "last_write" ? steadied(runs, now) : runs, now, question === listed);
+  listed = question;
+
+  const isEmpty = !counts[0].total && !search.trim();
+  const left = total - runs.length;
+  byId("empty").hidden = !isEmpty;
+  say(byId("more-runs"), left > 0 && limit < MOST && `Show more (${formatCount(left)} left)`);
+  say(byId("runs-message"), total ? limit === MOST && left > 0 && "Search to find the rest." : "No runs.");
+
+  if (!view.runs && total) {
+    const recent = await ask(state, { order: "last_write", limit: PRESELECTED });
+    const chosen = recent.runs.map(({ source, run }, color) => ({ source, run, color }));
+    if (!view.runs) changeView({ runs: chosen }, { replace: true });
+  }
+}
+
+export function showSelection() {
+  const colors = new Map(view.runs?.map((run) => [runKey(run), run.color]));
+  for (const [key, row] of rows) row.select(colors.get(key));
+}
+
+function stateOf({ last_write }, now) {
+  const age = now - (last_write ?? -Infinity);
+  return age < LIVE_SECONDS ? "live" : age < DAY ? "stalled" : "idle";
+}
+
+/** Live runs overtake each other with every write, so among themselves they go by name. */
+function steadied(runs, now) {
+  const isLive = (run) => stateOf(run, now) === "live";
+  const byName = (a, b) => runKey(a).localeCompare(runKey(b), "en", { numeric: true });
+  return [...runs.filter(isLive).sort(byName), ...runs.filter((run) => !isLive(run))];
+}
+
+function showRows(runs, now, isRepeat) {
+  const found = new Map(runs.map((run) => [runKey(run), run]));
+  // Under the pointer nothing moves: new rows go last, and those that no longer match only fade.
+  const held = isRepeat && list.matches(":hover") ? rows.keys() : [];
+  const keys = [...new Set([...held, ...found.keys()])].slice(0, limit);
+  rows = new Map(keys.map((key) => [key, rows.get(key) ?? new Row(found.get(key))]));
+
+  const known = new Map([...found, ...(view.runs ?? []).map((run) => [runKey(run), run])]);
+  const shared = sharedNames([...known.values()]);
+  for (const [key, row] of rows) {
+    row.element.classList.toggle("gone", !found.has(key));
+    if (found.has(key)) row.show(found.get(key), now, shared);
+  }
+  setChildren(list, [...rows.values()].map((row) => row.element));
+  showSelection();
+}
+
+class Row {
+  #box = element("input", { type: "checkbox" });
+  #state = element("span");
+  #nan = element("span", { className: "badge nan" });
+  #source = element("span", { className: "detail source" });
+  #progress = element("span", { className: "detail" });
+  #labels = element("span", { className: "detail labels" });
+
+  constructor(run) {
+    const title = `Run ${formatName(run.run, 2000)}\nin ${formatName(run.source, 2000)}`;
+    const name = element("span", { className: "name", title }, formatName(runName(run), 100));
+    const badges = element("span", { className: "badges" }, this.#nan, this.#state);
+    const details = [this.#source, this.#progress, this.#labels];
+    this.element = element("li", {}, element("label", {}, this.#box, name, badges, ...details));
+    this.#box.addEventListener("change", () => toggleRun(run));
+  }
+
+  show(run, now, shared) {
+    const state = stateOf(run, now);
+    Object.assign(this.#state, { className: `badge ${state}`, title: MEANINGS[state] });
+    say(this.#state, state);
+    say(this.#nan, run.nonfinite_tags > 0 && "NaN");
+    this.#nan.title = `${counted(run.nonfinite_tags, "tag")} with a latest value that is NaN or infinite.`;
+    say(this.#source, shared.has(runName(run)) && formatName(run.source, 44));
+
+    const age = Math.max(Math.floor(now - run.last_write), 0);
+    const progress = [
+      run.last_step !== null && `step ${formatStep(run.last_step)}`,
+      run.last_write !== null && `${formatDuration(age, 1)} ago`,
+    ];
+    say(this.#progress, progress.filter(Boolean).join(" · "));
+    const labels = Object.entries(run.labels).map((pair) => formatName(pair.join("=")));
+    say(this.#labels, labels.join("  "));
+    this.#labels.title = labels.join("\n");
+  }
+
+  select(color) {
+    this.#box.checked = color !== undefined;
+    if (this.#box.checked) tinted(this.#box, color);
+  }
+}
