@@ -3,7 +3,7 @@
 import { getVersions } from "./api.js";
 import { Card } from "./card.js";
 import { byId, element, say, setChildren, swatch } from "./dom.js";
-import { formatCount, formatName, runName, sharedNames } from "./format.js";
+import { formatCount, formatName, fullName, runName, sharedNames } from "./format.js";
 import { runKey, toggleRun, view } from "./view.js";
 
 const PAGE = 200;
@@ -57,7 +57,7 @@ function selectedRuns() {
   const shared = sharedNames(runs);
   return runs.map((run) => {
     const source = shared.has(runName(run)) ? ` · ${formatName(run.source, 32)}` : "";
-    return { ...run, name: formatName(runName(run), 48) + source, versions: versions.get(runKey(run)) };
+    return { ...run, name: formatName(runName(run), 64) + source, versions: versions.get(runKey(run)) };
   });
 }
 
@@ -93,7 +93,7 @@ function showLegend(runs) {
 }
 
 function newChip(run) {
-  const name = element("span", { className: "name" }, run.name);
+  const name = element("span", { className: "name", title: fullName(run) }, run.name);
   const remove = element("button", { className: "quiet", ariaLabel: `Remove ${run.name}` }, "×");
   remove.addEventListener("click", () => toggleRun(run));
   const chip = element("li", {}, swatch(run.color), name, remove);

@@ -18,6 +18,8 @@ export function formatName(name, longest = 200) {
 /** The run "." is the top of its source. */
 export const runName = ({ source, run }) => (run === "." ? source : run);
 
+export const fullName = ({ source, run }) => `Run ${formatName(run, 2000)}\nin ${formatName(source, 2000)}`;
+
 /** The names that several of these runs have, and so need a source beside them. */
 export function sharedNames(runs) {
   const seen = new Set();

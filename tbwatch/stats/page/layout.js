@@ -18,8 +18,10 @@ export function layOut(curves, { axis, log, smoothing, zoom }) {
   const shown = placeable.filter(isShown);
 
   const values = (shown.length ? shown : placeable).flatMap((point) => [point.value, point.smoothed]);
+  const drawable = values.filter(isDrawable);
   const x = xScale(axis, zoom ?? extent(shown.map((point) => point.x), [0, 1]));
-  const y = (log ? logScale : yScale)(extent(values.filter(isDrawable), [1, 1]));
+  const y = (log ? logScale : yScale)(extent(drawable, [1, 1]));
+  if (!drawable.length) y.ticks = () => [];
   const near = (place) => Math.min(Math.max(place, -FAR), FAR);
   const placeY = (value) => (isDrawable(value) ? near(y.place(value)) : null);
   for (const line of lines) {

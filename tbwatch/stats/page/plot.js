@@ -6,6 +6,7 @@ import { Readout, nearestIndex } from "./readout.js";
 
 const FONT = "11px system-ui, sans-serif";
 const CHARACTER_WIDTH = 6.5;
+const RIGHT_PADDING = 22;
 const UNIT_SCALE = { time: false, range: () => [0, 1] };
 const FACETS = [{ scale: "x", auto: false }, { scale: "y", auto: false }];
 const KEY_MOVES = { ArrowLeft: -0.02, ArrowRight: 0.02, Home: -1, End: 1 };
@@ -72,12 +73,13 @@ export class Plot {
     const color = (_, series) => this.#css(colorVariable(line(series).color));
     const series = (looks) => {
       const points = { show: false, filter: dots, size: 5, width: 0, fill: color, stroke: color };
-      return own.lines.map(() => ({ facets: FACETS, paths: path, stroke: color, points, ...looks }));
+      const shared = { facets: FACETS, paths: path, pxAlign: 0, stroke: color, points };
+      return own.lines.map(() => ({ ...shared, ...looks }));
     };
     return {
       ...this.#size(),
       mode: 2,
-      padding: [12, 22, 0, 0],
+      padding: [12, RIGHT_PADDING, 0, 0],
       legend: { show: false },
       scales: { x: UNIT_SCALE, y: UNIT_SCALE },
       series: [{}, ...series({ width: 1, alpha: 0.3 }), ...series({ width: 1.75 })],
@@ -132,12 +134,13 @@ export class Plot {
 
 const widest = (labels) => CHARACTER_WIDTH * Math.max(4, ...(labels ?? []).map((label) => label.length));
 
-/** As many as fit without touching. */
+/** As many as fit without touching each other or the edge. */
 function xTicks(scale, width) {
   const ticks = scale.ticks(Math.max(width / 55, 2));
   const needed = widest(ticks.map((tick) => tick.label)) + 12;
   const every = ticks.length > 1 ? Math.ceil(needed / (width * (ticks[1].place - ticks[0].place))) : 1;
-  return ticks.filter((_, i) => i % every === 0);
+  const fits = ({ place, label }) => widest([label]) / 2 <= (1 - place) * width + RIGHT_PADDING;
+  return ticks.filter((tick, i) => i % every === 0 && fits(tick));
 }
 
 function cursorPlace(u) {

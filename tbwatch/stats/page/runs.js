@@ -3,7 +3,7 @@
 import { getRuns } from "./api.js";
 import { byId, element, say, setChildren, tinted } from "./dom.js";
 import {
-  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, runName, sharedNames,
+  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, fullName, runName, sharedNames,
 } from "./format.js";
 import { changeView, runKey, toggleRun, view } from "./view.js";
 
@@ -44,20 +44,12 @@ export function showMoreRuns() {
 export async function refreshRuns(signal) {
   const { search, state, order } = view;
   const ask = (filter, more) => getRuns({ search, ...FILTERS[filter], ...more }, signal);
-  const page = ask(state, { order, limit });
-  const [{ runs, total, now }, ...counts] = await Promise.all([
-    page,
-    ...counters.map(({ dataset: { count } }) => (count === state ? page : ask(count, { limit: 1 }))),
-  ]);
-  counters.forEach((counter, i) => say(counter, formatCount(counts[i].total)));
+  const { runs, total, now } = await ask(state, { order, limit });
 
   const question = JSON.stringify([search, state, order, limit]);
   showRows(order === "last_write" ? steadied(runs, now) : runs, now, question === listed);
   listed = question;
-
-  const isEmpty = !counts[0].total && !search.trim();
   const left = total - runs.length;
-  byId("empty").hidden = !isEmpty;
   say(byId("more-runs"), left > 0 && limit < MOST && `Show more (${formatCount(left)} left)`);
   say(byId("runs-message"), total ? limit === MOST && left > 0 && "Search to find the rest." : "No runs.");
 
@@ -65,6 +57,20 @@ export async function refreshRuns(signal) {
     const recent = await ask(state, { order: "last_write", limit: PRESELECTED });
     const chosen = recent.runs.map(({ source, run }, color) => ({ source, run, color }));
     if (!view.runs) changeView({ runs: chosen }, { replace: true });
+  }
+
+  // Each question has the server go through all runs, so they are asked in turn, and only if need be.
+  async function count(filter) {
+    if (filter === state) return total;
+    if (state !== "all" || left > 0) return (await ask(filter, { limit: 1 })).total;
+    const matches = (run) => (filter === "nan" ? run.nonfinite_tags > 0 : stateOf(run, now) === filter);
+    return runs.filter(matches).length;
+  }
+
+  for (const counter of counters) {
+    const found = await count(counter.dataset.count);
+    say(counter, formatCount(found));
+    if (counter.dataset.count === "all") byId("empty").hidden = found > 0 || search.trim() !== "";
   }
 }
 
@@ -111,8 +117,7 @@ class Row {
   #labels = element("span", { className: "detail labels" });
 
   constructor(run) {
-    const title = `Run ${formatName(run.run, 2000)}\nin ${formatName(run.source, 2000)}`;
-    const name = element("span", { className: "name", title }, formatName(runName(run), 100));
+    const name = element("span", { className: "name", title: fullName(run) }, formatName(runName(run), 100));
     const badges = element("span", { className: "badges" }, this.#nan, this.#state);
     const details = [this.#source, this.#progress, this.#labels];
     this.element = element("li", {}, element("label", {}, this.#box, name, badges, ...details));
