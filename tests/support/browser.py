@@ -1,0 +1,140 @@
+"""The page in headless Chromium, seen as a user sees it."""
+
+import csv
+import json
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.process import TIMEOUT, wait_until
+
+ARGUMENTS = [
+    "--no-sandbox",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+expect.set_options(timeout=1000 * TIMEOUT)
+
+_INK = """(card, color) => {
+    const canvas = card.querySelector("canvas");
+    if (!canvas) return "[]";
+    const probe = new OffscreenCanvas(1, 1).getContext("2d");
+    probe.fillStyle = getComputedStyle(card).getPropertyValue(`--run-${color}`);
+    probe.fillRect(0, 0, 1, 1);
+    const wanted = probe.getImageData(0, 0, 1, 1).data;
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    copy.drawImage(canvas, 0, 0);
+    const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
+    const outer = canvas.getBoundingClientRect();
+    const plot = card.querySelector(".u-over").getBoundingClientRect();
+    const found = [];
+    for (let i = 0; i < data.length / 4; i++) {
+        if (data[4 * i + 3] > 165 && [0, 1, 2].every((j) => Math.abs(data[4 * i + j] - wanted[j]) < 12)) {
+            const [x, y] = [outer.left + (i % canvas.width), outer.top + i / canvas.width];
+            found.push([(x - plot.left) / plot.width, (plot.bottom - y) / plot.height]);
+        }
+    }
+    return JSON.stringify(found);
+}"""
+
+
+class Tab:
+    """Keeps the address of each request, and each error, which includes breaches of the content policy."""
+
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.requests, self.errors = [], []
+        page.set_default_timeout(1000 * TIMEOUT)
+        page.on("request", lambda request: self.requests.append(request.url))
+        page.on("pageerror", lambda error: self.errors.append(error.stack))
+        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        self.names = page.locator("#runs .name")
+        self.legend = page.locator("#legend .name")
+        self.titles = page.locator(".card h2")
+        self.notice = page.locator("#notice")
+
+    def control(self, name, role="radio"):
+        return self.page.get_by_role(role, name=re.compile(f"^{name}"))
+
+    def row(self, name):
+        return self.page.locator("#runs li").filter(has=self.page.get_by_text(name, exact=True))
+
+    def chart(self, tag="loss"):
+        title = self.page.get_by_role("heading", name=tag, exact=True)
+        return Chart(self.page, self.page.locator(".card").filter(has=title))
+
+    def set_hidden(self, is_hidden):
+        """A headless tab is never hidden by itself."""
+        self.page.evaluate(
+            """value => {
+                Object.defineProperty(document, "hidden", { value, configurable: true });
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            is_hidden,
+        )
+
+    def poll(self):
+        """A tab that comes into view asks at once, which spares the test the pause between polls."""
+        self.set_hidden(False)
+
+    def asked(self, route):
+        self.page.evaluate("0")  # Takes in the events so far.
+        return [url for url in self.requests if f"/api/v1/{route}?" in url]
+
+
+class Chart:
+    """Places are fractions of the plot, from its bottom left corner."""
+
+    def __init__(self, page, card):
+        self._page, self.card = page, card
+        self.note = card.locator(".note").first
+
+    def ink(self, color=0):
+        """The places of the pixels that have a run's full color."""
+        return json.loads(self.card.evaluate(_INK, color))
+
+    def until_ink(self, *places, color=0, absent=()):
+        def has(ink, x, y):
+            return any(abs(x - ink_x) < 0.015 and abs(y - ink_y) < 0.03 for ink_x, ink_y in ink)
+
+        def is_drawn():
+            ink = self.ink(color)
+            return ink and all(has(ink, *at) for at in places) and not any(has(ink, *at) for at in absent)
+
+        wait_until(is_drawn, lambda: f"Drawn: {sorted(self.ink(color))[::50]}")
+
+    def point_at(self, x, y=0.5):
+        box = wait_until(self.card.locator(".u-over").bounding_box)
+        across = min(max(x * box["width"], 2), box["width"] - 2)
+        self._page.mouse.move(box["x"] + across, box["y"] + (1 - y) * box["height"])
+
+    def readout(self):
+        return self.card.locator(".readout:visible tr:has(td)").evaluate_all(
+            "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+        )
+
+    def until_reads(self, x, *rows, y=0.5):
+        """Hovers until the readout's rows start with these cells."""
+
+        def reads():
+            self.point_at(x, y)
+            found = self.readout()
+            return [row[: len(rows[0])] for row in found] == list(rows)
+
+        wait_until(reads, lambda: f"It reads {self.readout()}")
+
+    def drag(self, start, end):
+        self.point_at(start)
+        self._page.mouse.down()
+        self.point_at((start + end) / 2)
+        self.point_at(end)
+        self._page.mouse.up()
+
+    def download(self):
+        """The file's name, and its rows."""
+        with self._page.expect_download() as download:
+            self.card.get_by_role("button", name="CSV").click()
+        with open(download.value.path(), newline="", encoding="utf-8") as file:
+            return download.value.suggested_filename, list(csv.DictReader(file))
