@@ -9,24 +9,15 @@ from pathlib import Path
 
 import tensorboard_data_server
 
-from bench.measure import Cost, measure, require, verdict
+from bench.measure import Cost, make, measure, require, verdict
+from bench.stats import stats
 
-PARTS = ["speed", "memory", "backfill", "idle"]
+PARTS = ["speed", "memory", "stats", "backfill", "idle"]
 SCALARS = 5_000_000
 SLOW_READER_SCALARS = SCALARS // 10  # One run of the ten.
 REPEATS = 9
 SPEED_TARGET = 10
 FLAT_WITHIN = 1.1
-
-
-def make(function: str, directory: Path, *arguments: int) -> str:
-    """In a process of its own: a child's peak memory starts from its parent's."""
-    code = (
-        f"import sys, pathlib, bench.data as d; print(d.{function}(pathlib.Path(sys.argv[1]), *{arguments}))"
-    )
-    return subprocess.run(
-        [sys.executable, "-c", code, directory], check=True, capture_output=True, text=True
-    ).stdout
 
 
 def median(costs: Iterable[Cost]) -> Cost:
@@ -122,6 +113,8 @@ def main() -> int:
             met.append(speed(scratch / "small"))
         if "memory" in parts:
             met.append(memory(scratch / "small", scratch))
+        if "stats" in parts:
+            met.append(stats(scratch / "stats"))
         if "backfill" in parts or "idle" in parts:
             from bench import stores  # Late: a child's peak memory starts from its parent's.
 

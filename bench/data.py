@@ -16,10 +16,10 @@ TAGS = (
 _START = 1_700_000_000.0
 
 
-def write_scalars(directory: Path, count: int) -> None:
-    """`count` scalars in RUNS runs, one `simple_value` per event, as PyTorch's `add_scalar` writes them."""
-    for run in range(RUNS):
-        _write(directory / f"run{run}", _scalar_events(run, count // RUNS))
+def write_scalars(directory: Path, count: int, runs: int = RUNS) -> None:
+    """`count` scalars in equal runs, one `simple_value` per event, as PyTorch's `add_scalar` writes them."""
+    for run in range(runs):
+        _write(directory / f"run{run}", _scalar_events(run, count // runs))
 
 
 def small_log(run: int, count: int) -> bytes:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -12,6 +13,16 @@ class Cost(NamedTuple):
     cpu: float  # User and system seconds, of all threads.
     wall: float
     peak_mb: float
+
+
+def make(function: str, directory: Path, *arguments: int) -> str:
+    """Calls a function of `data` in a process of its own: a child's peak memory starts from its parent's."""
+    code = (
+        f"import sys, pathlib, bench.data as d; print(d.{function}(pathlib.Path(sys.argv[1]), *{arguments}))"
+    )
+    return subprocess.run(
+        [sys.executable, "-c", code, directory], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def measure(
@@ -33,13 +44,18 @@ def measure(
         if done_at and done_at in line:
             process.kill()
             break
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+    cost = reap(process, started)
     process.stdout.close()
     if done_at not in output if done_at else process.returncode != 0:
         raise SystemExit(f"{' '.join(command)} failed:\n{output}")
+    return cost, output
+
+
+def reap(process: "subprocess.Popen[str]", started: float) -> Cost:
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_bytes / 1e6), output
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_bytes / 1e6)
 
 
 def require(condition: bool, failure: str) -> None:

@@ -5,13 +5,22 @@ from collections import Counter
 
 import pytest
 
-from tests.support.outputs import DATA, SHARED, csv_rows, expected_rows, jsonl_rows, points, sqlite_rows
+from tests.support.outputs import (
+    DATA,
+    SHARED,
+    csv_rows,
+    expected_rows,
+    jsonl_rows,
+    points,
+    sink_of,
+    sql_rows,
+    sqlite_rows,
+)
 
 SINKS = ("--sink=sqlite:out.db", "--sink=jsonl:out.jsonl", "--sink=csv:out.csv")
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public event files")
 
-
-@pytest.mark.parametrize(
+real_logdirs = pytest.mark.parametrize(
     ("logdir", "count", "status"),
     [
         pytest.param(DATA / "writers", 984, 3, id="writers"),
@@ -19,11 +28,19 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public 
         pytest.param(SHARED / "public", 20_640, 0, id="public", marks=needs_shared),
     ],
 )
+
+
+def expected_of(logdir, count):
+    expected = points(expected_rows(logdir.with_name(f"{logdir.name}.expected.jsonl.gz")))
+    assert expected.total() == count
+    return expected
+
+
+@real_logdirs
 def test_every_sink_gets_exactly_the_expected_scalars_and_a_second_pass_nothing(
     run, tmp_path, decoder, logdir, count, status
 ):
-    expected = points(expected_rows(logdir.with_name(f"{logdir.name}.expected.jsonl.gz")))
-    assert expected.total() == count
+    expected = expected_of(logdir, count)
     first, second = run("--once", *SINKS, logdir), run("--once", *SINKS, logdir)
     assert (first.status, second.status, second.problems()) == (status, 0, [])
     assert second.logs("summary")[0]["delivered"] == {"sqlite": 0, "jsonl": 0, "csv": 0}
@@ -39,6 +56,22 @@ def test_every_sink_gets_exactly_the_expected_scalars_and_a_second_pass_nothing(
     ]
     assert keys[0] == keys[1] == keys[2]
     assert len(keys[0]) == count
+
+
+@real_logdirs
+def test_the_postgresql_sink_gets_exactly_the_expected_scalars(run, postgresql, logdir, count, status):
+    url = postgresql.make_database()
+    assert run("--once", sink_of(url), logdir).status == status
+    assert points(sql_rows(url)) == expected_of(logdir, count)
+
+
+@real_logdirs
+def test_the_query_api_gives_back_every_value(run, serve, database, logdir, count, status):
+    api = serve("--db", database)
+    for state in ("first", "lost"):
+        assert run("--once", "--state", state, f"--sink=stats:{api.url}", logdir).status == status
+    assert points(api.everything(limit=700)) == points(sql_rows(database)) == expected_of(logdir, count)
+    assert points(api.everything(view="curves", limit=700)) == points(sql_rows(database, "curves"))
 
 
 @pytest.mark.parametrize("store", ["minio", "gcs-emulator", "gcs-fake", "oss-fake"])
@@ -60,8 +93,8 @@ def test_a_bucket_gives_the_same_rows_as_the_disk(run, make_bucket, tmp_path, st
 
 
 @needs_shared
-def test_curves_shows_what_tensorboard_shows(run, tmp_path):
-    run("--once", SHARED / "public")
+def test_curves_shows_what_tensorboard_shows(run, database):
+    run("--once", sink_of(database), SHARED / "public")
     with open(SHARED / "public.curves.tsv") as file:
         shown = {row["run"]: int(row["shown_by_tensorboard"]) for row in csv.DictReader(file, delimiter="\t")}
-    assert Counter(row["run"] for row in sqlite_rows(tmp_path / "tbwatch.db", "curves")) == shown
+    assert Counter(row["run"] for row in sql_rows(database, "curves")) == shown

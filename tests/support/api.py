@@ -42,12 +42,12 @@ def _strict_json(data):
 class Api:
     def __init__(self, url, token=None, tbwatch=None, **pool):
         self.url, self.tbwatch = url, tbwatch
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._pool = urllib3.PoolManager(retries=False, timeout=TIMEOUT, **pool)
 
     def request(self, method, route, headers=None, **keywords):
         return self._pool.request(
-            method, self.url + route, headers=self._headers | (headers or {}), **keywords
+            method, self.url + route, headers=self.headers | (headers or {}), **keywords
         )
 
     def ask(self, query, headers=None, **parameters):

@@ -4,10 +4,13 @@ import csv
 import gzip
 import json
 import math
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+
+from tests.support import postgresql
 
 DATA = Path(__file__).parents[1] / "data"
 SHARED = Path(__file__).parents[3] / "shared" / "eventfiles"
@@ -22,6 +25,23 @@ def query(path, sql, *parameters):
 
 def sqlite_rows(path, relation="scalars"):
     return [_typed(row) for row in query(path, f"SELECT * FROM {relation}")]
+
+
+def sql_rows(database, relation="scalars"):
+    """From a SQLite path or a PostgreSQL URL, with PostgreSQL's escapes undone as the docs say."""
+    if not database.startswith("postgresql://"):
+        return sqlite_rows(database, relation)
+
+    def restored(cell):
+        if isinstance(cell, dict):
+            return {key: restored(label) for key, label in cell.items()}
+        return re.sub("␛(.)|␀", lambda found: found[1] or "\0", cell) if isinstance(cell, str) else cell
+
+    return [restored(row) for row in postgresql.query(database, f"SELECT * FROM {relation}")]
+
+
+def sink_of(database):
+    return f"--sink={database}" if database.startswith("postgresql://") else f"--sink=sqlite:{database}"
 
 
 def jsonl_rows(path):

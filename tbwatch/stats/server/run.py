@@ -29,7 +29,7 @@ _DRAIN = 20
 
 def serve(settings: ServeSettings, database: Database) -> None:
     family, address = _resolve(settings.listen)
-    reading, writing = token_guards(settings, is_loopback=ipaddress.ip_address(address[0]).is_loopback)
+    reading, writing = token_guards(settings, address[0])
     with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
         server = uvicorn.Server(_configure(settings, pool, reading, writing))
         database.connect().close()
@@ -48,10 +48,10 @@ def serve(settings: ServeSettings, database: Database) -> None:
         server.run([listener])
 
 
-def token_guards(settings: ServeSettings, *, is_loopback: bool) -> tuple[TokenGuard, TokenGuard]:
+def token_guards(settings: ServeSettings, ip: str) -> tuple[TokenGuard, TokenGuard]:
     read = read_token(settings.read_token_file, "TBWATCH_READ_TOKEN")
     write = read_token(settings.write_token_file, "TBWATCH_WRITE_TOKEN")
-    if settings.auth and not (is_loopback or read or write):
+    if settings.auth and not (ipaddress.ip_address(ip).is_loopback or read or write):
         raise ConfigError(
             f"Other machines can reach {settings.listen}, so it needs a token. Set TBWATCH_READ_TOKEN and "
             "TBWATCH_WRITE_TOKEN, or give --no-auth to let anyone read and write."

@@ -1,0 +1,113 @@
+"""The stats API: what the way over HTTP costs, and how quickly a full store answers."""
+
+import http.client
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from bench.measure import Cost, make, measure, reap, require, verdict
+
+POINTS, RUNS, TAGS = 10_000_000, 100, 10
+LONG_SERIES = (100_000, 1_000_000)
+ROUNDS, REQUESTS = 3, 21
+CPU_TARGET, MILLISECONDS_TARGET = 2, 200
+
+
+class Server:
+    def __init__(self, database: Path) -> None:
+        options = [f"--db={database}", "--listen=127.0.0.1:0", "--log-format=json"]
+        self._started = time.perf_counter()
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "tbwatch", "serve", *options], stderr=subprocess.PIPE, text=True
+        )
+        assert self._process.stderr
+        self._address = json.loads(self._process.stderr.readline())["listen"]
+        self.sink = f"stats:http://{self._address}"
+
+    def ask(self, query: str, **parameters: object) -> tuple[float, Any]:
+        """Milliseconds to the reply's last byte, on a new connection, and the reply."""
+        started = time.perf_counter()
+        with closing(http.client.HTTPConnection(self._address)) as connection:
+            connection.request("GET", f"/api/v1/{query}?{urlencode(parameters)}")
+            body = connection.getresponse().read()
+        return 1000 * (time.perf_counter() - started), json.loads(body)
+
+    def close(self) -> None:
+        self._process.terminate()
+        self.cost = reap(self._process, self._started)
+
+
+def backfill(logdir: Path, sink: str, state: Path, expected: int) -> Cost:
+    options = ["--once", "--log-format=json", f"--state={state}", f"--name={logdir.name}", f"--sink={sink}"]
+    cost, output = measure([sys.executable, "-m", "tbwatch", *options, str(logdir)])
+    (delivered,) = json.loads(output.splitlines()[-1])["delivered"].values()
+    require(delivered == expected, f"{sink} got {delivered} scalars, not {expected}")
+    return cost
+
+
+def stats(scratch: Path) -> bool:
+    print(f"\nWriting {POINTS:,} scalars in {RUNS} runs...", flush=True)
+    make("write_scalars", scratch / "logs", POINTS, RUNS)
+    out = scratch / "out"
+    print(
+        f"\n{'CPU seconds':>12}: {'sqlite sink':>12}{'watcher':>9}{'server':>8}{'ratio':>7}{'server MB':>11}"
+    )
+    ratios = [_compare(scratch / "logs", out, number) for number in range(1, ROUNDS + 1)]
+    print(f"\nSQLite takes {(out / 'served.db').stat().st_size / POINTS:.1f} bytes per point.")
+    with closing(Server(out / "served.db")) as server:
+        slowest = _time_queries(server)
+        for length in LONG_SERIES:
+            make("write_scalars", logs := scratch / f"long{length}", length * TAGS, 1)
+            backfill(logs, server.sink, out / logs.name, length * TAGS)
+            _time_series(server, logs.name, length)
+    ratio = statistics.median(ratios)
+    cheap = f"Watcher and server use {ratio:.2f} times the sqlite sink's CPU; target at most {CPU_TARGET}"
+    quick = (
+        f"With {POINTS:,} points, a query's median is up to {slowest:.0f} ms; target {MILLISECONDS_TARGET}"
+    )
+    return all([verdict(cheap, ratio <= CPU_TARGET), verdict(quick, slowest <= MILLISECONDS_TARGET)])
+
+
+def _compare(logs: Path, out: Path, number: int) -> float:
+    shutil.rmtree(out, ignore_errors=True)
+    local = backfill(logs, f"sqlite:{out}/local.db", out / "local", POINTS)
+    with closing(Server(out / "served.db")) as server:
+        watcher = backfill(logs, server.sink, out / "remote", POINTS)
+    ratio = (watcher.cpu + server.cost.cpu) / local.cpu
+    costs = (
+        f"{local.cpu:12.1f}{watcher.cpu:9.1f}{server.cost.cpu:8.1f}{ratio:7.2f}{server.cost.peak_mb:11.0f}"
+    )
+    print(f"{f'round {number}':>12}: {costs}", flush=True)
+    return ratio
+
+
+def _time_queries(server: Server) -> float:
+    server.ask("sources")  # Waits for the start.
+    print(f"\n{'milliseconds':44}{'first':>8}{'median':>8}{'worst':>8}")
+    times, replies = zip(*(server.ask("runs", order="last_write") for _ in range(REQUESTS)), strict=True)
+    require(len(replies[0]["runs"]) == RUNS, "The run list is not whole")
+    return max(_show(f"the list of {RUNS} runs", times), _time_series(server, "logs", POINTS // RUNS // TAGS))
+
+
+def _time_series(server: Server, source: str, length: int) -> float:
+    """Each request is for another run, where there are that many, so that no cache of the server helps."""
+    runs = [run["run"] for run in server.ask("runs", source=source)[1]["runs"]]
+    asked = (
+        server.ask("series/sampled", source=source, run=runs[n % len(runs)], tag="train/loss", view="curves")
+        for n in range(REQUESTS)
+    )
+    times, replies = zip(*asked, strict=True)
+    require(all(reply["total"] == length for reply in replies), "A series is not whole")
+    return _show(f"a series of {length:,} points, downsampled", times)
+
+
+def _show(name: str, times: tuple[float, ...]) -> float:
+    print(f"{name:44}{times[0]:8.0f}{statistics.median(times):8.0f}{max(times):8.0f}", flush=True)
+    return statistics.median(times)
