@@ -32,7 +32,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[server]'
 	@touch $@
 
 .venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python

@@ -21,7 +21,7 @@ CPU_TARGET, MILLISECONDS_TARGET = 2, 200
 
 
 class Server:
-    def __init__(self, database: Path) -> None:
+    def __init__(self, database: Path | str) -> None:
         options = [f"--db={database}", "--listen=127.0.0.1:0", "--log-format=json"]
         self._started = time.perf_counter()
         self._process = subprocess.Popen(
@@ -67,6 +67,7 @@ def stats(scratch: Path) -> bool:
             make("write_scalars", logs := scratch / f"long{length}", length * TAGS, 1)
             backfill(logs, server.sink, out / logs.name, length * TAGS)
             _time_series(server, logs.name, length)
+    _postgresql(scratch / f"long{LONG_SERIES[0]}", out / "postgresql", LONG_SERIES[0])
     ratio = statistics.median(ratios)
     cheap = f"Watcher and server use {ratio:.2f} times the sqlite sink's CPU; target at most {CPU_TARGET}"
     quick = (
@@ -86,6 +87,26 @@ def _compare(logs: Path, out: Path, number: int) -> float:
     )
     print(f"{f'round {number}':>12}: {costs}", flush=True)
     return ratio
+
+
+def _postgresql(logs: Path, state: Path, length: int) -> None:
+    from tests.support.postgresql import Postgresql, find_programs, query
+
+    if not (programs := find_programs()):
+        print("\nPostgreSQL is not installed, so it is not measured.")
+        return
+    with (
+        closing(Postgresql(programs)) as postgresql,
+        closing(Server(url := postgresql.make_database())) as server,
+    ):
+        rate = length * TAGS / backfill(logs, server.sink, state, length * TAGS).wall
+        size = query(url, "SELECT pg_total_relation_size('tbwatch_points') AS size")[0]["size"] / (
+            length * TAGS
+        )
+        print(
+            f"\nPostgreSQL takes {size:.1f} bytes per point, and {rate:,.0f} points a second from one watcher."
+        )
+        _time_series(server, logs.name, length)
 
 
 def _time_queries(server: Server) -> float:

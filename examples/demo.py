@@ -1,4 +1,4 @@
-"""`make run`: starts the example trainer and tbwatch in ./demo, and shows what arrives."""
+"""`make run`: starts the example trainer, tbwatch and its server in ./demo, and shows what arrives."""
 
 import fcntl
 import os
@@ -17,10 +17,10 @@ DEMO = EXAMPLES.parent / "demo"
 LATEST = "SELECT run, max(step), value FROM curves WHERE tag = 'loss' GROUP BY run"
 
 
-def listen_address() -> str:
-    """tbwatch's usual address, or a free port if that is taken."""
+def listen_address(usual_port: int) -> str:
+    """The usual address, or a free port if that is taken."""
     try:
-        probe = socket.create_server(("127.0.0.1", 9606))
+        probe = socket.create_server(("127.0.0.1", usual_port))
     except OSError:
         probe = socket.create_server(("127.0.0.1", 0))
     with probe:
@@ -43,14 +43,15 @@ def main() -> int:
             return 1
         shutil.rmtree(DEMO, ignore_errors=True)
         (DEMO / "logs").mkdir(parents=True)
-        return run(listen_address())
+        return run(listen_address(9606), listen_address(9607))
 
 
-def run(address: str) -> int:
+def run(address: str, page_address: str) -> int:
     options = f"--listen {address} --sink sqlite:tbwatch.db --sink prometheus --sink csv:scalars.csv"
     print(
-        f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {options} logs\n\n"
-        f"Look at these from another terminal. Ctrl-C stops it all.\n\n"
+        f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {options} logs\n"
+        f"  tbwatch serve --listen {page_address}\n\n"
+        f"Open http://{page_address}/, or look from another terminal. Ctrl-C stops it all.\n\n"
         f"  curl -s http://{address}/metrics | grep ^tensorboard\n"
         f"  tail -f {os.path.relpath(DEMO / 'scalars.csv')}\n"
         f'  sqlite3 {os.path.relpath(DEMO / "tbwatch.db")} "{LATEST}"\n',
@@ -60,19 +61,22 @@ def run(address: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
     # Outside the terminal's process group, so that the trainer stops first and tbwatch drains after it.
-    trainer, watcher = (
-        subprocess.Popen([sys.executable, *arguments, "logs"], cwd=DEMO, process_group=0)
-        for arguments in ([str(EXAMPLES / "trainer.py")], ["-m", "tbwatch", *options.split()])
+    commands = (
+        [str(EXAMPLES / "trainer.py"), "logs"],
+        ["-m", "tbwatch", *options.split(), "logs"],
+        ["-m", "tbwatch", "serve", "--listen", page_address],
     )
+    processes = [subprocess.Popen([sys.executable, *each], cwd=DEMO, process_group=0) for each in commands]
     try:
-        while not signals and trainer.poll() is None and watcher.poll() is None:
+        while not signals and all(process.poll() is None for process in processes):
             show_latest()
             time.sleep(1)
     finally:
-        for process in (trainer, watcher):
+        for process in processes:
             process.terminate()
             process.wait()
-    return watcher.returncode
+    _, watcher, server = processes
+    return watcher.returncode or max(server.returncode, 0)  # The signal may find it still starting.
 
 
 if __name__ == "__main__":

@@ -2,12 +2,15 @@
 
 import os
 import sqlite3
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from tbwatch.errors import sqlite_code
+
+_PATIENCE = 5.0  # With another process's lock.
 
 
 class Schema(NamedTuple):
@@ -33,12 +36,12 @@ def open_database(
 ) -> tuple[sqlite3.Connection, str]:
     """A connection, and the database's id. Without `durable`, a power cut may undo the last commits."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=5)
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=_PATIENCE)
     try:
         database_id, version = _identify(connection, schema)
         if not version and not create:
             raise UnusableDatabase("has no tables of tbwatch")
-        connection.execute("PRAGMA journal_mode = WAL")  # So that readers and the writer never wait.
+        _use_wal(connection)
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         connection.execute("PRAGMA journal_size_limit = 67108864")
         return connection, database_id if version == schema.version else _bring_up_to_date(connection, schema)
@@ -75,6 +78,19 @@ def check_meta(meta: dict[str, str], kind: str, version: int) -> tuple[str, int]
             f"is from a newer tbwatch (format {meta['version']}; this one reads up to {version})"
         )
     return meta["id"], int(meta["version"])
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """So that readers and the writer never wait. When two processes switch at once, SQLite fails one."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if sqlite_code(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _identify(connection: sqlite3.Connection, schema: Schema) -> tuple[str, int]:

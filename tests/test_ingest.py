@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.api import INGEST, batch, packed
-from tests.support.outputs import sql_rows
+from tests.support.outputs import DOCS, sql_rows
 
 MIB = 1 << 20
 GOOD = batch([1, 2])
@@ -125,3 +125,9 @@ def test_readiness_follows_the_database_and_an_idle_server_hides_its_restart(ser
     finally:
         postgresql.start()
     assert (api.request("GET", "/readyz").status, len(idle.series()), idle.tbwatch.problems()) == (200, 2, [])
+
+
+def test_the_example_in_the_docs_is_the_point_that_they_say(serve):
+    api = serve()
+    api.post(json.loads((DOCS / "api.md").read_text().partition("```json")[2].partition("```")[0]))
+    assert [(point["step"], point["value"]) for point in api.series("vision", "exp/1")] == [(7, 0.5)]

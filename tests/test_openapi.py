@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import batch
+from tests.support.outputs import DOCS
 
-DOCUMENT = Path(__file__).parents[1] / "docs" / "openapi.json"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 # Questions about a series that exists get past the 404.
 KNOWN_SERIES = '[parameters]\nsource = "logs"\nrun = "run"\ntag = "loss"\n'
@@ -17,7 +17,9 @@ KNOWN_SERIES = '[parameters]\nsource = "logs"\nrun = "run"\ntag = "loss"\n'
 
 def test_the_document_in_the_docs_is_the_servers(serve):
     served = serve().request("GET", "/openapi.json").json()
-    assert served == json.loads(DOCUMENT.read_text()), "Save /openapi.json anew: see docs/development.md"
+    assert served == json.loads((DOCS / "openapi.json").read_text()), (
+        "Save /openapi.json anew: see docs/development.md"
+    )
 
 
 @pytest.mark.parametrize("config", ["", KNOWN_SERIES], ids=["anything", "known-series"])

@@ -5,11 +5,12 @@ import socket
 
 import pytest
 
-from tbwatch.config.serving import ServeSettings
+from tbwatch.config.serving import SERVE_OPTIONS, ServeSettings
 from tbwatch.config.settings import Address
 from tbwatch.stats.server.run import token_guards
 from tests.support.api import Api, batch
 from tests.support.events import write
+from tests.support.outputs import DOCS
 
 EMPTY = {"version": 1, "batches": []}
 READ, WRITE = {"TBWATCH_READ_TOKEN": "r3ad"}, {"TBWATCH_WRITE_TOKEN": "wr1te"}
@@ -146,3 +147,8 @@ def test_a_missing_extra_is_named(run, tmp_path, module, arguments, extra):
     write(tmp_path / f"{module}.py", b"raise ModuleNotFoundError('not installed')")
     ended = run(*arguments)
     assert (ended.status, extra in ended.stderr) == (2, True)
+
+
+def test_every_option_is_in_the_docs():
+    page = (DOCS / "server.md").read_text()
+    assert [option.flag for option in SERVE_OPTIONS.values() if f"`{option.flag}" not in page] == []

@@ -183,6 +183,19 @@ def test_writers_that_start_together_on_the_same_runs_in_other_orders_all_succee
     assert stored == [(run, step) for run in "abcdef" for step in range(5)]
 
 
+def test_a_new_sqlite_file_can_be_opened_by_many_at_once(tmp_path):
+    barrier = threading.Barrier(4)
+
+    def open_each():
+        for number in range(100):
+            barrier.wait(30)
+            with closing(locate(f"{tmp_path}/{number}.db").connect()) as db:
+                yield db.id
+
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(tuple, [open_each() for _ in range(4)]))) == 1
+
+
 def test_the_postgresql_sink_outlives_a_crash_of_a_server_that_is_tuned_for_speed(daemon, logs, postgresql):
     url = postgresql.make_database()
     query(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET synchronous_commit = off")

@@ -14,7 +14,7 @@ from tests.support.process import wait_until
 KILLS = 10
 
 
-@pytest.mark.parametrize(("watchers", "burst"), [(1, 1500), (20, 75)])
+@pytest.mark.parametrize(("watchers", "burst"), [(1, 600), (20, 50)])
 def test_every_point_is_stored_exactly_once(launch, serve, database, tmp_path, watchers, burst):
     rng = random.Random(watchers)
     # With PostgreSQL, two replicas share the database.

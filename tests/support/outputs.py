@@ -13,6 +13,7 @@ from pathlib import Path
 from tests.support import postgresql
 
 DATA = Path(__file__).parents[1] / "data"
+DOCS = Path(__file__).parents[2] / "docs"
 SHARED = Path(__file__).parents[3] / "shared" / "eventfiles"
 INTEGERS = ("step", "byte_offset", "ordinal", "crc")
 
