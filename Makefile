@@ -3,6 +3,9 @@ BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/decode/*.pyx tbwatch/decode/*.pxi tbwatch/decode/*.h)
 
+# The tests start tbwatch a thousand times, and it should not be compiled at each.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint bench services check-install clean
 
 run: .venv/installed ## Tail a small live trainer
@@ -19,7 +22,7 @@ lint: .venv/installed-dev ## Run ruff and mypy
 bench: .venv/installed-dev .services/bin/minio .services/bin/tensorboard ## Measure beside TensorBoard; PARTS=... picks some
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m bench $(PARTS)
 
-services: $(addprefix .services/bin/,prometheus minio gcp-storage-emulator) ## Fetch the servers that some tests need
+services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm) ## Fetch the servers that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -45,11 +48,17 @@ $(BIN)/python:
 	cd .services && apt-get download prometheus && dpkg -x prometheus_*.deb prometheus && rm prometheus_*.deb
 	ln -sf ../prometheus/usr/bin/prometheus $@
 
-.services/bin/minio:
-	@test -n "$(CONDA)" || { echo "MinIO comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
+.services/bin/promtool: | .services/bin/prometheus
+	ln -sf ../prometheus/usr/bin/promtool $@
+
+.services/bin/minio: PACKAGES = minio-server
+.services/bin/helm: PACKAGES = kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
+.services/bin/helm: ALSO = kube-apiserver kubectl etcd docker-compose
+.services/bin/minio .services/bin/helm: .services/bin/%:
+	@test -n "$(CONDA)" || { echo "$* comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
 	mkdir -p .services/bin
-	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/minio" --override-channels --channel conda-forge minio-server
-	ln -sf ../minio/bin/minio $@
+	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/$*" --override-channels --channel conda-forge $(PACKAGES)
+	for program in $(ALSO) $*; do ln -sf ../$*/bin/$$program .services/bin/; done
 
 # Each in an environment of its own: boto3, with which TensorBoard reads S3, does not install beside s3fs.
 .services/bin/tensorboard: PACKAGES = boto3

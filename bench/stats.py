@@ -103,9 +103,7 @@ def _postgresql(logs: Path, state: Path, length: int) -> None:
         size = query(url, "SELECT pg_total_relation_size('tbwatch_points') AS size")[0]["size"] / (
             length * TAGS
         )
-        print(
-            f"\nPostgreSQL takes {size:.1f} bytes per point, and {rate:,.0f} points a second from one watcher."
-        )
+        print(f"\nPostgreSQL takes {size:.1f} bytes per point, and {rate:,.0f} points a second.")
         _time_series(server, logs.name, length)
 
 
