@@ -6,13 +6,16 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/decode/*.pyx tbwatch/
 # The tests start tbwatch a thousand times, and it should not be compiled at each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench services check-install clean
+.PHONY: run test test-deploy lint bench services check-install clean
 
 run: .venv/installed ## Tail a small live trainer
 	@$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev ## Run the tests; TESTS=... picks some
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 3 $(TESTS)
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 3 -m 'not deploy' $(TESTS)
+
+test-deploy: .venv/installed-dev ## Run the tests that boot systemd, build the image or start Kubernetes
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -m deploy $(TESTS)
 
 lint: .venv/installed-dev ## Run ruff and mypy
 	$(BIN)/ruff check

@@ -17,9 +17,10 @@ from tbwatch.scan import Scanner, open_source
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
+from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
-from tbwatch.text import byte_size
+from tbwatch.text import byte_size, counted
 from tbwatch.worker import Worker
 
 log = structlog.get_logger()
@@ -78,6 +79,7 @@ class App:
     def run(self, on_tick: Callable[[], None] = lambda: None) -> Exit:
         for thread in self._threads:
             thread.start()
+        systemd.start_watchdog([part.pulse for part in self._parts])
         if self._settings.once:
             self._one_pass(on_tick)
         else:
@@ -117,6 +119,8 @@ class App:
             sinks=[worker.name for worker in self.workers],
             listen=str(self._endpoints.address) if self._endpoints else "off",
         )
+        sources, sinks = counted(len(self.scanners), "source"), counted(len(self.workers), "sink")
+        systemd.notify(ready=1, status=f"Watching {sources} for {sinks}")
         self._wait(lambda: bool(self._reason_to_stop()), tick=_TICK if self._settings.exit_when else 1.0)
         self._drain()
 
@@ -133,6 +137,7 @@ class App:
 
     def _drain(self) -> None:
         start, timeout = time.monotonic(), self._settings.drain_timeout
+        systemd.notify(stopping=1, status="Delivering what is left")
         if reason := self._reason_to_stop():
             log.info("draining", message=f"{reason}. Delivering what is left, for up to {timeout:g}s.")
         if self._endpoints:
@@ -187,6 +192,7 @@ class App:
                 "crashed", message="This is a bug in tbwatch. Its cursors are safe: start it again."
             )
             self._crashed = True
+        part.pulse.rest()
         self._ended.add(part)
         self._wake.put(None)
 

@@ -45,7 +45,10 @@ class Logdir:
 
     def note_empty(self) -> None:
         runs = self._settings.selection.runs
-        if runs.include or runs.exclude:
+        if runs.shard and runs.shard.total > 1:
+            found = f"No run under {self._place} falls to shard {runs.shard.number}/{runs.shard.total}"
+            remedy = "the other shards: with few runs, some have none"
+        elif runs.include or runs.exclude:
             found = f"No run under {self._place} both passes the filters and has an event file"
             remedy = "--include-run and --exclude-run, which match a run's whole path below that directory"
         else:

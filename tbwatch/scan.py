@@ -16,6 +16,7 @@ from tbwatch.fetch import Fetcher
 from tbwatch.inventory import Inventory
 from tbwatch.logdir import Logdir
 from tbwatch.model import FileInfo, parent
+from tbwatch.pulse import Pulse
 from tbwatch.reports import Reporter, is_under_any, observer_of
 from tbwatch.schedule import Schedule
 from tbwatch.state import State
@@ -54,6 +55,7 @@ class Scanner:
         self.fetcher = Fetcher(storage)
         self.inventory = Inventory(settings, state, self.reporter)
         self.logdir = Logdir(settings, self.reporter, once=once)
+        self.pulse = Pulse(f"The scanner of {settings.name}")
         self.started = threading.Event()  # The first listing was tried.
         self.finished = threading.Event()  # The last listing is published.
         self._once = once
@@ -95,6 +97,7 @@ class Scanner:
         self.finish()
 
     def run(self) -> None:
+        self.pulse.beat()
         if not self._once:
             self._follow()
         self._list_last()
@@ -159,8 +162,7 @@ class Scanner:
         self._wake.set()
 
     def _sleep(self, seconds: float) -> None:
-        self._wake.wait(min(seconds, threading.TIMEOUT_MAX))
-        self._wake.clear()
+        self.pulse.wait(self._wake, seconds)
 
     def _list_all(self) -> Listing:
         self._hints.clear()
@@ -168,6 +170,7 @@ class Scanner:
 
         def poll_meanwhile() -> None:
             """A long listing must not delay live runs, nor cost them their last flush in a drain."""
+            self.pulse.beat()
             due = self._schedule.take_all() if self._finishing else self._schedule.take_due(time.monotonic())
             polled.update(self._poll(_drain(self._looks) | due))
 
@@ -200,7 +203,7 @@ class Scanner:
         for top in sorted(top for top in directories if not is_under_any(parent(top), directories)):
             if self._finishing:  # The last listing covers the rest.
                 break
-            listing = self.storage.list(top)
+            listing = self.storage.list(top, self.pulse.beat)
             files += listing.files
             if self.reporter.listed(top, listing.failures):
                 self._hint("")

@@ -1,9 +1,27 @@
 """Which runs and tags are wanted, and the labels that go with them."""
 
 import fnmatch
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Shard(NamedTuple):
+    """One of `total` shares of the runs. Every release must give a run the same one."""
+
+    number: int
+    total: int
+
+    def owns(self, run: str) -> bool:
+        """A jump consistent hash: one more shard takes its part from the others, and nothing else moves."""
+        key = int.from_bytes(hashlib.sha256(run.encode()).digest()[:8])
+        owner, jump = 0, 0
+        while jump < self.total:
+            key = (key * 2862933555777941757 + 1) % 2**64
+            owner, jump = jump, ((jump + 1) << 31) // ((key >> 33) + 1)
+        return owner == self.number
 
 
 @dataclass(frozen=True)
@@ -12,8 +30,12 @@ class Globs:
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    shard: Shard | None = None  # Narrows a source's runs further.
 
     def admits(self, name: str) -> bool:
+        return self.matches(name) and (self.shard is None or self.shard.owns(name))
+
+    def matches(self, name: str) -> bool:
         return not self.excludes(name) and (not self.include or _matches(name, self.include))
 
     def excludes(self, name: str) -> bool:

@@ -16,6 +16,7 @@ from tbwatch.errors import ConfigError, StateError, StoreError, explain
 from tbwatch.feed import Feed
 from tbwatch.gather import Gatherer, Parcel
 from tbwatch.portions import Portions
+from tbwatch.pulse import Pulse
 from tbwatch.scan import Scanner
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge
 from tbwatch.state import State
@@ -42,6 +43,7 @@ class Worker:
         self.place = (
             "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or self.name
         )
+        self.pulse = Pulse(f"The worker of the sink {self.name}")
         self.started = threading.Event()  # Opening the sink was tried.
         self.delivered = 0
         self.refused: Counter[str] = Counter()
@@ -96,6 +98,7 @@ class Worker:
     def run(self) -> None:
         try:
             while not self._stopping:
+                self.pulse.beat()
                 # Before the refresh, so that the refresh is sure to see the last scan.
                 if self._patience is not None and not self._gatherer.is_finishing:
                     self._gatherer.finish(self._grace)
@@ -105,8 +108,7 @@ class Worker:
                     continue
                 if self._has_given_up() or (self._gatherer.is_finishing and self._has_finished()):
                     break
-                self._wake.wait(self._time_to_next_try())
-                self._wake.clear()
+                self.pulse.wait(self._wake, self._time_to_next_try())
         finally:
             self._close_sink()
 
@@ -231,7 +233,7 @@ class Worker:
         if self._gatherer.awaited and not self.error:  # Each read wakes the worker as it ends.
             return _TICK
         timers = [self._retry_at] if self.error else (task.not_before for task in self.backlog.tasks())
-        longest = _TICK if self._gatherer.is_finishing else threading.TIMEOUT_MAX
+        longest = _TICK if self._gatherer.is_finishing else math.inf
         return min(min(timers, default=math.inf) - time.monotonic(), longest)
 
 

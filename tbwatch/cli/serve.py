@@ -1,9 +1,12 @@
 """`tbwatch serve`: the stats API and its page."""
 
 import os
+import signal
+import sys
 from collections.abc import Sequence
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.logs import start_logs
 from tbwatch.cli.store import located
 from tbwatch.config.serving import SERVE_GROUPS, load_serve_settings
 from tbwatch.errors import ConfigError
@@ -25,6 +28,7 @@ On an address other than loopback, the server needs a token or --no-auth.
 
 
 def main(arguments: Sequence[str]) -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until it serves. PID 1 ignores it by default.
     parser = Parser(
         prog="tbwatch serve", usage="%(prog)s [OPTIONS]", description=_DESCRIPTION, epilog=_EPILOG
     )
@@ -36,16 +40,13 @@ def main(arguments: Sequence[str]) -> int:
             "`serve` takes options only. Name a database with --db, and watch logs in another process"
         )
     settings = load_serve_settings(flags, os.environ)
-
-    from tbwatch.telemetry.logs import configure_logs
-
+    start_logs(settings.log_format, settings.log_level)
     try:
         from tbwatch.stats.server.run import serve
     except ImportError as error:
         raise ConfigError(
             f"`serve` needs tbwatch's extra 'server' ({error}). In a clone, run: pip install '.[server]'"
         ) from None
-    configure_logs(settings.log_format, settings.log_level)
     with located(settings.db) as database:
         serve(settings, database)
     return 0

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import tbwatch
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.logs import start_logs
 from tbwatch.config.load import load_settings
 from tbwatch.config.options import GROUPS
 from tbwatch.config.settings import Settings
@@ -50,6 +51,9 @@ exit status:
 
 
 def main(arguments: Sequence[str]) -> int:
+    signals = (
+        _Signals()
+    )  # First, so that an early signal still gets its last scan. PID 1 would never hear it.
     parser = Parser(
         prog="tbwatch",
         usage="\n       tbwatch ".join(["tbwatch [OPTIONS] LOGDIR...", *map(" ".join, _COMMANDS.items())]),
@@ -65,7 +69,7 @@ def main(arguments: Sequence[str]) -> int:
         return 0
     _refuse_commands(logdirs)
     flags["logdir"] = [*logdirs, *(flags["logdir"] or [])] or None
-    return _run(load_settings(flags, os.environ))
+    return _run(load_settings(flags, os.environ), signals)
 
 
 def _refuse_commands(words: list[str]) -> None:
@@ -82,14 +86,12 @@ def _refuse_commands(words: list[str]) -> None:
         )
 
 
-def _run(settings: Settings) -> int:
-    signals = _Signals()  # Before the imports, so that an early signal still gets its last scan.
+def _run(settings: Settings, signals: "_Signals") -> int:
+    start_logs(settings.log_format, settings.log_level)
 
     from tbwatch.app import App
     from tbwatch.cli.progress import Progress
-    from tbwatch.telemetry.logs import configure_logs
 
-    configure_logs(settings.log_format, settings.log_level)
     app = App(settings)
     signals.forward_to(app)
     if not settings.once:

@@ -16,13 +16,17 @@ from tbwatch.selection import Globs, Selection
 from tbwatch.storage.location import resolve
 from tbwatch.text import as_unicode
 
-_PLAIN_KEYS = ("once", "drain_timeout", "exit_when", "log_format", "log_level")
+_PLAIN_KEYS = ("once", "drain_timeout", "exit_when", "log_format", "log_level", "shard", "dask")
 
 
 def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
     file, overrides = _layers(flags, environ)
     merged = _merge(file, overrides)
     once = merged.get("once", False)
+    if "dask" in merged and not once:
+        raise ConfigError(
+            "--dask is for a backfill, so add --once. To watch from several machines, use --shard."
+        )
     listen = merged.get("listen", None if once else Address("127.0.0.1", 9606))
     default_sinks = ["sqlite:tbwatch.db", "prometheus"] if listen and not once else ["sqlite:tbwatch.db"]
     return Settings(
@@ -59,7 +63,7 @@ def _state(merged: Layer, environ: Mapping[str, str]) -> str:
 
 def _selection(layer: Layer) -> Selection:
     return Selection(
-        runs=Globs(layer.get("include_run", ()), layer.get("exclude_run", ())),
+        runs=Globs(layer.get("include_run", ()), layer.get("exclude_run", ()), layer.get("shard")),
         tags=Globs(layer.get("include_tag", ()), layer.get("exclude_tag", ())),
         labels=layer.get("label", {}),
     )

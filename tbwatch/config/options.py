@@ -51,6 +51,10 @@ GROUPS = {
         Option("log_level", values.one_of("debug", "info", "warning", "error"), "LEVEL",
                "debug, info, warning or error (info)"),
     ],
+    "several machines": [
+        Option("shard", values.shard, "I/N", "only this share of the runs, with I from 0"),
+        Option("dask", values.text, "ADDRESS", "with --once: spread the runs over a Dask cluster"),
+    ],
     "reading": [
         Option("interval", values.period, "TIME", "look at files being written (100ms; 10s for a URL)"),
         Option("rescan", values.period, "TIME", "list the whole tree (30s; 2m for a URL)"),

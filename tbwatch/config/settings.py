@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tbwatch.selection import Selection
+from tbwatch.selection import Selection, Shard
 from tbwatch.storage.location import Location
 
 MAX_RECORD_SIZE = 64 << 20
@@ -55,3 +55,5 @@ class Settings:
     exit_when: str | None = None
     log_format: str | None = None
     log_level: str = "info"
+    shard: Shard | None = None
+    dask: str | None = None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError
+from tbwatch.selection import Shard
 from tbwatch.text import absolute_path, as_unicode, suggestion
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
@@ -107,6 +108,13 @@ def address(value: object) -> Address | None:
             f"{value!r} is not HOST:PORT. Write 127.0.0.1:9606, 0.0.0.0:9606 for every interface, or off."
         )
     return Address(match[1] or match[2], int(match[3]))
+
+
+def shard(value: object) -> Shard:
+    match = re.fullmatch(r"([0-9]{1,9})\s*/\s*([0-9]{1,9})", str(value).strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise ConfigError(f"{value!r} is not I/N with I from 0 to N-1. Three shards are 0/3, 1/3 and 2/3.")
+    return Shard(int(match[1]), int(match[2]))
 
 
 def one_of(*choices: str) -> Callable[[object], str]:

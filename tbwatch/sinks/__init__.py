@@ -31,7 +31,11 @@ def _make_sink(sink: SinkSettings, settings: Settings) -> Sink:
             f"There is no sink of the kind '{sink.kind}'. {suggestion(sink.kind, installed.names)}"
         )
     context = SinkContext(
-        target=sink.target, options=sink.options, once=settings.once, state_dir=Path(settings.state)
+        target=sink.target,
+        options=sink.options,
+        once=settings.once,
+        state_dir=Path(settings.state),
+        _shard=settings.shard,
     )
     try:
         made: Sink = installed[sink.kind].load()(context)

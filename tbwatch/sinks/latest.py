@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress, islice
 from typing import NamedTuple
@@ -63,6 +64,11 @@ class Latest:
         for key, run in list(self.runs.items()):
             horizon = now - self._expire_after
             self._remove_oldest(key, sum(series.received <= horizon for series in run.series.values()))
+
+    def keep_only(self, wanted: Callable[[str], bool]) -> None:
+        for key, run in list(self.runs.items()):
+            if not wanted(key[1]):
+                self._remove_oldest(key, len(run.series))
 
     def enforce_cap(self, now: float) -> None:
         """Idle runs go first, then series of the largest run, so that one job cannot push out the others."""

@@ -47,6 +47,7 @@ class PrometheusSink:
             parse(values.positive_integer, context.options.get("max_series", 20_000), "max_series"),
             parse(values.period, context.options.get("expire_after", "1d"), "expire_after"),
         )
+        self._shard = context._shard
         self._path = str(context.state_dir / "prometheus.db")
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()  # Scrapes come from other threads.
@@ -59,6 +60,8 @@ class PrometheusSink:
         runs = _load(self._db)
         with self._lock:
             self._latest.restore(runs)
+            if self._shard:  # A run that has moved to another shard would look stalled here.
+                self._latest.keep_only(self._shard.owns)
             self._latest.expire(time.time())
             self._latest.enforce_cap(time.time())
         return database_id

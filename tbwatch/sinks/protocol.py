@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tbwatch.model import Batch
+from tbwatch.selection import Shard
 
 STANDARD_OUTPUT = "-"
 
@@ -21,6 +22,7 @@ class SinkContext:
     options: Mapping[str, object]  # The sink's own keys in its [[sink]] table.
     once: bool
     state_dir: Path
+    _shard: Shard | None = None
 
 
 class Sink(Protocol):

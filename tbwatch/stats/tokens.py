@@ -11,10 +11,19 @@ _TOKEN = re.compile(rf"[!-~]{{1,{_LONGEST}}}")
 
 
 def read_token(path: str | None, variable: str) -> str | None:
-    """The token in the file if one is named, else in the variable."""
-    if path is None:
-        token = os.environ.get(variable, "").strip()
-        return _checked(token, variable) if token else None
+    """From the file if one is named, else from the variable, else from systemd's credential of that name."""
+    if not path and (token := os.environ.get(variable, "").strip()):
+        return _checked(token, variable)
+    path = path or _credential(variable)
+    return _read_file(path) if path else None
+
+
+def _credential(name: str) -> str | None:
+    directory = os.environ.get("CREDENTIALS_DIRECTORY")
+    return path if directory and os.path.exists(path := os.path.join(directory, name)) else None
+
+
+def _read_file(path: str) -> str:
     try:
         with open(path, "rb") as file:
             token = decoded(file.read(4 * _LONGEST), errors="replace").strip()

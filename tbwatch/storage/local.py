@@ -15,6 +15,7 @@ from tbwatch.text import as_unicode
 
 _Entries = list[os.DirEntry[str]]
 
+_PAUSE_EVERY = 1.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 # O_NONBLOCK, so that a named pipe put in a file's place cannot hang a worker.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -45,7 +46,7 @@ class LocalStorage:
             self._base, name = os.path.split(self._root) if is_one_file else (self._root, "")
             if is_one_file:
                 return self.poll([name] if self._runs.admits(".") else [])
-        listing = self._walk(directory)
+        listing = self._walk(directory, meanwhile)
         if isinstance(missing := listing.failures.get(""), FileNotFoundError):
             raise missing
         return listing
@@ -86,12 +87,16 @@ class LocalStorage:
     def _full(self, path: str) -> str:
         return os.path.join(self._base, path)
 
-    def _walk(self, top: str) -> Listing:
+    def _walk(self, top: str, meanwhile: Callable[[], None]) -> Listing:
         listing = Listing()
         real_root = os.path.realpath(self._root)
         # In sort order, so that of several links to one directory the first name wins.
         queue = [(top.split("/") if top else [], os.path.realpath(self._full(top)))]
+        paused_at = time.monotonic()
         while queue:
+            if time.monotonic() > paused_at + _PAUSE_EVERY:
+                meanwhile()
+                paused_at = time.monotonic()
             parts, real = heapq.heappop(queue)
             directory = "/".join(parts)
             if not is_worth_listing(directory, self._runs) or not self._claim(directory, real, real_root):

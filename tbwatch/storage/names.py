@@ -17,5 +17,5 @@ def is_event_file(name: str) -> bool:
 def is_worth_listing(directory: str, runs: Globs) -> bool:
     if not _IGNORED_DIRECTORIES.isdisjoint(directory.split("/")):
         return False
-    run = run_name(directory)
-    return not directory or runs.admits(run) or runs.may_admit_below(run)
+    run = run_name(directory)  # Whatever its shard: all walk alike, and so give a linked directory one name.
+    return not directory or runs.matches(run) or runs.may_admit_below(run)

@@ -52,7 +52,7 @@ class Storage(Protocol):
     def list(self, directory: str = "", meanwhile: Callable[[], None] = ...) -> Listing:
         """The event files at and below `directory`. Raises only if the log directory is missing.
 
-        A remote store calls `meanwhile` between its requests, since a large tree takes minutes.
+        It calls `meanwhile` now and then, since a large tree takes minutes.
         """
 
     def poll(self, paths: Collection[str]) -> Listing:

@@ -20,10 +20,19 @@ _CLOUD_LIBRARIES = (
     "aiobotocore", "aiohttp", "asyncio", "botocore", "fsspec", "gcsfs", "google", "s3fs", "urllib3",
 )  # fmt: skip
 _COLOURS = {"warning": "33", "error": "31"}
+_PRIORITIES = {"debug": 7, "info": 6, "warning": 4}  # syslog's. Any other level is an error: 3.
 
 
 def is_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _is_journal() -> bool:
+    """The variable is inherited, so it counts only if it names this very stream."""
+    with suppress(OSError):
+        status = os.fstat(2)
+        return os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}"
+    return False
 
 
 def configure_logs(log_format: str | None, level: str) -> None:
@@ -40,6 +49,7 @@ def configure_logs(log_format: str | None, level: str) -> None:
             structlog.processors.add_log_level,
             structlog.processors.format_exc_info,
             *([_render_console] if for_people else stamped),
+            *([_with_priority] if _is_journal() else []),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=_StandardError,
@@ -59,6 +69,11 @@ class _StandardError:
         write_stderr(line + "\n")
 
     debug = info = warning = error = exception = critical = msg
+
+
+def _with_priority(_logger: Any, method: str, text: Any) -> str:
+    """The journal takes the prefix off each line, so that `journalctl -p warning` works."""
+    return "\n".join(f"<{_PRIORITIES.get(method, 3)}>{line}" for line in text.split("\n"))
 
 
 def _render_json(_logger: Any, _method: str, fields: EventDict) -> str:
@@ -83,5 +98,6 @@ def _render_console(_logger: Any, _method: str, fields: EventDict) -> str:
         if not os.environ.get("NO_COLOR"):
             label = f"\x1b[1;{_COLOURS.get(level, '39')}m{label}\x1b[0m"
             details = details and f"\x1b[2m{details}\x1b[0m"
-    line = "  ".join(filter(None, (f"{time.strftime('%H:%M:%S')} {label}", printable(message), details)))
+    label = event if _is_journal() else f"{time.strftime('%H:%M:%S')} {label}"  # The journal has its own.
+    line = "  ".join(filter(None, (label, printable(message), details)))
     return "\n".join(filter(None, (start + line, exception)))

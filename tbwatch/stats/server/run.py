@@ -20,6 +20,7 @@ from tbwatch.stats.server.guards import SiteGuard, TokenGuard
 from tbwatch.stats.server.pool import Pool
 from tbwatch.stats.store.connection import Database
 from tbwatch.stats.tokens import read_token
+from tbwatch.telemetry import systemd
 
 log = structlog.get_logger()
 
@@ -31,7 +32,7 @@ def serve(settings: ServeSettings, database: Database) -> None:
     family, address = _resolve(settings.listen)
     reading, writing = token_guards(settings, address[0])
     with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
-        server = uvicorn.Server(_configure(settings, pool, reading, writing))
+        server = _Server(_configure(settings, pool, reading, writing))
         database.connect().close()
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -94,6 +95,8 @@ def _configure(
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE,
         timeout_graceful_shutdown=_DRAIN,
+        callback_notify=_ping if systemd.ping_interval() else None,  # From the event loop, so a hang shows.
+        timeout_notify=int(systemd.ping_interval() or 0),
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
         ssl_keyfile_password=" ",  # Else OpenSSL would prompt for one.
@@ -110,6 +113,20 @@ def _configure(
             f"Cannot use --tls-cert and --tls-key: {cause} Check both paths; the key must have no passphrase."
         ) from None
     return config
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        systemd.notify(ready=1, status="Serving")
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        systemd.notify(stopping=1, status="Finishing the requests under way")
+        await super().shutdown(sockets)
+
+
+async def _ping() -> None:
+    systemd.notify(watchdog=1)
 
 
 class _ToOurLogs(logging.Handler):
