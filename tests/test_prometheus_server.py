@@ -1,62 +1,18 @@
 """A real Prometheus scrapes the daemon while a real SummaryWriter writes."""
 
-import json
-import shutil
-import socket
-import subprocess
-import urllib.parse
-from contextlib import suppress
+from contextlib import closing
 
 import pytest
 from tensorboardX import SummaryWriter
 
-from tests.conftest import need
 from tests.support.outputs import DATA, expected_rows, sqlite_rows
-from tests.support.process import http_get, wait_until
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
-
-
-class Prometheus:
-    def __init__(self, directory):
-        self.target, self._address = free_address(), free_address()
-        scrape = {
-            "job_name": "tbwatch",
-            "scrape_interval": "200ms",
-            "static_configs": [{"targets": [self.target]}],
-        }
-        (directory / "prometheus.yml").write_text(json.dumps({"scrape_configs": [scrape]}))
-        program = need(shutil.which("prometheus"), "Prometheus: run `make services`")
-        options = [
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=tsdb",
-            f"--web.listen-address={self._address}",
-        ]
-        self.process = subprocess.Popen([program, *options], cwd=directory, stderr=subprocess.DEVNULL)
-
-    def query(self, expression, by="tag"):
-        with suppress(OSError):  # It is still starting.
-            reply = http_get(
-                f"http://{self._address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-            )
-            return {
-                row["metric"].get(by): float(row["value"][1]) for row in json.loads(reply)["data"]["result"]
-            }
-        return None
-
-    def until(self, expression, expected, by="tag"):
-        wait_until(lambda: self.query(expression, by) == expected, lambda: self.query(expression, by))
+from tests.support.prometheus import Prometheus
 
 
 @pytest.fixture
 def prometheus(tmp_path):
-    server = Prometheus(tmp_path)
-    yield server
-    server.process.kill()
-    server.process.wait()
+    with closing(Prometheus(tmp_path)) as server:
+        yield server
 
 
 def test_queries_give_the_latest_values_also_after_a_restart(prometheus, daemon, logs, tmp_path):

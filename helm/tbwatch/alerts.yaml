@@ -1,7 +1,8 @@
 # Prometheus rules for tbwatch, described in docs/alerts.md. They need Prometheus 2.42 or later.
 # helm/tbwatch/alerts.yaml and deploy/alerts.yaml are the same file.
 groups:
-  # A run is (namespace, source, run), whichever watchers export it. Rules of a group run in order.
+  # A run is (namespace, source, run), whichever watchers export it.
+  # Rules of a group run in order, so all that use a recorded series are in this one.
   - name: tbwatch-runs
     interval: 1m
     rules:
@@ -24,6 +25,10 @@ groups:
           and delta(tbwatch_sink_lag_bytes[5m]) >= 0
           and increase(tbwatch_points_delivered_total[5m]) == 0
 
+      # A read that hangs, as on a dead NFS mount, is no error, so tbwatch_source_up stays 1.
+      - record: source:tbwatch_store_requests:none
+        expr: sum without (op) (increase(tbwatch_store_requests_total[10m])) == 0
+
       # The seconds since a live, unfinished run last wrote, from the watchers that would have seen a write.
       # One that is behind what was seen before has lost the run to another shard, or is still catching up.
       # A source that fails only in part still shows other runs' writes.
@@ -38,6 +43,7 @@ groups:
             unless on (job, instance, source, run) tensorboard_scalar{tag="finished"} == 1
             unless on (job, instance) tbwatch_sink_up{sink=~".*prometheus.*"} == 0
             unless on (job, instance) sink:tbwatch_lag_bytes:stuck{sink=~".*prometheus.*"}
+            unless on (job, instance, source) source:tbwatch_store_requests:none
             unless on (job, instance, source) (
               tbwatch_source_up == 0
               unless on (job, instance, source) tensorboard_run_last_write_timestamp_seconds > time() - 300
@@ -97,6 +103,17 @@ groups:
             It has {{ $value | printf "%.0f" }} such values in all, and may have diverged. Look at its curves,
             and resume from an earlier checkpoint. If a tag has such values by design, give it to the
             prometheus sink's exclude_tag.
+
+      - alert: TbwatchSourceHung
+        expr: source:tbwatch_store_requests:none and tbwatch_source_up == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.instance }} has stopped looking at {{ $labels.source }}.'
+          description: >-
+            A request to the storage does not return, as on a dead NFS or FUSE mount. Stall alerts for this
+            source are held back. Repair the mount, and restart tbwatch if it does not go on.
 
       - alert: TbwatchSinkLagging
         expr: |-

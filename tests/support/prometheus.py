@@ -1,0 +1,78 @@
+"""A real Prometheus that scrapes one address."""
+
+import json
+import shutil
+import socket
+import subprocess
+import urllib.error
+import urllib.parse
+from pathlib import Path
+
+import yaml
+
+from tests.conftest import need
+from tests.support.process import http_get, wait_until
+
+ROOT = Path(__file__).parents[2]
+RULES = ROOT / "deploy" / "alerts.yaml"
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def promtool(*arguments):
+    program = need(shutil.which("promtool"), "promtool: run `make services`")
+    result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def rule_groups():
+    return yaml.safe_load(RULES.read_text())["groups"]
+
+
+class Prometheus:
+    def __init__(self, directory, groups=()):
+        """The rule `groups` are evaluated as often as the target is scraped."""
+        self.target, self._address = free_address(), free_address()
+        scrape = {
+            "job_name": "tbwatch",
+            "scrape_interval": "200ms",
+            "static_configs": [{"targets": [self.target]}],
+        }
+        config = {"scrape_configs": [scrape], "rule_files": ["rules.yml"]}
+        rules = {"groups": [group | {"interval": "200ms"} for group in groups]}
+        (directory / "prometheus.yml").write_text(json.dumps(config))
+        (directory / "rules.yml").write_text(json.dumps(rules))
+        program = need(shutil.which("prometheus"), "Prometheus: run `make services`")
+        options = [
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=tsdb",
+            f"--web.listen-address={self._address}",
+        ]
+        self.process = subprocess.Popen([program, *options], cwd=directory, stderr=subprocess.DEVNULL)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+    def ask(self, route, parameters=()):
+        """None while it is still starting."""
+        url = f"http://{self._address}/api/v1/{route}?{urllib.parse.urlencode(parameters)}"
+        try:
+            return json.loads(http_get(url))["data"]
+        except urllib.error.HTTPError as error:
+            with error:
+                if error.code != 503:
+                    raise AssertionError(f"{parameters}: {error.read().decode()}") from None
+        except OSError:
+            pass
+        return None
+
+    def query(self, expression, by="tag"):
+        data = self.ask("query", {"query": expression})
+        return data and {row["metric"].get(by): float(row["value"][1]) for row in data["result"]}
+
+    def until(self, expression, expected, by="tag"):
+        wait_until(lambda: self.query(expression, by) == expected, lambda: self.query(expression, by))
