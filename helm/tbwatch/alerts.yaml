@@ -100,9 +100,9 @@ groups:
         annotations:
           summary: Run {{ $labels.run }} of {{ $labels.source }} wrote NaN or infinity.
           description: >-
-            It has {{ $value | printf "%.0f" }} such values in all, and may have diverged. Look at its curves,
-            and resume from an earlier checkpoint. If a tag has such values by design, give it to the
-            prometheus sink's exclude_tag.
+            It may have diverged; the count so far is {{ $value | printf "%.0f" }}. Look at its curves, and
+            resume from an earlier checkpoint. If a tag has such values by design, give it to the prometheus
+            sink's exclude_tag.
 
       - alert: TbwatchSourceHung
         expr: source:tbwatch_store_requests:none and tbwatch_source_up == 1

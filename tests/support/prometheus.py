@@ -1,6 +1,7 @@
 """A real Prometheus that scrapes one address."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -24,7 +25,10 @@ def free_address():
 
 def promtool(*arguments):
     program = need(shutil.which("promtool"), "promtool: run `make services`")
-    result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    env = {"GOGC": "400", "GOMAXPROCS": "1"}  # A fifth less CPU, and the tests start it fifty times.
+    result = subprocess.run(
+        [program, *arguments], env=os.environ | env, capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0, result.stdout + result.stderr
 
 
