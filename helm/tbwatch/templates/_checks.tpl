@@ -1,0 +1,60 @@
+{{/* Values that the schema lets pass, but that would lose points, store them twice or show a secret. */}}
+{{- define "tbwatch.check" }}
+{{- $mode := .Values.mode }}
+{{- $shards := int .Values.shards }}
+{{- if and (eq $mode "sidecar") (gt $shards 1) }}
+  {{- fail "shards: only a watcher or a backfill has shards." }}
+{{- end }}
+
+{{- $logdir := tpl .Values.logdir . }}
+{{- include "tbwatch.refuseSecret" (list "logdir" $logdir) }}
+{{- if not (include "tbwatch.isUrl" $logdir) }}
+  {{- $mounts := .Values.volumeMounts }}
+  {{- if .Values.logVolume }}{{ $mounts = append $mounts (dict "mountPath" "/logs") }}{{ end }}
+  {{- if not (include "tbwatch.isMounted" (list (trimPrefix "file://" $logdir) $mounts)) }}
+    {{- fail (printf "logdir: %s is on no volume. Set logVolume, which is mounted at /logs." $logdir) }}
+  {{- else if and (ne $mode "sidecar") (not .Values.name) }}
+    {{- fail "name: name the source. Every volume has the same path, so the path cannot tell them apart." }}
+  {{- end }}
+{{- end }}
+
+{{- if not .Values.sinks }}
+  {{- fail "sinks: name one at least, as in stats:URL, postgresql://USER@HOST/DATABASE or prometheus." }}
+{{- end }}
+{{- $writable := list }}
+{{- range .Values.volumeMounts }}{{ if not .readOnly }}{{ $writable = append $writable . }}{{ end }}{{ end }}
+{{- range .Values.sinks }}
+  {{- $sink := tpl . $ }}
+  {{- include "tbwatch.refuseSecret" (list "sinks" $sink) }}
+  {{- $file := regexReplaceAll "^[^:]*:?" $sink "" }}
+  {{- $isFile := and (regexMatch "(?i)^(sqlite|jsonl|csv):" $sink) (ne $file "-") }}
+  {{- if and (eq $mode "backfill") (eq (lower $sink) "prometheus") }}
+    {{- fail "sinks: a backfill serves no metrics. Remove prometheus." }}
+  {{- else if or (not $isFile) (and (eq $mode "watcher") (not (isAbs $file))) }}
+    {{- /* A watcher's working directory is a volume of its own. */}}
+  {{- else if gt $shards 1 }}
+    {{- fail (printf "sinks: shards cannot share the file of %s. Use stats or postgresql." $sink) }}
+  {{- else if not (include "tbwatch.isMounted" (list $file $writable)) }}
+    {{- fail (printf "sinks: %s would go with the pod. Put it on a writable one of volumeMounts." $sink) }}
+  {{- end }}
+{{- end }}
+
+{{- range .Values.args }}
+  {{- if regexMatch "^--(logdir|name|sink|state|drain-timeout|shard|once|listen)(=|$)" . }}
+    {{- fail (printf "args: the chart sets %s. See values.yaml." (splitList "=" . | first)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a path and a list of mounts. */}}
+{{- define "tbwatch.isMounted" }}
+{{- $path := print (clean (first .)) "/" }}
+{{- range last . }}{{ if hasPrefix (print (clean .mountPath) "/") $path }}true{{ end }}{{ end }}
+{{- end }}
+
+{{/* Takes a field's name and its URL. */}}
+{{- define "tbwatch.refuseSecret" }}
+{{- if regexMatch "://[^/]*:[^/]*@|^s3a?://[^/]*:.*@|[?&\x02](password|key)=" (last .) }}
+  {{- fail (printf "%s: the URL holds a secret. Give that in env, by secretKeyRef." (first .)) }}
+{{- end }}
+{{- end }}

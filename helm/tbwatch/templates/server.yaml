@@ -1,0 +1,77 @@
+{{- if .Values.server.enabled }}
+{{- $server := .Values.server }}
+{{- $name := print (include "tbwatch.fullname" .) "-server" }}
+{{- include "tbwatch.refuseSecret" (list "server.postgresql" $server.postgresql) }}
+{{- if and $server.auth (not .Values.tokenSecret) }}
+  {{- fail "tokenSecret: the server needs a Secret with the keys write and read, or server.auth=false." }}
+{{- else if and (gt (int $server.replicas) 1) (not $server.postgresql) }}
+  {{- fail "server.replicas: SQLite has one server. For more, set server.postgresql." }}
+{{- end }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  labels: {{- include "tbwatch.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "tbwatch.labels" . | nindent 4 }}
+    app.kubernetes.io/component: server
+  ports:
+    - {name: http, port: 9607}
+---
+apiVersion: apps/v1
+kind: {{ if $server.postgresql }}Deployment{{ else }}StatefulSet{{ end }}
+metadata:
+  name: {{ $name }}
+  labels: {{- include "tbwatch.labels" . | nindent 4 }}
+spec:
+  replicas: {{ int $server.replicas }}
+  selector:
+    matchLabels:
+      {{- include "tbwatch.labels" . | nindent 6 }}
+      app.kubernetes.io/component: server
+  template:
+    {{- include "tbwatch.pod" (list . "server") | nindent 4 }}
+      containers:
+        - name: server
+          {{- include "tbwatch.image" . | nindent 10 }}
+          args:
+            - serve
+            - {{ include "tbwatch.literal" (print "--db=" ($server.postgresql | default "tbwatch.db")) }}
+            - --listen={{ regexReplaceAll "[0-9]+$" .Values.listen "9607" }}
+            {{- $full := print $name "." .Release.Namespace }}
+            {{- $hosts := list $name $full (print $full ".svc") (print $full ".svc.cluster.local") }}
+            {{- range concat $hosts $server.allowHosts }}
+            - --allow-host={{ . }}
+            {{- end }}
+            {{- if $server.auth }}
+            - --read-token-file=/etc/tbwatch/tokens/read
+            - --write-token-file=/etc/tbwatch/tokens/write
+            {{- else }}
+            - --no-auth
+            {{- end }}
+          ports:
+            - {name: tbwatch, containerPort: 9607}
+          env: {{- toYaml $server.env | nindent 12 }}
+          volumeMounts:
+            - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
+            {{- if $server.auth }}
+            - {name: tbwatch-tokens, mountPath: /etc/tbwatch/tokens, readOnly: true}
+            {{- end }}
+            {{- with $server.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+          resources: {{- toYaml $server.resources | nindent 12 }}
+          {{- include "tbwatch.probes" 9607 | nindent 10 }}
+      volumes:
+        {{- if $server.postgresql }}
+        - {name: tbwatch-state, emptyDir: {}}
+        {{- end }}
+        {{- if $server.auth }}
+        - {name: tbwatch-tokens, secret: {secretName: {{ quote .Values.tokenSecret }}}}
+        {{- end }}
+        {{- with $server.volumes }}{{ toYaml . | nindent 8 }}{{ end }}
+  {{- if not $server.postgresql }}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  {{- include "tbwatch.stateClaim" $server.storage | nindent 2 }}
+  {{- end }}
+{{- end }}
