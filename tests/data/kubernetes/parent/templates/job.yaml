@@ -1,0 +1,25 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: {{ include "tbwatch.gracePeriod" .Subcharts.tbwatch | add 30 }}
+      initContainers:
+        {{- include "tbwatch.sidecar" .Subcharts.tbwatch | nindent 8 }}
+      volumes:
+        - {name: logs, emptyDir: {}}
+        {{- include "tbwatch.volumes" .Subcharts.tbwatch | nindent 8 }}
+      containers:
+        - name: trainer
+          image: YOUR-TRAINER-IMAGE
+          command: [python, train.py, --logdir=/logs]
+          volumeMounts:
+            - {name: logs, mountPath: /logs}
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}

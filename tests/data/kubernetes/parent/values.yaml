@@ -1,0 +1,5 @@
+tbwatch:
+  image: YOUR-TBWATCH-IMAGE
+  logVolume: logs
+  sinks: ["stats:http://tbwatch-server:9607", prometheus]
+  tokenSecret: tbwatch-tokens

@@ -1,0 +1,155 @@
+"""Runs a workload's containers as processes, with their own commands, arguments and variables.
+
+Volumes are directories, the listen address becomes loopback, and so do the names of Services.
+"""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.support.events import A, log, scalar
+from tests.support.kubernetes import NAMESPACE
+from tests.support.process import TIMEOUT, Tbwatch, http_get
+
+TOKENS = {"read": "to-read", "write": "to-write"}
+
+# Logs steps 1 and 2, and step 3 once it is given an exit status. A signal does not hurry it.
+TRAINER = f"""
+import pathlib, signal, sys
+signal.signal(signal.SIGTERM, lambda *_: print("stopping", flush=True))
+path = pathlib.Path(sys.argv[1].removeprefix("--logdir="), "run", {A!r})
+path.parent.mkdir(exist_ok=True)
+path.write_bytes({log(1, 2)!r})
+print("training", flush=True)
+status = int(input())
+with path.open("ab") as file:
+    file.write({scalar(3)!r})
+sys.exit(status)
+"""
+
+
+def expand(text, variables):
+    """$(VAR) stays as it is if VAR is not set, and $$ is one dollar."""
+    return re.sub(r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[1] is None else variables.get(m[1], m[0]), text)
+
+
+class Node(ExitStack):
+    """Holds what outlasts a pod, and at its end kills the processes that are left."""
+
+    def __init__(self, directory):
+        super().__init__()
+        self.directory = directory
+        self.secrets = {"tbwatch-tokens": TOKENS}
+        self.services = {}  # From NAME:PORT to an address on loopback.
+        (directory / "train.py").write_text(TRAINER)
+
+    def claim(self, name):
+        (self.directory / "claims" / name).mkdir(parents=True, exist_ok=True)
+        return self.directory / "claims" / name
+
+    def pods(self, workload):
+        spec, name = workload["spec"], workload["metadata"]["name"]
+        count = spec.get("replicas", spec.get("completions", 1))
+        return [Pod(self, workload, f"{name}-{index}", index) for index in range(count)]
+
+    def own(self, process):
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+
+class Pod:
+    def __init__(self, node, workload, name, index=0):
+        self._node = node
+        self.spec = workload["spec"]["template"]["spec"]
+        self.containers = {
+            c["name"]: c for c in self.spec.get("initContainers", []) + self.spec["containers"]
+        }
+        self._fields = {"metadata.name": name, "metadata.namespace": NAMESPACE}
+        if workload["kind"] == "StatefulSet":
+            self._fields["metadata.labels['apps.kubernetes.io/pod-index']"] = str(index)
+        if workload["spec"].get("completionMode") == "Indexed":
+            self._fields["metadata.annotations['batch.kubernetes.io/job-completion-index']"] = str(index)
+        self.volumes = {volume["name"]: self._make(volume) for volume in self.spec["volumes"]}
+        for template in workload["spec"].get("volumeClaimTemplates", []):
+            self.volumes[template["metadata"]["name"]] = node.claim(f"{template['metadata']['name']}-{name}")
+
+    def start_tbwatch(self, name="tbwatch"):
+        container = self.containers[name]
+        assert "command" not in container  # The image's entry point is tbwatch.
+        arguments, variables = self._resolve(container, container["args"])
+        arguments = [re.sub("^--listen=.*", "--listen=127.0.0.1:0", argument) for argument in arguments]
+        assert all(host == "127.0.0.1" for host in re.findall(r"https?://([^:/]+)", " ".join(arguments)))
+        tbwatch = Tbwatch(arguments, self._localize(container, "/var/lib/tbwatch"), variables)
+        self._node.own(tbwatch.process)
+        return tbwatch
+
+    def probe(self, tbwatch, name="tbwatch"):
+        """Waits for the start, and asks each probe's route once."""
+        container = self.containers[name]
+        [port] = [int(a.rpartition(":")[2]) for a in container["args"] if a.startswith("--listen=")]
+        assert container["ports"] == [{"name": "tbwatch", "containerPort": port}]
+        tbwatch.until_logged("ready")
+        for request in [probe["httpGet"] for key, probe in container.items() if key.endswith("Probe")]:
+            assert request["port"] == port
+            http_get(tbwatch.url(request["path"]))
+        return tbwatch
+
+    def start(self, name, command=None):
+        """Any other container, or a command inside one."""
+        container = self.containers[name]
+        command, variables = self._resolve(
+            container, command or container["command"] + container.get("args", [])
+        )
+        path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        process = subprocess.Popen(
+            command, cwd=self._node.directory, env=path | variables, start_new_session=True, **pipes
+        )
+        self._node.own(process)
+        self._node.callback(_kill_with_children, process)
+        return process
+
+    def _make(self, volume):
+        if "persistentVolumeClaim" in volume:
+            return self._node.claim(volume["persistentVolumeClaim"]["claimName"])
+        directory = Path(tempfile.mkdtemp(dir=self._node.directory))
+        if "emptyDir" not in volume:
+            secret = self._node.secrets[volume["secret"]["secretName"]]
+            for item in volume["secret"].get("items", [{"key": key, "path": key} for key in secret]):
+                (directory / item["path"]).write_text(secret[item["key"]])
+        return directory
+
+    def _resolve(self, container, words):
+        variables = {}
+        for variable in container.get("env", []):
+            source = variable.get("valueFrom", {})
+            if "fieldRef" in source:
+                value = self._fields[source["fieldRef"]["fieldPath"]]
+            elif "secretKeyRef" in source:
+                value = self._node.secrets[source["secretKeyRef"]["name"]][source["secretKeyRef"]["key"]]
+            else:
+                value = self._localize(container, expand(variable["value"], variables))
+            variables[variable["name"]] = value
+        return [self._localize(container, expand(word, variables)) for word in words], variables
+
+    def _localize(self, container, text):
+        places = {mount["mountPath"]: self.volumes[mount["name"]] for mount in container["volumeMounts"]}
+        places |= {f"//{name}": f"//{address}" for name, address in self._node.services.items()}
+        pattern = rf"(?<![\w/])({'|'.join(map(re.escape, places))})(?![\w-])"
+        return re.sub(pattern, lambda found: str(places[found[1]]), text)
+
+
+def finish(trainer, status=0):
+    trainer.communicate(f"{status}\n", timeout=TIMEOUT)
+    assert trainer.returncode == status
+
+
+def _kill_with_children(process):
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)

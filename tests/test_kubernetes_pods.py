@@ -1,0 +1,225 @@
+"""The containers of the chart and the manifests, run as processes."""
+
+import shutil
+import socket
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from tests.conftest import need
+from tests.support.api import Api
+from tests.support.events import A, flipped, log, make_old, scalar, write
+from tests.support.kubelet import TOKENS, Node, Pod, finish
+from tests.support.kubernetes import MANIFESTS, Clients, objects
+from tests.support.outputs import sql_rows, sqlite_rows
+from tests.support.postgresql import PASSWORD
+from tests.support.process import TIMEOUT
+
+pytestmark = pytest.mark.deploy
+
+SERVICE = "tbwatch-server:9607"
+COMMON = {"image": "tbwatch", "tokenSecret": "tbwatch-tokens"}
+ON_A_CLAIM = COMMON | {"logVolume": "logs", "name": "archive", "sinks": [f"stats:http://{SERVICE}"]}
+RUNS = [f"run-{number}" for number in range(12)]
+
+
+@pytest.fixture(scope="module")
+def render(tmp_path_factory):
+    need(shutil.which("helm"), "helm; run `make services`")
+    return Clients(tmp_path_factory.mktemp("helm")).render
+
+
+@pytest.fixture
+def node(tmp_path):
+    with Node(tmp_path) as node:
+        yield node
+
+
+@pytest.fixture
+def start_server(render, node):
+    def start_server(**values):
+        service, workload = render(COMMON | {"server": {"enabled": True} | values})
+        assert (
+            service["spec"]["selector"].items() <= workload["spec"]["template"]["metadata"]["labels"].items()
+        )
+        servers = [pod.probe(pod.start_tbwatch("server"), "server") for pod in node.pods(workload)]
+        name = f"{service['metadata']['name']}:{service['spec']['ports'][0]['port']}"
+        node.services[name] = servers[0].until_logged("ready")["listen"]
+        return servers
+
+    return start_server
+
+
+@pytest.fixture
+def rows(start_server, node):
+    """Starts the chart's server, and reads the database on its volume."""
+    start_server()
+    return lambda: sqlite_rows(node.claim("tbwatch-state-tbwatch-server-0") / "tbwatch.db")
+
+
+def manifest(name):
+    [job] = objects((MANIFESTS / name).read_text())
+    return job
+
+
+def steps(rows):
+    return sorted((row["source"], row["step"]) for row in rows)
+
+
+def start_trainer(pod):
+    trainer = pod.start("trainer")
+    assert trainer.stdout.readline() == "training\n"
+    return trainer
+
+
+def train_beside_native_sidecars(*pods):
+    sidecars = [pod.start_tbwatch() for pod in pods]
+    for pod, sidecar in zip(pods, sidecars, strict=True):
+        assert pod.containers["tbwatch"]["restartPolicy"] == "Always"
+        pod.probe(sidecar)
+        finish(start_trainer(pod))
+        assert (sidecar.stop().status, sidecar.problems()) == (0, [])
+
+
+@pytest.mark.parametrize("origin", ["chart", "manifest"])
+def test_sidecars_deliver_the_last_point_on_sigterm_and_pods_stay_apart(origin, render, node, rows):
+    job = render({}, parent=True)[0] if origin == "chart" else manifest("job.yaml")
+    train_beside_native_sidecars(Pod(node, job, "a"), Pod(node, job, "b"))
+    assert steps(rows()) == [(source, step) for source in ("ml/a", "ml/b") for step in (1, 2, 3)]
+
+
+def test_pods_on_a_shared_volume_store_each_point_once_under_a_stable_name(render, node, rows):
+    claim = {"name": "shared", "persistentVolumeClaim": {"claimName": "shared"}}
+    values = {"name": "{{ .Release.Name }}", "logVolume": "shared", "volumes": [claim]}
+    [job] = render(values, release="resnet", parent=True)
+    job["spec"]["template"]["spec"]["containers"][0]["volumeMounts"][0]["name"] = "shared"
+    train_beside_native_sidecars(Pod(node, job, "first-try"))
+    retry = Pod(node, job, "second-try").start_tbwatch()
+    retry.until(lambda: retry.metric("tbwatch_points_delivered_total", sink="stats") == 3)
+    assert steps(rows()) == [("resnet", 1), ("resnet", 2), ("resnet", 3)]
+
+
+def test_the_users_text_reaches_tbwatch_unchanged(render, node, rows):
+    text = """$(POD_NAME) $$ $$(POD_NAME) "a": 'b' \\n # <é>, $"""
+    [job] = render({"name": text, "args": [f"--label=note={text} {{{{ x }}}}"]}, parent=True)
+    train_beside_native_sidecars(Pod(node, job, "a"))
+    assert {(row["source"], row["labels"]["note"]) for row in rows()} == {(text, text + " {{ x }}")}
+
+
+def test_a_sidecar_passes_its_probe_with_no_log_directory_and_with_its_sink_down(render, node):
+    [job] = render({"logdir": "/logs/run", "drainSeconds": 1}, parent=True)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        node.services[SERVICE] = f"127.0.0.1:{closed.getsockname()[1]}"
+        pod = Pod(node, job, "a")
+        sidecar = pod.probe(pod.start_tbwatch())
+        finish(start_trainer(pod))
+        sidecar.until_logged("sink_failing")
+        pod.probe(sidecar)
+        assert sidecar.stop().status == 1
+    assert sidecar.logs("undelivered")
+
+
+@pytest.mark.parametrize("origin", ["chart", "job.yaml", "job-exit-when.yaml"])
+def test_the_grace_period_covers_the_drain_and_no_probe_can_disturb_the_trainer(origin, render, node):
+    job = render({"drainSeconds": 300}, parent=True)[0] if origin == "chart" else manifest(origin)
+    pod = Pod(node, job, "a")
+    [drain] = [
+        a.partition("=")[2] for a in pod.containers["tbwatch"]["args"] if a.startswith("--drain-timeout")
+    ]
+    assert pod.spec["terminationGracePeriodSeconds"] >= int(drain.removesuffix("s")) + 10
+    assert not {"readinessProbe", "livenessProbe"} & pod.containers["tbwatch"].keys()
+
+
+@pytest.mark.parametrize("end", ["succeeds", "fails", "is killed", "is evicted"])
+def test_exit_when_delivers_all_and_ends_the_pod_however_the_trainer_ends(end, node, rows):
+    pod = Pod(node, manifest("job-exit-when.yaml"), "a")
+    trainer, lookout, tbwatch = pod.start("trainer"), pod.start("lookout"), pod.start_tbwatch()
+    assert trainer.stdout.readline() == "training\n"
+    pod.probe(tbwatch).until(rows)
+    assert not tbwatch.logs("draining")
+    if end == "is killed":
+        trainer.kill()
+    elif end == "is evicted":
+        hook = pod.start("tbwatch", pod.containers["tbwatch"]["lifecycle"]["preStop"]["exec"]["command"])
+        lookout.terminate()
+        trainer.terminate()
+        assert trainer.stdout.readline() == "stopping\n"
+        assert hook.poll() is None  # tbwatch gets its signal only after that.
+        finish(trainer)
+        assert hook.wait(TIMEOUT) == 0
+    else:
+        finish(trainer, status=int(end == "fails"))
+    assert (tbwatch.wait().status, lookout.wait(TIMEOUT)) == (0, 0)
+    assert [step for _, step in steps(rows())] == ([1, 2] if end == "is killed" else [1, 2, 3])
+
+
+def test_exit_when_delivers_for_a_trainer_that_ended_before_tbwatch_started(node, rows):
+    pod = Pod(node, manifest("job-exit-when.yaml"), "a")
+    lookout = pod.start("lookout")
+    finish(start_trainer(pod))
+    assert (lookout.wait(TIMEOUT), pod.start_tbwatch().wait().status) == (0, 0)
+    assert steps(rows()) == [("ml/a", 1), ("ml/a", 2), ("ml/a", 3)]
+
+
+def test_watchers_split_the_runs_and_lose_nothing_when_their_number_changes(render, node, rows):
+    for shards, last in ((2, 1), (3, 2)):
+        [workload] = render(ON_A_CLAIM | {"mode": "watcher", "shards": shards})
+        for run in RUNS:
+            write(node.claim("logs") / run / A, log(1, last))
+        watchers = {pod: pod.start_tbwatch() for pod in node.pods(workload)}
+        shares = [
+            pod.probe(watcher).until(partial(watcher.metric, "tbwatch_files"))
+            for pod, watcher in watchers.items()
+        ]
+        assert sum(shares) == len(RUNS)
+        assert [watcher.stop().status for watcher in watchers.values()] == [0] * shards
+        stored = Counter((row["source"], row["run"], row["step"]) for row in rows())
+        assert stored == Counter(("archive", run, step + 1) for run in RUNS for step in range(last))
+
+
+def test_a_watchers_file_and_cursors_outlast_its_pod(render, node):
+    [workload] = render(ON_A_CLAIM | {"mode": "watcher", "sinks": ["csv:x.csv"]})
+    for last in (1, 2):
+        write(node.claim("logs") / A, log(1, last))
+        [pod] = node.pods(workload)
+        assert pod.probe(pod.start_tbwatch()).stop().status == 0
+    assert len((node.claim("tbwatch-state-tbwatch-watcher-0") / "x.csv").read_text().splitlines()) == 1 + 2
+
+
+def test_a_backfills_pods_split_the_runs_and_complete_in_spite_of_damage(render, node, rows):
+    ends = {"run-0": flipped(scalar(3)), "run-1": scalar(3)[:-2]}
+    for run in RUNS:
+        middle = b"junk" if run == "run-2" else b""
+        write(node.claim("logs") / run / A, log(1, 1) + middle + scalar(2) + ends.get(run, b""))
+        make_old(node.claim("logs") / run / A)
+    [job] = render(ON_A_CLAIM | {"mode": "backfill", "shards": 3})
+    passes = {pod: pod.start_tbwatch() for pod in node.pods(job)}
+    failed = [pod for pod, first in passes.items() if first.wait().status]
+    assert {passes[pod].status for pod in failed} == {3}
+    assert job["spec"]["template"]["spec"]["restartPolicy"] == "OnFailure"
+    assert {pod.start_tbwatch().wait().status for pod in failed} == {0}
+    shares = [first.logs("summary")[0]["delivered"]["stats"] for first in passes.values()]
+    assert all(shares)
+    assert sum(shares) == len(rows()) == 2 * len(RUNS)
+
+
+def test_the_server_answers_to_its_services_names_and_asks_for_tokens(start_server):
+    [server] = start_server(allowHosts=["stats.example.com"])
+    reader = Api(server.url(""), TOKENS["read"])
+    ours = [f"tbwatch-server{rest}:9607" for rest in ("", ".ml", ".ml.svc", ".ml.svc.cluster.local")]
+    assert {reader.ask("runs", {"Host": host}).status for host in [*ours, "stats.example.com"]} == {200}
+    assert reader.ask("runs", {"Host": "other.example.com"}).status >= 400
+    assert Api(server.url("")).ask("runs").status == 401
+    assert server.stop().status == 0
+
+
+def test_servers_share_postgresql_with_its_password_from_a_secret(start_server, render, node, postgresql):
+    database = postgresql.make_database()
+    node.secrets["db"] = {"password": PASSWORD}
+    password = {"name": "PGPASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}
+    url = database.replace(f":{PASSWORD}@", "@")
+    _, second = start_server(postgresql=url, replicas=2, auth=False, env=[password])
+    train_beside_native_sidecars(Pod(node, render({"tokenSecret": ""}, parent=True)[0], "a"))
+    assert len(Api(second.url("")).series("ml/a")) == len(sql_rows(database)) == 3
