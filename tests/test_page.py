@@ -88,8 +88,11 @@ def test_runs_are_found_by_words_and_by_state_on_the_servers_clock(api, visit):
     tab.control("All").check()
     tab.page.get_by_label("Order of runs").select_option("name")
     expect(tab.names).to_have_text(["ancient", "diverged", "done", "fresh", "hung"])
-    tab.page.get_by_label("Find runs").fill("VISION")
+    tab.page.get_by_label("Find runs").fill("*VISION*")
     expect(tab.names).to_have_text(["fresh"])
+    expect(tab.page.locator("#runs .source:visible")).to_have_count(0)
+    tab.control("Stalled").check()
+    expect(tab.page.get_by_text("No run matches.")).to_be_visible()
 
 
 def test_runs_are_overlaid_by_step_by_time_and_by_time_since_their_start(api, visit):
@@ -114,6 +117,14 @@ def test_runs_are_overlaid_by_step_by_time_and_by_time_since_their_start(api, vi
     tab.control("Remove a", "button").click()
     chart.until_ink((0.5, 0.5), color=1)  # It keeps its color.
     assert not chart.ink(0)
+
+    def inked_columns():
+        return len({x for x, _ in chart.ink(1)})
+
+    solid = inked_columns()
+    tab.page.goto(tab.page.url.replace("color=1", "color=11"))  # The twelfth run has the second's color.
+    wait_until(lambda: 0.5 < inked_columns() / solid < 0.8)
+    expect(tab.page.locator("#legend .swatch")).to_have_css("mask-image", re.compile("repeating"))
 
 
 def test_the_log_scale_says_what_it_hides_and_smoothing_is_debiased(api, visit):
@@ -203,6 +214,7 @@ def test_dragging_zooms_to_more_detail_and_a_double_click_resets(api, visit):
 def test_an_empty_page_says_how_to_fill_it_and_then_follows_a_real_watcher(api, visit, daemon, logs):
     tab = visit(api, "smoothing=0")
     expect(tab.page.get_by_text(f"tbwatch --sink stats:{api.url} LOGDIR")).to_be_visible()
+    expect(tab.page.get_by_text("tbwatch --sink sqlite:FILE LOGDIR")).to_be_visible()
     write(logs / "train" / A, log(0, 4))
     daemon("--sink", f"stats:{api.url}", logs)
     tab.chart().until_reads(1, ["train", "2", "4"])
@@ -318,19 +330,29 @@ def test_names_stay_text_in_the_page_the_link_and_the_csv(api, visit):
     assert (name, row["run"], row["tag"]) == ("_1_1.csv", f"'{run}", "'=1+1")
 
 
-def test_runs_of_one_name_are_told_apart_by_their_source(api, visit):
-    runs = [("east", "."), ("east", "train"), ("west", "train")]
+def test_sources_are_shown_where_there_are_several(api, visit):
+    runs = [("east", "."), ("east", "train"), ("west", "validation")]
     api.ingest(*(batch([1], [i + 1], source=source, run=run) for i, (source, run) in enumerate(runs)))
     tab = visit(api, urlencode([pair for s, r in runs for pair in (("source", s), ("run", r))]))
-    expect(tab.names).to_have_text(["east", "train", "train"])
+    expect(tab.names).to_have_text(["east", "train", "validation"])
     expect(tab.page.locator("#runs .source:visible")).to_have_text(["east", "west"])
-    tab.chart().until_reads(0.5, ["east", "1"], ["train · east", "2"], ["train · west", "3"])
+    tab.chart().until_reads(0.5, ["east", "1"], ["train · east", "2"], ["validation · west", "3"])
+    tab.control("Remove validation · west", "button").click()
+    expect(tab.legend).to_have_text(["east", "train"])
+    tab.page.get_by_label("Find runs").fill("validation")
+    expect(tab.page.locator("#runs .source:visible")).to_have_text(["west"])
 
 
 def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, visit):
+    def shorten(route):
+        """The server may send fewer than were asked for."""
+        route.continue_(url=re.sub(r"limit=\d{3,}", "limit=70", route.request.url))
+
     api.ingest(*(batch([1], run=f"run{n:03}") for n in range(250)))
     api.ingest(*(batch([1], run="run000", tag=f"layer/{n}", start=n + 1) for n in range(1500)))
-    tab = visit(api, "source=logs&run=run000&order=name")
+    tab = visit(
+        api, "source=logs&run=run000&order=name", prepare=lambda page: page.route("**/runs?*", shorten)
+    )
     expect(tab.names).to_have_count(100)
     expect(tab.control("All 250")).to_be_checked()
     tab.page.get_by_role("button", name="Show more (150 left)").click()
@@ -344,6 +366,9 @@ def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, 
     tab.page.get_by_label("Filter tags").fill("LAYER 1499")
     expect(tab.titles).to_have_text(["layer/1499"])
     tab.chart("layer/1499").until_ink()
+    tab.page.get_by_label("Filter tags").fill("*los* | lay*1498|(a+)+$|")
+    expect(tab.titles).to_have_text(["layer/1498", "loss"])
+    tab.page.unroute_all(behavior="ignoreErrors")
 
 
 def test_a_pruned_run_leaves_the_others_drawn(api, visit, run):
@@ -361,8 +386,9 @@ def test_the_read_token_is_asked_for_and_kept_out_of_addresses(serve, visit):
     api = serve(variables={"TBWATCH_READ_TOKEN": "s3cret", "TBWATCH_WRITE_TOKEN": "write"})
     Api(api.url, "write").ingest(batch([1]))
     tab = visit(api, refusals=True)
-    for token, asked in (("wrong", "This needs"), ("s3cret", "This is not")):
-        expect(tab.page.get_by_text(f"{asked} the server's read token.")).to_be_visible()
+    for sent, token in (({}, "wrong"), ({"Authorization": "Bearer wrong"}, "s3cret")):
+        refusal = tab.page.request.get(f"{api.url}/api/v1/runs", headers=sent).json()["detail"]
+        expect(tab.page.get_by_text(refusal)).to_be_visible()
         tab.page.get_by_label("Read token").fill(token)
         tab.page.keyboard.press("Enter")
     tab.chart().until_ink()
@@ -384,8 +410,18 @@ def test_notices_tell_of_a_refusal_or_an_absent_server_until_it_is_back(serve, v
     tab.chart().until_ink()
     expect(tab.notice).to_be_hidden()
 
+    tab.page.context.set_offline(True)
+    tab.poll()
+    expect(tab.page.locator("#runs")).to_have_css("opacity", "0.45")
+    tab.control("CSV", "button").click()
+    expect(tab.chart().card).to_contain_text("No CSV")
+    tab.page.context.set_offline(False)
+    tab.poll()
+    expect(tab.page.get_by_text("No CSV")).to_be_hidden()
+    expect(tab.page.locator("#runs")).to_have_css("opacity", "1")
 
-def test_the_page_works_under_a_path_prefix(api, visit):
+
+def test_the_page_works_under_a_path_prefix_and_asks_for_its_slash(api, visit, browser):
     def forward(route):
         route.fulfill(response=route.fetch(url=route.request.url.replace("/prefix", "", 1)))
 
@@ -393,6 +429,14 @@ def test_the_page_works_under_a_path_prefix(api, visit):
     tab = visit(Api(f"{api.url}/prefix"), prepare=lambda page: page.route("**/prefix/**", forward))
     tab.chart().until_ink()
     assert len(tab.chart().download()[1]) == 1
+    expect(tab.page.get_by_text("add a slash")).to_have_count(0)
+
+    bare = browser.new_page()  # Not a `visit`: its requests leave the prefix, and fail.
+    bare.route("**/page/*", lambda route: route.abort())
+    bare.route("**/prefix", forward)
+    bare.goto(f"{api.url}/prefix")
+    expect(bare.get_by_text("add a slash")).to_be_visible()
+    bare.close()
     tab.page.unroute_all(behavior="ignoreErrors")
 
 

@@ -45,7 +45,18 @@ function detailIn(text) {
 
 const get = async (route, query, signal) => JSON.parse((await request(address(route, query), signal)).text);
 
-export const getRuns = (query, signal) => get("runs", query, signal);
+export const hasSeveralSources = async (signal) =>
+  (await get("sources", { limit: 1 }, signal)).next_offset !== null;
+
+/** The first `limit` runs, which may take several replies. */
+export async function getRuns({ limit, ...query }, signal) {
+  for (let runs = [], offset = 0; ; ) {
+    const page = await get("runs", { ...query, offset, limit: limit - runs.length }, signal);
+    runs = runs.concat(page.runs);
+    offset = page.next_offset;
+    if (offset === null || runs.length >= limit) return { ...page, runs };
+  }
+}
 
 /** Each tag of a run, with a text that changes whenever its series does. */
 export async function getVersions({ source, run }, signal) {

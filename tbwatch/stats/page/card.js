@@ -51,6 +51,10 @@ export class Card {
     this.#draw();
   }
 
+  forgetCsvProblem() {
+    say(this.#csvProblem, "");
+  }
+
   #keepOnly(keys) {
     for (const [key, curve] of this.#curves) {
       if (keys.includes(key)) continue;
@@ -95,14 +99,14 @@ export class Card {
   async #download() {
     if (this.#csv.ariaBusy) return;
     this.#csv.ariaBusy = "true";
-    say(this.#csvProblem, "");
+    this.forgetCsvProblem();
     try {
       const href = URL.createObjectURL(await getCsv(this.#runs.map((run) => this.#query(run))));
       const name = this.#tag.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60) || "scalars";
       element("a", { href, download: `${name}.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
     } catch (error) {
-      say(this.#csvProblem, `No CSV: ${error.status ? error.message : "the server cannot be reached."}`);
+      say(this.#csvProblem, `No CSV: ${error.status ? error.message : "the server could not be reached."}`);
     } finally {
       this.#csv.ariaBusy = null;
     }

@@ -3,7 +3,7 @@
 import { getVersions } from "./api.js";
 import { Card } from "./card.js";
 import { byId, element, say, setChildren, swatch } from "./dom.js";
-import { formatCount, formatName, fullName, runName, sharedNames } from "./format.js";
+import { formatCount, formatName, fullName, runName } from "./format.js";
 import { runKey, toggleRun, view } from "./view.js";
 
 const PAGE = 200;
@@ -18,6 +18,7 @@ let versions = new Map(); // By `runKey`, then by tag.
 let cards = new Map(); // By tag.
 let chips = new Map();
 let limit = PAGE;
+let wasFailing = false;
 
 byId("more-charts").addEventListener("click", () => {
   limit += PAGE;
@@ -32,6 +33,8 @@ export async function refreshCharts(signal) {
   // A run that fails keeps what it had, and does not hold up the others.
   versions = new Map(runs.map(runKey).map((key, i) => [key, replies[i].value ?? versions.get(key)]));
   const failure = replies.find((reply) => reply.status === "rejected");
+  if (wasFailing && !failure) cards.forEach((card) => card.forgetCsvProblem());
+  wasFailing = Boolean(failure);
   await showCharts();
   if (failure) throw failure.reason;
 }
@@ -42,8 +45,7 @@ export function showCharts() {
   showLegend(runs);
 
   const all = new Set(runs.flatMap((run) => [...(run.versions?.keys() ?? [])]));
-  const words = view.tags.toLowerCase().split(/\s+/);
-  const tags = [...all].filter((tag) => words.every((word) => tag.toLowerCase().includes(word)));
+  const tags = [...all].filter(tagTest(view.tags));
   showCards(tags.sort(collator.compare).slice(0, limit));
 
   say(byId("more-charts"), tags.length > limit && `Show more (${formatCount(tags.length - limit)} left)`);
@@ -52,11 +54,19 @@ export function showCharts() {
   return Promise.all([...cards].map(([tag, card]) => card.show(having(tag))));
 }
 
+/** A tag needs all the words on one side of a `|`. A `*` parts words as a space does. */
+function tagTest(filter) {
+  const sides = filter.toLowerCase().split("|").filter((side) => side.trim());
+  const choices = sides.map((side) => side.split(/[\s*]+/));
+  const has = (tag, words) => words.every((word) => tag.includes(word));
+  return (tag) => !choices.length || choices.some((words) => has(tag.toLowerCase(), words));
+}
+
 function selectedRuns() {
   const runs = view.runs ?? [];
-  const shared = sharedNames(runs);
+  const withSources = runs.some((run) => run.source !== runs[0].source);
   return runs.map((run) => {
-    const source = shared.has(runName(run)) ? ` · ${formatName(run.source, 32)}` : "";
+    const source = withSources && run.run !== "." ? ` · ${formatName(run.source, 32)}` : "";
     return { ...run, name: formatName(runName(run), 64) + source, versions: versions.get(runKey(run)) };
   });
 }

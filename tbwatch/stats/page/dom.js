@@ -28,12 +28,20 @@ export function setChildren(parent, children) {
 }
 
 const COLORS = 10; // As many as style.css has.
+const DASHES = [[], [8, 4], [2, 3]]; // One for each round of the colors: pixels drawn, and left out.
 
 export const colorVariable = (color) => `--run-${color % COLORS}`;
+
+export const dash = (color) => DASHES[Math.floor(color / COLORS) % DASHES.length];
 
 export function tinted(node, color) {
   node.style.setProperty("--run", `var(${colorVariable(color)})`);
   return node;
 }
 
-export const swatch = (color) => tinted(element("span", { className: "swatch" }), color);
+export function swatch(color) {
+  const [on, off] = dash(color);
+  const node = element("span", { className: on ? "swatch dashed" : "swatch" });
+  if (on) node.style.mask = `repeating-linear-gradient(90deg, #000 0 ${on}px, #0000 0 ${on + off}px)`;
+  return tinted(node, color);
+}

@@ -20,14 +20,6 @@ export const runName = ({ source, run }) => (run === "." ? source : run);
 
 export const fullName = ({ source, run }) => `Run ${formatName(run, 2000)}\nin ${formatName(source, 2000)}`;
 
-/** The names that several of these runs have, and so need a source beside them. */
-export function sharedNames(runs) {
-  const seen = new Set();
-  const shared = new Set();
-  for (const name of runs.map(runName)) (seen.has(name) ? shared : seen).add(name);
-  return shared;
-}
-
 export const formatCount = (count) => count.toLocaleString("en");
 
 export const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -16,6 +16,7 @@ function report(part, problem) {
   if (problem && !(problem instanceof Problem)) reportError(problem);
   if (problem?.status === 401) return askForToken(problem.message);
   problems.set(part, problem);
+  byId("runs").classList.toggle("stale", Boolean(problems.get("runs")));
   say(byId("notice"), [...problems.values()].find(Boolean)?.message);
 }
 
@@ -59,6 +60,7 @@ onViewChange((hasChanged) => {
   }
 });
 
+byId("no-script").remove();
 byId("address").textContent = new URL(".", location.href).href.replace(/\/$/, "");
 showControls();
 start();

@@ -1,6 +1,6 @@
 // Draws a chart with uPlot (a global), in its mode 2: each line has its own x, in any order.
 
-import { colorVariable } from "./dom.js";
+import { colorVariable, dash } from "./dom.js";
 import { layOut } from "./layout.js";
 import { Readout, nearestIndex } from "./readout.js";
 
@@ -53,6 +53,10 @@ export class Plot {
       this.#readout.hide();
       this.#uplot = lines.length ? new uPlot(this.#options(), data, this.#area) : null;
     }
+    // uPlot takes no function for a dash. It draws only after this task.
+    lines.forEach(({ color }, i) => {
+      this.#uplot.series[1 + lines.length + i].dash = dash(color).map((length) => length * uPlot.pxRatio);
+    });
     return notes;
   }
 
@@ -186,6 +190,7 @@ function markNonfinite(u, { points, xs }, color) {
   });
   ctx.save();
   Object.assign(ctx, { strokeStyle: color, fillStyle: color, lineWidth: size / 2, lineCap: "round" });
+  ctx.setLineDash([]);
   ctx.fill(marks);
   ctx.stroke(marks);
   ctx.restore();

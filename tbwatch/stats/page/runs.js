@@ -1,9 +1,9 @@
 // The list of runs, with their states.
 
-import { getRuns } from "./api.js";
+import { getRuns, hasSeveralSources } from "./api.js";
 import { byId, element, say, setChildren, tinted } from "./dom.js";
 import {
-  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, fullName, runName, sharedNames,
+  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, fullName, runName,
 } from "./format.js";
 import { changeView, runKey, toggleRun, view } from "./view.js";
 
@@ -42,16 +42,19 @@ export function showMoreRuns() {
 }
 
 export async function refreshRuns(signal) {
-  const { search, state, order } = view;
+  const { state, order } = view;
+  const search = view.search.replaceAll("*", " ").trim();
   const ask = (filter, more) => getRuns({ search, ...FILTERS[filter], ...more }, signal);
   const { runs, total, now } = await ask(state, { order, limit });
+  const withSources = await hasSeveralSources(signal);
 
   const question = JSON.stringify([search, state, order, limit]);
-  showRows(order === "last_write" ? steadied(runs, now) : runs, now, question === listed);
+  showRows(order === "last_write" ? steadied(runs, now) : runs, now, withSources, question === listed);
   listed = question;
   const left = total - runs.length;
   say(byId("more-runs"), left > 0 && limit < MOST && `Show more (${formatCount(left)} left)`);
-  say(byId("runs-message"), total ? limit === MOST && left > 0 && "Search to find the rest." : "No runs.");
+  const none = search || state !== "all" ? "No run matches." : "No runs.";
+  say(byId("runs-message"), total ? limit === MOST && left > 0 && "Search to find the rest." : none);
 
   if (!view.runs && total) {
     const recent = await ask(state, { order: "last_write", limit: PRESELECTED });
@@ -70,7 +73,7 @@ export async function refreshRuns(signal) {
   for (const counter of counters) {
     const found = await count(counter.dataset.count);
     say(counter, formatCount(found));
-    if (counter.dataset.count === "all") byId("empty").hidden = found > 0 || search.trim() !== "";
+    if (counter.dataset.count === "all") byId("empty").hidden = found > 0 || search !== "";
   }
 }
 
@@ -91,18 +94,16 @@ function steadied(runs, now) {
   return [...runs.filter(isLive).sort(byName), ...runs.filter((run) => !isLive(run))];
 }
 
-function showRows(runs, now, isRepeat) {
+function showRows(runs, now, withSources, isRepeat) {
   const found = new Map(runs.map((run) => [runKey(run), run]));
   // Under the pointer nothing moves: new rows go last, and those that no longer match only fade.
   const held = isRepeat && list.matches(":hover") ? rows.keys() : [];
   const keys = [...new Set([...held, ...found.keys()])].slice(0, limit);
   rows = new Map(keys.map((key) => [key, rows.get(key) ?? new Row(found.get(key))]));
 
-  const known = new Map([...found, ...(view.runs ?? []).map((run) => [runKey(run), run])]);
-  const shared = sharedNames([...known.values()]);
   for (const [key, row] of rows) {
     row.element.classList.toggle("gone", !found.has(key));
-    if (found.has(key)) row.show(found.get(key), now, shared);
+    if (found.has(key)) row.show(found.get(key), now, withSources);
   }
   setChildren(list, [...rows.values()].map((row) => row.element));
   showSelection();
@@ -124,13 +125,13 @@ class Row {
     this.#box.addEventListener("change", () => toggleRun(run));
   }
 
-  show(run, now, shared) {
+  show(run, now, withSource) {
     const state = stateOf(run, now);
     Object.assign(this.#state, { className: `badge ${state}`, title: MEANINGS[state] });
     say(this.#state, state);
     say(this.#nan, run.nonfinite_tags > 0 && "NaN");
     this.#nan.title = `${counted(run.nonfinite_tags, "tag")} with a latest value that is NaN or infinite.`;
-    say(this.#source, shared.has(runName(run)) && formatName(run.source, 44));
+    say(this.#source, withSource && run.run !== "." && formatName(run.source, 44));
 
     const age = Math.max(Math.floor(now - run.last_write), 0);
     const progress = [
