@@ -63,15 +63,16 @@ def stats(scratch: Path) -> bool:
     print(f"\nSQLite takes {(out / 'served.db').stat().st_size / POINTS:.1f} bytes per point.")
     with closing(Server(out / "served.db")) as server:
         slowest = _time_queries(server)
-        for length in LONG_SERIES:
+        for length in LONG_SERIES:  # The last shows the limit, and is not judged.
             make("write_scalars", logs := scratch / f"long{length}", length * TAGS, 1)
             backfill(logs, server.sink, out / logs.name, length * TAGS)
-            _time_series(server, logs.name, length)
+            median = _time_series(server, logs.name, length)
+            slowest = slowest if length == LONG_SERIES[-1] else max(slowest, median)
     _postgresql(scratch / f"long{LONG_SERIES[0]}", out / "postgresql", LONG_SERIES[0])
     ratio = statistics.median(ratios)
     cheap = f"Watcher and server use {ratio:.2f} times the sqlite sink's CPU; target at most {CPU_TARGET}"
     quick = (
-        f"With {POINTS:,} points, a query's median is up to {slowest:.0f} ms; target {MILLISECONDS_TARGET}"
+        f"Queries take {slowest:.0f} ms, on series of up to {LONG_SERIES[0]:,}; target {MILLISECONDS_TARGET}"
     )
     return all([verdict(cheap, ratio <= CPU_TARGET), verdict(quick, slowest <= MILLISECONDS_TARGET)])
 

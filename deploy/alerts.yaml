@@ -11,9 +11,13 @@ groups:
         expr: >-
           max by (namespace, source, run) (max_over_time(tensorboard_run_last_write_timestamp_seconds[5m]))
 
-      # An archive's last write also rises while it is backfilled, but never to a recent time.
+      # An archive's last write also rises while it is backfilled, but never to a recent time. One that
+      # was just uploaded has new file times, and old wall times.
       - record: run:tensorboard_last_write:recent
-        expr: run:tensorboard_last_write:max > time() - 600
+        expr: |-
+          run:tensorboard_last_write:max > time() - 600
+          unless max by (namespace, source, run) (max_over_time(tensorboard_run_last_wall_time_seconds[5m]))
+            < time() - 86400
 
       - record: run:tensorboard_last_write:growing
         expr: run:tensorboard_last_write:recent > min_over_time(run:tensorboard_last_write:max[15m])

@@ -10,13 +10,14 @@ from queue import Empty, SimpleQueue
 import structlog
 
 import tbwatch
-from tbwatch.config.settings import Settings
+from tbwatch.config.settings import Settings, SourceSettings
 from tbwatch.decode import load_decoder
 from tbwatch.errors import ConfigError, Exit, StateError
 from tbwatch.scan import Scanner, open_source
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
+from tbwatch.storage.protocol import Storage
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
@@ -32,13 +33,17 @@ _GRACE_WHEN_DOWN = 3.0  # A store that was failing before the signal does not ho
 
 
 class App:
-    """Raises ConfigError or StateError from its constructor, and from nowhere else."""
-
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        state: State | None = None,
+        open_source: Callable[[SourceSettings, Metrics], Storage] = open_source,
+    ) -> None:
+        """Raises ConfigError or StateError. A `state` that is given stays the caller's to close."""
         self._settings = settings
         self._wake: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
         self.was_interrupted = False
-        self._is_aborted = self._crashed = self._missed_a_scan = False
+        self._is_aborted = self.crashed = self._missed_a_scan = False
         self._ended: set[Scanner | Worker] = set()
         sinks = make_sinks(settings)
         self.writes_to_standard_output = any(sink.target == STANDARD_OUTPUT for sink in sinks)
@@ -47,7 +52,8 @@ class App:
         metrics = Metrics()
         sources = [(source, open_source(source, metrics)) for source in settings.sources]
         with ExitStack() as resources:
-            state = resources.enter_context(closing(State(settings.state if any(remembers) else None)))
+            directory = settings.state if any(remembers) else None
+            state = self._state = state or resources.enter_context(closing(State(directory)))
             self._endpoints = Endpoints(settings.listen, metrics.registry) if settings.listen else None
             self.scanners = [
                 Scanner(source, storage, state, metrics, once=settings.once, patience=settings.drain_timeout)
@@ -63,12 +69,12 @@ class App:
                         message = "With no --listen, its values are only kept for a later daemon to serve."
                         log.info("not_served", message=message, sink=sink_settings.name)
             self._resources = resources.pop_all()
-        self._parts: list[Scanner | Worker] = [*self.scanners, *self.workers]
+        self._parts = self._threaded_parts()
         self._threads = [threading.Thread(target=self._guard, args=(p,), daemon=True) for p in self._parts]
 
     @property
     def reader_left(self) -> bool:
-        return any(isinstance(worker.error, ReaderGone) for worker in self.workers)
+        return any(isinstance(worker.outlet.error, ReaderGone) for worker in self.workers)
 
     def interrupt(self, *, at_once: bool = False) -> None:
         """End, and unless `at_once` let a daemon drain first. For signal handlers."""
@@ -92,19 +98,29 @@ class App:
             self._resources.close()
         return status
 
+    def _threaded_parts(self) -> list[Scanner | Worker]:
+        return [*self.scanners, *self.workers]
+
     def _one_pass(self, on_tick: Callable[[], None]) -> None:
-        def interrupted() -> bool:
+        def should_stop() -> bool:
             on_tick()
-            return self.was_interrupted
+            return self.was_interrupted or self.crashed
 
         self._serve()
+        self._deliver_all(should_stop)
+
+    def _deliver_all(self, should_stop: Callable[[], bool]) -> None:
+        if self._await_listings(should_stop):
+            for worker in self.workers:
+                worker.finish(patience=max((source.settle for source in self._settings.sources), default=0))
+            self._wait(lambda: should_stop() or self._workers_ended())
+
+    def _await_listings(self, should_stop: Callable[[], bool]) -> bool:
         for scanner in self.scanners:
             while not scanner.finished.wait(_TICK):
-                if interrupted() or self._crashed:
-                    return
-        for worker in self.workers:
-            worker.finish(patience=max(source.settle for source in self._settings.sources))
-        self._wait(lambda: interrupted() or self._workers_ended())
+                if should_stop():
+                    return False
+        return True
 
     def _watch(self) -> None:
         deadline = time.monotonic() + _READY_WITHIN
@@ -142,10 +158,11 @@ class App:
             log.info("draining", message=f"{reason}. Delivering what is left, for up to {timeout:g}s.")
         if self._endpoints:
             self._endpoints.is_ready = False
+        is_final = self._settings.final_drain or self._is_told_to_exit()  # No later start will read on.
         # A listing that hangs must leave the other sources time to deliver.
         deadlines = dict.fromkeys(self.scanners, start + timeout * 0.75)
         for scanner in self.scanners:
-            if scanner.is_failing and not self._is_told_to_exit():
+            if scanner.is_failing and not is_final:
                 deadlines[scanner] = min(deadlines[scanner], start + _GRACE_WHEN_DOWN)
             scanner.finish()
         self._wait(
@@ -153,12 +170,12 @@ class App:
             tick=0.01,
         )
         for scanner in self.scanners:
-            if not scanner.finished.is_set() and not self._crashed:
+            if not scanner.finished.is_set() and not self.crashed:
                 self._missed_a_scan = True  # If it ends now, the workers may have ended before it.
                 message = "The last listing did not end in time. The next start delivers what it missed."
                 log.error("scan_unfinished", message=message, source=scanner.settings.name)
         for worker in self.workers:
-            if self._is_told_to_exit():  # No later start will read on, so damage is skipped in time.
+            if is_final:
                 worker.finish(patience=timeout, believe_at=start + timeout / 2)
             else:
                 worker.finish(patience=0.0, grace=_GRACE_WHEN_DOWN)
@@ -175,7 +192,7 @@ class App:
         return all(worker in self._ended for worker in self.workers)
 
     def _wait(self, condition: Callable[[], bool], tick: float = _TICK) -> None:
-        while not (condition() or self._crashed or self._is_aborted):
+        while not (condition() or self.crashed or self._is_aborted):
             with suppress(Empty):
                 self._wake.get(timeout=tick)
 
@@ -184,14 +201,14 @@ class App:
         try:
             part.run()
         except StateError as error:
-            if not self._crashed:
+            if not self.crashed:
                 log.error("state_failing", message=str(error))
-            self._crashed = True
+            self.crashed = True
         except BaseException:
             log.exception(
                 "crashed", message="This is a bug in tbwatch. Its cursors are safe: start it again."
             )
-            self._crashed = True
+            self.crashed = True
         part.pulse.rest()
         self._ended.add(part)
         self._wake.put(None)
@@ -207,10 +224,10 @@ class App:
     def _status(self) -> Exit:
         once = self._settings.once
         # `--once ... | head` asked for no more than it got.
-        workers = [w for w in self.workers if not (once and isinstance(w.error, ReaderGone))]
+        workers = [w for w in self.workers if not (once and isinstance(w.outlet.error, ReaderGone))]
         feeds = [feed for worker in workers for feed in worker.feeds]
         behind = [worker for worker in workers if not worker.is_complete]
-        if any(once and isinstance(worker.error, ConfigError) for worker in behind):
+        if any(once and isinstance(worker.outlet.error, ConfigError) for worker in behind):
             return Exit.USAGE
         for worker in behind:
             if not (left := worker.bytes_left()) and self._is_aborted:
@@ -221,7 +238,7 @@ class App:
             )
             log.error("undelivered", message=message, sink=worker.name, bytes=left)
         is_listed = not self._missed_a_scan and all(scanner.is_complete for scanner in self.scanners)
-        if behind or self._crashed or not is_listed:
+        if behind or self.crashed or not is_listed:
             return Exit.INCOMPLETE
         if once and any(feed.lost_bytes for feed in feeds):
             return Exit.INCOMPLETE

@@ -72,6 +72,12 @@ class Backlog:
                 task.committed = task.cursor
                 self._drop_if_done(run, task)
 
+    def drop(self, feed: Feed, directories: Iterable[str]) -> None:
+        """These runs were delivered elsewhere."""
+        with self._lock:
+            for directory in directories:
+                self._runs[feed].pop(directory, None)
+
     def bytes_left(self) -> int:
         """Also counts what the worker has not seen yet, since it may be stuck in its sink."""
         with self._lock:

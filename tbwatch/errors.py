@@ -16,8 +16,12 @@ class ConfigError(ValueError):
     """A setting is wrong, and trying again will not help."""
 
 
-class StateError(Exception):
-    """The state directory, or the database of a command, cannot be used."""
+class Failure(Exception):
+    """The command cannot go on, though its settings may be right."""
+
+
+class StateError(Failure):
+    """The state directory cannot be used."""
 
 
 class StoreError(OSError):
@@ -28,6 +32,10 @@ class StoreError(OSError):
         self.cause = cause  # The same for each request that fails in this way.
         self.may_pass = may_pass  # As throttling does, with nobody's help.
         self.retry_after = retry_after  # The pause that the store asked for.
+
+
+class NewStore(StoreError):
+    """A sink's store is not the one that it opened."""
 
 
 _FREE_SPACE = "Free some space on that disk."

@@ -3,13 +3,13 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tbwatch.database import NewerDatabase, Schema, UnusableDatabase, is_damage, open_database, transaction
 from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
-from tbwatch.model import Cursor, FileInfo
+from tbwatch.model import Cursor, FileInfo, parent, run_name
 
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
 _SCHEMA = Schema(
@@ -48,6 +48,18 @@ class KnownSink(NamedTuple):
     kind: str
     target: str
     name: str
+
+
+class Excerpt(NamedTuple):
+    """The rows about some of a source's files, by table, for a pass over them elsewhere."""
+
+    source: str = ""
+    paths: Sequence[str] = ()
+    sinks: Sequence[Any] = ()
+    feeds: Sequence[Any] = ()
+    cursors: Sequence[Any] = ()
+    declared: Sequence[Any] = ()
+    reports: Sequence[Any] = ()
 
 
 class State:
@@ -96,10 +108,14 @@ class State:
             self._db.execute("DELETE FROM sinks WHERE id = ?", (sink,))
         self._sync()
 
+    def store_id(self, sink: int) -> str | None:
+        store_id: str | None = self._rows("SELECT store_id FROM sinks WHERE id = ?", sink)[0][0]
+        return store_id
+
     def adopt_store(self, sink: int, store_id: str) -> bool:
         """Note the id of the sink's store. If it is a new one, forget the sink's progress and say so."""
         with self._writing():
-            if self._rows("SELECT store_id FROM sinks WHERE id = ?", sink) == [(store_id,)]:
+            if self.store_id(sink) == store_id:
                 return False
             for table in ("cursors", "declared"):
                 self._db.execute(
@@ -195,6 +211,34 @@ class State:
         """The path and key of each such report on a file that sorts after `path`."""
         query = "SELECT path, key FROM reports WHERE source = ? AND path > ? AND event = ?"
         return [(os.fsdecode(row[0]), row[1]) for row in self._rows(query, source, os.fsencode(path), event)]
+
+    # Excerpts
+
+    def excerpt(self, source: str, paths: Sequence[str]) -> Excerpt:
+        def rows(table: str, condition: str, keys: Iterable[object]) -> list[Any]:
+            query = f"SELECT * FROM {table} WHERE {condition}"
+            return [row for key in keys for row in self._rows(query, source, key)]
+
+        stored, runs = list(map(os.fsencode, paths)), {run_name(parent(path)) for path in paths}
+        return Excerpt(
+            source,
+            paths,
+            sinks=self._rows("SELECT * FROM sinks"),
+            feeds=self._rows("SELECT * FROM feeds WHERE source = ?", source),
+            cursors=rows("cursors", f"feed IN {_FEEDS_OF_SOURCE} AND path = ?", stored),
+            declared=rows("declared", f"feed IN {_FEEDS_OF_SOURCE} AND run = ?", runs),
+            reports=rows("reports", "source = ? AND path = ?", stored),
+        )
+
+    def absorb(self, excerpt: Excerpt) -> None:
+        """Take its rows in the place of ours. Sinks and feeds that are here already stay as they are."""
+        with self._writing():
+            keys = [(excerpt.source, os.fsencode(path)) for path in excerpt.paths]
+            self._db.executemany("DELETE FROM reports WHERE source = ? AND path = ?", keys)
+            for table in ("sinks", "feeds", "cursors", "declared", "reports"):
+                insert = f"INSERT OR {'REPLACE' if table == 'cursors' else 'IGNORE'} INTO {table}"
+                for row in getattr(excerpt, table):
+                    self._db.execute(f"{insert} VALUES ({', '.join('?' * len(row))})", row)
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         with self._guarded():

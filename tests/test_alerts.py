@@ -42,6 +42,10 @@ def last_write(course, run="r", **labels):
     return series("tensorboard_run_last_write_timestamp_seconds", course, source="s", run=run, **labels)
 
 
+def wall_time(course):
+    return series("tensorboard_run_last_wall_time_seconds", course, source="s", run="r")
+
+
 def nonfinite(course, **labels):
     return series("tensorboard_nonfinite_values_total", course, source="s", run="r", **labels)
 
@@ -95,6 +99,12 @@ CASES = {
     ),
     "an archive never stalls, though its last write rises in the backfill": Case(
         STALLED, [last_write({0: OLD, 2: OLD + 9000, 5: -86400, 7: -3600})], {}
+    ),
+    "an archive that is seen being uploaded raises nothing": Case(
+        STALLED, [last_write(HANGS), wall_time({0: OLD, 5: OLD + 9000}), nonfinite({5: 3})], {}
+    ),
+    "a trainer whose clock is hours behind can stall": Case(
+        STALLED, [last_write(HANGS), wall_time({0: -12 * 3600})], {STALLED: (26, 45)}
     ),
     "an archive that is resumed and hangs is stalled": Case(
         STALLED, [last_write({0: OLD, 10: 600})], {STALLED: (26, 45)}
@@ -331,8 +341,9 @@ def impatient(groups):
 def test_a_real_prometheus_tells_stalled_diverged_finished_and_archived_runs_apart(daemon, logs, tmp_path):
     write(logs / "archive" / A, flipped(log(0, 3)) + scalar(4, value=math.nan))
     make_old(logs / "archive" / A)
-    write(logs / "hangs" / A, log(0, 3))
-    write(logs / "once" / A, log(0, 3))
+    write(logs / "uploaded" / A, log(0, 3) + scalar(4, value=math.nan))
+    write(logs / "hangs" / A, log(0, 3, wall_time=time.time()))
+    write(logs / "once" / A, log(0, 3, wall_time=time.time()))
     recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.DOTALL)[1]
 
     def firing(alert):
@@ -345,7 +356,7 @@ def test_a_real_prometheus_tells_stalled_diverged_finished_and_archived_runs_apa
             writer.flush()
             prometheus.until(firing(WROTE_ONCE), {"hangs": 1, "once": 1, "ends": 1}, by="run")
             writer.add_scalar("loss", 1, 1)
-            append(logs / "hangs" / A, scalar(4, value=math.nan) + scalar(5))
+            append(logs / "hangs" / A, scalar(4, value=math.nan) + scalar(5, wall_time=time.time()))
             prometheus.until(firing(STALLED), {"hangs": 1, "ends": 1}, by="run")
 
         with SummaryWriter(str(logs / "ends"), flush_secs=0.05) as writer:

@@ -261,7 +261,7 @@ def test_a_daemon_fills_a_database_that_was_deleted_under_it(daemon, logs, tmp_p
     tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 2)
     os.remove(tmp_path / "out.db")
     append(logs / A, scalar(3))
-    tbwatch.until_logged("sink_recovered")
+    tbwatch.until_logged("store_changed")
     assert tbwatch.stop().status == 0
     assert [row["step"] for row in sqlite_rows(tmp_path / "out.db")] == [1, 2, 3]
 

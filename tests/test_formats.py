@@ -86,3 +86,13 @@ def test_the_upgrade_of_sqlite_format_1_finds_each_latest_point(serve, run, tmp_
     assert summaries == [(EPOCH + 50, 50, 1), (None, 1, 0)]
     run("prune", "--older-than=1d")
     assert [each["run"] for each in api.listed("runs")] == ["timeless"]
+
+
+def test_a_writer_of_sqlite_format_1_cannot_go_on_after_the_upgrade(run, tmp_path):
+    shutil.copy(DATA / "formats" / "v1" / "out.db", tmp_path / "tbwatch.db")
+    before_each_write = "SELECT generation, last_offset FROM tbwatch_files"
+    with closing(sqlite3.connect(tmp_path / "tbwatch.db")) as old:
+        assert old.execute(before_each_write).fetchall()
+        assert run("prune", "--run=none").status == 0
+        with pytest.raises(sqlite3.OperationalError, match="no such column"):
+            old.execute(before_each_write)

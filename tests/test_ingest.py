@@ -7,9 +7,11 @@ import math
 import os
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.support.api import INGEST, batch, packed
+from tests.support.events import A, log, write
 from tests.support.outputs import DOCS, sql_rows
 
 MIB = 1 << 20
@@ -63,6 +65,10 @@ def test_bad_input_gets_a_4xx_that_says_why_and_stores_nothing(serve, database):
         (iter([bytes(MIB)] * 5), {}, 413, "over 4 MiB"),
         (gzip.compress(bytes(16 * MIB + 1)), {}, 413, "unpacks to over 16 MiB"),
         ({"version": 1, "batches": [GOOD] * 2001}, {}, 413, "over 2,000 batches"),
+        ({"version": 1, "batches": [GOOD], "later": [[0]] * 100_000}, {}, 413, "JSON values"),
+        (behind_a_good_one(run="x" * 16_385), {}, 422, "at most 16384"),
+        (behind_a_good_one(labels={"notes": "x" * 16_384}), {}, 422, "Shorten them"),
+        (behind_a_good_one(step=[1, 2]), {}, 422, "batches.1.step: Must be a little-endian array"),
         (behind_a_good_one(run=None), {}, 422, "batches.1.run"),
         (behind_a_good_one(run="\ud800"), {}, 400, "Invalid JSON"),
         (behind_a_good_one(modified=math.inf), {}, 422, "batches.1.modified"),
@@ -114,6 +120,23 @@ def test_a_failing_database_is_a_503_and_two_log_lines(serve, postgresql):
     ]
     assert api.tbwatch.metric("tbwatch_server_requests_total", route=INGEST, status="503") == 3
     assert api.tbwatch.metric("tbwatch_server_points_total") == 2
+
+
+def test_a_run_that_another_transaction_holds_is_a_503_and_no_hang(serve, postgresql):
+    api = serve("--db", url := postgresql.make_database())
+    api.ingest(GOOD)
+    with psycopg.connect(url) as other:
+        other.execute("SELECT * FROM tbwatch_runs FOR UPDATE")
+        assert api.post({"version": 1, "batches": [GOOD]}).status == 503
+    assert "such as a prune" in api.tbwatch.logs("database_failing")[0]["message"]
+
+
+def test_an_idle_server_lets_a_deleted_database_be_filled_again(serve, run, logs, tmp_path):
+    api = serve()
+    api.ingest(GOOD)
+    (tmp_path / "tbwatch.db").unlink()
+    write(logs / A, log(1, 3))
+    assert (run("--once", logs).status, len(api.everything())) == (0, 3)
 
 
 def test_readiness_follows_the_database_and_an_idle_server_hides_its_restart(serve, postgresql):

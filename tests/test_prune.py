@@ -27,6 +27,10 @@ def test_runs_go_by_name_source_and_age_and_a_dry_run_only_lists_them(run, serve
     def deleted_by(*arguments):
         before = {(row["source"], row["run"]) for row in sql_rows(database)}
         dry = run("prune", "--db", database, *arguments, "--dry-run")
+        assert (
+            run("prune", "--db", database, *arguments, variables={"TBWATCH_DRY_RUN": "1"}).stdout
+            == dry.stdout
+        )
         assert len(sql_rows(database)) == 3 * len(before)
         real = run("prune", "--db", database, *arguments)
         assert (real.status, real.stdout) == (0, dry.stdout.replace("Would delete", "Deleted"))
@@ -65,8 +69,9 @@ def test_the_room_of_a_pruned_run_is_used_again(run, serve, tmp_path):
     ("arguments", "words"),
     [
         ((), "Say which runs"),
-        (("--older-than=30",), "has no unit"),
-        (("--older-than=soon",), "not a duration"),
+        (("--older-than=30",), "Write s, h or d"),
+        (("--older-than=6m",), "Write s, h or d"),
+        (("--older-than=3M",), "Write s, h or d"),
         (("--run=",), "cannot be used"),
         (("--run", "a", "b"), "in quotes"),
         (("--run=*", "--db=absent.db"), "does not exist"),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tbwatch.stats.downsample import downsample
-from tests.support.api import batch
+from tests.support.api import batch, packed
 from tests.support.events import EPOCH, A, append, log, scalars, write
 from tests.support.outputs import csv_rows
 
@@ -83,11 +83,20 @@ def test_csv_pages_are_linked_and_names_stay_text(serve, tmp_path):
     assert all(names.items() <= row.items() for row in rows)
 
 
-def test_long_labels_shorten_a_page_and_lose_no_point(serve):
+def test_long_names_shorten_a_page_and_lose_nothing(serve):
+    api, names = serve(), {"source": "s" * 16_000, "run": "r" * 16_000}
+    tags = {"tags": list(map(str, range(1200))), "tag_index": packed("i", range(1200))}
+    api.ingest(batch(range(1200), **names), batch(range(1200), start=1200, **names | tags))
+    assert len(api.ask("series", tag="loss", **names).data) < 33 << 20
+    assert len(api.ask("latest", limit=2000).data) < 33 << 20
+    assert [point["step"] for point in api.series(**names)] == list(range(1200))
+    assert len({latest["tag"] for latest in api.listed("latest", limit=2000)}) == 1201
+
+
+def test_a_clock_that_is_ahead_does_not_keep_a_run_live(serve):
     api = serve()
-    api.ingest(batch(range(50), labels={"notes": "x" * 2**20}))
-    assert len(api.ask("series", **LOSS).data) < 33 << 20
-    assert [point["step"] for point in api.series()] == list(range(50))
+    api.ingest(batch([1], modified=time.time() + 10**7))
+    assert api.listed("runs")[0]["last_write"] <= time.time()
 
 
 def test_a_wrong_question_is_told_why(serve):
@@ -96,7 +105,7 @@ def test_a_wrong_question_is_told_why(serve):
     for query, parameters, status, words in [
         ("series", LOSS | {"tag": "los"}, 404, "no such series"),
         ("series", LOSS | {"after": "99.0.0.0"}, 404, "Start again"),
-        ("series", LOSS | {"after": "x"}, 422, "after"),
+        ("series", LOSS | {"after": "x"}, 422, "use min_step"),
         ("series", LOSS | {"limit": 50_001}, 422, "50000"),
         ("series", LOSS | {"max_step": 2**63}, 422, "max_step"),
         ("series", {"run": "run", "tag": "loss"}, 422, "source"),
@@ -107,6 +116,7 @@ def test_a_wrong_question_is_told_why(serve):
     ]:
         reply = api.ask(query, **parameters)
         assert (reply.status, words in reply.json()["detail"]) == (status, True), reply.data
+    assert "Give it once" in api.request("GET", "/api/v1/runs?source=a&source=b").json()["detail"]
 
 
 def test_a_downsampled_series_keeps_its_spikes_and_its_nan(serve, database):

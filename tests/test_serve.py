@@ -27,6 +27,7 @@ def test_each_token_opens_its_own_side_only_and_is_never_shown(serve):
     assert [statuses(api, token) for token in tokens] == [
         (401, 401), (401, 401), (200, 401), (401, 200), (401, 401), (401, 401),
     ]  # fmt: skip
+    assert "but its other one" in Api(api.url, "r3ad").post(EMPTY).json()["detail"]
     shown = api.request("GET", "/metrics").data.decode() + api.tbwatch.stop().stderr
     assert not any(token in shown for token in ("r3ad", "wr1te"))
 
@@ -41,6 +42,7 @@ def test_every_route_of_the_api_needs_a_token(serve):
 def test_beside_a_token_the_other_side_is_closed_unless_it_is_opened(serve, flags, reading):
     api = serve(*flags, variables=WRITE)
     assert (statuses(api, None), statuses(api, "wr1te")) == ((reading, 401), (reading, 200))
+    assert api.tbwatch.problems() == ([] if flags else ["side_closed"])
 
 
 def test_off_loopback_it_needs_a_token_or_the_flag(monkeypatch):
@@ -114,6 +116,9 @@ def test_a_signal_ends_it_cleanly(serve, tmp_path, number):
         ("--db=.", "is a directory"),
         ("--db=sqlite:x.db", "path alone"),
         ("--db=mysql://u:hunter2@h/db", "postgresql://"),
+        ("--db=postgresql:/u:hunter2@h/db", "postgresql://"),
+        ("--listen=postgresql://h/db?password=hunter2", "not HOST:PORT"),
+        ("--logdir=runs", "watch logs in another process"),
         ("--read-token-file=absent", "Cannot read the token file"),
         ("--read-token-file=/dev/null", "is empty"),
         ("--write-token-file=text", "does not hold a token"),

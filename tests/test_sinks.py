@@ -151,6 +151,13 @@ def test_between_files_the_later_sane_wall_time_wins_also_across_a_restart(store
     assert gauges(store(PrometheusSink, second)) == {"loss": 1}
 
 
+@pytest.mark.parametrize(("wall_time", "shown"), [(EPOCH, [EPOCH]), (3600, []), (1e18, []), (math.nan, [])])
+def test_prometheus_shows_a_runs_wall_time_only_if_it_is_a_real_date(store, batch, wall_time, shown):
+    sink = store(PrometheusSink, batch(scalar(1, wall_time=wall_time) + scalar(1, tag="b", wall_time=5)))
+    (family,) = (each for each in sink.collect() if each.name == "tensorboard_run_last_wall_time_seconds")
+    assert [sample.value for sample in family.samples] == shown
+
+
 def test_prometheus_keeps_its_values_and_counts_a_replayed_nan_once(store, batch):
     diverged = scalar(1, value=math.inf) + scalar(2, value=math.nan)
     store(PrometheusSink, batch(diverged, modified=123))

@@ -219,9 +219,8 @@ def test_a_postgresql_database_that_was_emptied_is_filled_again(daemon, logs, po
     tbwatch = daemon(sink_of(url), logs)
     tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 5)
     query(url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-    append(logs / A, scalars(6, 9))
-    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 5 + 9)
-    assert sorted(row["step"] for row in sql_rows(url)) == list(range(1, 10))
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 5 + 5)
+    assert sorted(row["step"] for row in sql_rows(url)) == list(range(1, 6))
 
 
 def test_a_new_password_keeps_the_cursors_and_no_password_is_kept_or_shown(run, logs, postgresql, tmp_path):

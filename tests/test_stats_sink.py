@@ -18,7 +18,6 @@ from tbwatch.errors import StoreError
 from tbwatch.sinks.stats import StatsSink
 from tests.support.api import INGEST, Api
 from tests.support.events import A, append, header, log, scalar, scalars, write
-from tests.support.outputs import sql_rows
 from tests.support.stores.web import Server
 
 TOKEN = {"TBWATCH_STATS_TOKEN": "s3cret"}
@@ -84,7 +83,7 @@ def test_anyones_service_can_stand_behind_the_sink(send, service):
     [
         ((500, "oops"), "answered 500"),
         ((404,), "Check the URL"),
-        ((401, '{"detail": "s3cret is wrong"}'), "Put the right token in TBWATCH_STATS_TOKEN"),
+        ((401, '{"detail": "s3cret is wrong"}'), "Check the token in TBWATCH_STATS_TOKEN"),
         ((422, '{"detail": "no \\u001b[2J"}'), "answered 422"),
         ((413,), "answered 413"),
         ((200, "<html>Sign in</html>"), "not JSON"),
@@ -177,7 +176,7 @@ def test_a_wrong_token_is_one_clear_line_and_the_right_one_catches_up(daemon, se
     tbwatch = daemon("--config=c.toml", "--name=logs", logs)
     assert tbwatch.until_logged("sink_failing")["message"] == (
         f"Cannot write to {api.url}: it answered 401 Unauthorized: This is not the server's write token. "
-        f"Put the right token in {token}."
+        f"Check the token in {token}."
     )
     append(logs / "run" / A, scalars(4, 6))
     tbwatch.until(lambda: api.tbwatch.metric("tbwatch_server_requests_total", status="401") >= 3)
@@ -198,16 +197,29 @@ def test_a_sink_that_fails_in_a_new_way_says_so(daemon, service, logs):
     assert len(tbwatch.logs("sink_failing")) == 2
 
 
-def test_a_server_with_a_new_database_gets_everything_again(daemon, serve, logs, tmp_path):
+@pytest.mark.parametrize("moment", ["a write", "while idle", "the drain"])
+def test_a_server_with_a_new_database_gets_everything_again(daemon, serve, logs, tmp_path, moment):
     api = serve()
     write(logs / A, log(1, 3))
-    tbwatch = daemon(f"--sink=stats:{api.url}", logs)
+    tbwatch = daemon(f"--sink=stats:{api.url}", f"--rescan={'1s' if moment == 'while idle' else '1h'}", logs)
     tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 3)
-    for path in tmp_path.glob("tbwatch.db*"):
-        path.unlink()
-    append(logs / A, scalars(4, 5))
-    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 3 + 5)
-    assert sorted(row["step"] for row in sql_rows(str(tmp_path / "tbwatch.db"))) == [1, 2, 3, 4, 5]
+    (tmp_path / "tbwatch.db").unlink()
+    if moment == "a write":
+        append(logs / A, scalars(4, 4))
+    if moment != "the drain":
+        tbwatch.until_logged("store_changed")
+    assert (tbwatch.stop().status, tbwatch.problems()) == (0, [])
+    assert [point["step"] for point in api.everything()] == [1, 2, 3, 4][: 3 + (moment == "a write")]
+
+
+def test_servers_with_different_databases_behind_one_url_are_a_fault(send, service):
+    def fault(exchange):
+        reply = {"points": len(exchange.steps), "store_id": str(len(service.requests) % 2)}
+        return not exchange.reply(200, json.dumps(reply))
+
+    service.fault = fault
+    ended = send("--drain-timeout=0.2")
+    assert (ended.status, "the same --db" in ended.stderr) == (1, True)
 
 
 def test_tls_with_a_private_ca(send, serve, tmp_path):
@@ -219,6 +231,7 @@ def test_tls_with_a_private_ca(send, serve, tmp_path):
     for target, variables, status, words in [
         (url, {}, 1, "For a private CA, set TBWATCH_STATS_CA_FILE"),
         (url.replace("127.0.0.1", "localhost"), trusting, 1, "Hostname mismatch"),
+        (url.replace("https:", "http:"), {}, 1, "write https://"),
         (url, {"TBWATCH_STATS_CA_FILE": "absent.pem"}, 2, "Cannot use the CA file"),
         (url, trusting, 0, "sent 100 points"),
     ]:

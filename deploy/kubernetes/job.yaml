@@ -38,6 +38,8 @@ spec:
             - --sink=prometheus
             - --state=/var/lib/tbwatch/state
             - --drain-timeout=60s
+            # The logs go with the pod, so damage is skipped in time for the points behind it.
+            - --final-drain
             - --listen=0.0.0.0:9606
           env:
             - name: POD_NAMESPACE

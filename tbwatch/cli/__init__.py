@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 
 from tbwatch.cli import prune, reset, serve, watch
-from tbwatch.errors import ConfigError, Exit, StateError
+from tbwatch.errors import ConfigError, Exit, Failure
 from tbwatch.text import printable
 
 _COMMANDS = {"prune": prune.main, "reset": reset.main, "serve": serve.main}
 # A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.
-_LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=)[^\s']*")
+_LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=|password=|token=)[^\s']*")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in _COMMANDS:
             return _COMMANDS[arguments[0]](arguments[1:])
         return watch.main(arguments)
-    except (ConfigError, StateError) as error:
+    except (ConfigError, Failure) as error:
         print(f"tbwatch: {printable(_LOGIN.sub('://...', str(error)))}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, ConfigError) else Exit.INCOMPLETE
     except KeyboardInterrupt:  # Before the signal handlers are in place.

@@ -31,7 +31,7 @@ class Progress:
         left = max(worker.bytes_left() for worker in self._app.workers)
         self._total = max(self._total, left)
         if self._total:
-            points = min(worker.delivered for worker in self._app.workers)
+            points = min(worker.outlet.delivered for worker in self._app.workers)
             done = 100 * (self._total - left) // self._total
             line = f"{done:3}%  {counted(points, 'point')}, {byte_size(left)} to go"
             if 0 < done < 100:
@@ -41,20 +41,24 @@ class Progress:
         write_stderr(CLEAR_LINE + line)
         self._drawn = time.monotonic()
 
-    def summarize(self, status: Exit) -> None:
+    def clear(self) -> None:
         if self._visible:
             write_stderr(CLEAR_LINE)
+
+    def summarize(self, status: Exit) -> None:
         files = sum(scanner.inventory.present for scanner in self._app.scanners)
         if self._app.reader_left or status is Exit.USAGE or not files:  # The cause was said, or was no fault.
             return
         workers, seconds = self._app.workers, time.monotonic() - self._started
-        sent = "; ".join(f"{counted(worker.delivered, 'point')} to {worker.place}" for worker in workers)
+        sent = "; ".join(
+            f"{counted(worker.outlet.delivered, 'point')} to {worker.outlet.place}" for worker in workers
+        )
         message = f"Looked at {counted(files, 'file')} in {seconds:.1f}s, and sent {sent}."
         log.info(
             "summary",
             message=message + self._ending(status),
             files=files,
-            delivered={worker.name: worker.delivered for worker in workers},
+            delivered={worker.name: worker.outlet.delivered for worker in workers},
             seconds=round(seconds, 3),
         )
 
@@ -65,10 +69,10 @@ class Progress:
                 " Interrupted." if self._app.was_interrupted else " Not everything was delivered: see above."
             )
         ending = " Some bytes were damaged." if status is Exit.DAMAGE else ""
-        if refused := sum(worker.refused.total() for worker in workers):
+        if refused := sum(worker.outlet.refused.total() for worker in workers):
             return f"{ending} Refused: {counted(refused, 'point')}."
         for worker in workers:
-            if not worker.delivered and (
+            if not worker.outlet.delivered and (
                 tags := {tag for feed in worker.feeds for tag in feed.filtered_tags}
             ):
                 return (
@@ -76,4 +80,4 @@ class Progress:
                     f"the logs have tags such as {', '.join(sorted(tags))}. "
                     f"After changing them, run `tbwatch reset --sink {worker.name}`."
                 )
-        return ending or ("" if any(worker.delivered for worker in workers) else " Nothing was new.")
+        return ending or ("" if any(worker.outlet.delivered for worker in workers) else " Nothing was new.")

@@ -1,6 +1,7 @@
 """`tbwatch prune`: delete runs from a SQL store."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -8,7 +9,7 @@ from contextlib import closing, suppress
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.store import located
 from tbwatch.config import values
-from tbwatch.config.layers import from_flags
+from tbwatch.config.layers import from_flags, from_variables
 from tbwatch.config.options import Option
 from tbwatch.config.serving import SERVE_OPTIONS, load_serve_settings
 from tbwatch.errors import ConfigError
@@ -20,7 +21,7 @@ from tbwatch.text import counted, printable
 _DESCRIPTION = """\
 Delete whole runs from a SQLite or PostgreSQL store. A run must match every kind
 of option that is given. Watchers and servers can keep running, and do not send
-the deleted points again.
+the deleted points again. --run, --source and --older-than have no variables.
 
 examples:
   tbwatch prune --db tbwatch.db --older-than 90d --dry-run
@@ -29,8 +30,9 @@ examples:
 
 
 def _age(value: object) -> float:
-    if not str(value).strip()[-1:].isalpha():  # 30 would be seconds, and whoever writes it means days.
-        raise ConfigError(f"{value!r} has no unit. Write it as in 12h or 30d.")
+    # Whoever writes 30 means days, and 6m may mean months. Read as durations, both would delete nearly all.
+    if not re.fullmatch(r"[\d.]+\s*[shd]", str(value).strip().lower()):
+        raise ConfigError(f"{value!r} is no age that is beyond doubt. Write s, h or d, as in 12h or 90d.")
     return values.duration(value)
 
 
@@ -52,6 +54,8 @@ def main(arguments: Sequence[str]) -> int:
         parser.error("`prune` takes options only. Put a glob in quotes, as in --run 'debug/*'")
     if not (chosen := from_flags(flags, _CHOICES)):
         parser.error("Say which runs to delete, with --run, --source or --older-than")
+    switches = {"dry_run": _DRY_RUN}
+    dry_run = (from_variables(os.environ, switches) | from_flags(flags, switches)).get("dry_run", False)
     names, sources = Globs(chosen.get("run", ())), Globs(chosen.get("source", ()))
     horizon = time.time() - chosen["older_than"] if "older_than" in chosen else None
 
@@ -64,13 +68,13 @@ def main(arguments: Sequence[str]) -> int:
     with located(place) as database, closing(database.connect(create=False)) as db:
         with db.reading():
             runs = catalog.runs(db)
-        counts = _prune(
-            db, list(filter(is_chosen, runs)), dry_run=flags["dry_run"], by_age=horizon is not None
-        )
+        counts = _prune(db, list(filter(is_chosen, runs)), dry_run=dry_run, by_age=horizon is not None)
     _say(
-        f"{'Would delete' if flags['dry_run'] else 'Deleted'} {len(counts):,} of {counted(len(runs), 'run')} "
+        f"{'Would delete' if dry_run else 'Deleted'} {len(counts):,} of {counted(len(runs), 'run')} "
         f"in {database.target}, with {counted(sum(counts), 'point')}."
     )
+    if runs and not any(names.admits(run.run) and sources.admits(run.source) for run in runs):
+        _say(f"Globs match whole names, such as the run '{runs[0].run}' of the source '{runs[0].source}'.")
     return 0
 
 
@@ -82,7 +86,8 @@ def _prune(db: Connection, runs: list[catalog.Run], *, dry_run: bool, by_age: bo
         )
         if points is not None:
             counts.append(points)
-            _say(f"{_day(run.last_write):10}  {counted(points, 'point'):>18}  {run.run}  ({run.source})")
+            size = counted(points, "point")
+            _say(f"last write {_day(run.last_write):10}  {size:>18}  {run.run}  ({run.source})")
     return counts
 
 

@@ -1,5 +1,6 @@
 """`tbwatch serve`: the stats API and its page."""
 
+import argparse
 import os
 import signal
 import sys
@@ -34,8 +35,9 @@ def main(arguments: Sequence[str]) -> int:
     )
     for title, options in SERVE_GROUPS.items():
         parser.add_options(title, options)
+    parser.add_argument("--logdir", help=argparse.SUPPRESS)  # TensorBoard's habit gets the same answer.
     flags, rest = parser.parse_flags(arguments)
-    if rest:
+    if rest or flags["logdir"]:
         parser.error(
             "`serve` takes options only. Name a database with --db, and watch logs in another process"
         )

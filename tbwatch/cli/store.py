@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tbwatch.errors import ConfigError, StateError, explain
+from tbwatch.errors import ConfigError, Failure, explain
 from tbwatch.stats.store import locate
 from tbwatch.stats.store.connection import Database
 
@@ -19,4 +19,4 @@ def located(place: str) -> Iterator[Database]:
     try:
         yield database
     except (OSError, sqlite3.Error) as error:
-        raise StateError(f"Cannot use {database.target}: {explain(error)}") from None
+        raise Failure(f"Cannot use {database.target}: {explain(error)}") from None

@@ -92,14 +92,27 @@ def _run(settings: Settings, signals: "_Signals") -> int:
     from tbwatch.app import App
     from tbwatch.cli.progress import Progress
 
-    app = App(settings)
+    app = _driver(settings) if settings.dask else App(settings)
     signals.forward_to(app)
     if not settings.once:
         return app.run()
     progress = Progress(app)
-    status = app.run(progress.show)
+    try:
+        status = app.run(progress.show)
+    finally:
+        progress.clear()
     progress.summarize(status)
     return status
+
+
+def _driver(settings: Settings) -> "App":
+    try:
+        from tbwatch.cluster.driver import Driver
+    except ImportError as error:
+        raise ConfigError(
+            f"--dask needs tbwatch's extra 'dask' ({error}). Run: pip install distributed"
+        ) from None
+    return Driver(settings)
 
 
 class _Signals:

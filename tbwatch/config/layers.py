@@ -84,9 +84,10 @@ def from_file(path: str) -> Layer:
         raise ConfigError(f"Cannot read the config file {path}: {explain(error)}") from None
     if len(data) > _MAX_FILE_SIZE:
         raise ConfigError(f"{path} is over 1 MiB, too large for a config file. Check the path.")
-    return from_table(
-        _parse_toml(data, path), {*OPTIONS, "source", "storage_options", "serve"} - {"config"}, path
-    )
+    table = _parse_toml(data, path)
+    if "db" in table:
+        raise ConfigError(f"{path}: 'db' is the server's. Move it into a table [serve].")
+    return from_table(table, {*OPTIONS, "source", "storage_options", "serve"} - {"config"}, path)
 
 
 def _parse_toml(data: bytes, path: str) -> dict[str, Any]:

@@ -16,7 +16,16 @@ from tbwatch.selection import Globs, Selection
 from tbwatch.storage.location import resolve
 from tbwatch.text import as_unicode
 
-_PLAIN_KEYS = ("once", "drain_timeout", "exit_when", "log_format", "log_level", "shard", "dask")
+_PLAIN_KEYS = (
+    "once",
+    "drain_timeout",
+    "final_drain",
+    "exit_when",
+    "log_format",
+    "log_level",
+    "shard",
+    "dask",
+)
 
 
 def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Settings:

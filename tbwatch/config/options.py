@@ -44,6 +44,8 @@ GROUPS = {
         Option("listen", values.address, "HOST:PORT",
                "serve /metrics, /healthz and /readyz, or off (127.0.0.1:9606; off with --once)"),
         Option("exit_when", values.path, "FILE", "drain and exit once FILE exists"),
+        Option("final_drain", values.boolean, None,
+               "no later start will read on, so a signal drains as --exit-when does"),
         Option("drain_timeout", values.duration, "TIME",
                "time to deliver after SIGTERM; with --once, how long a sink or a store may fail (20s)"),
         Option("log_format", values.one_of("console", "json"), "FORMAT",
@@ -53,7 +55,7 @@ GROUPS = {
     ],
     "several machines": [
         Option("shard", values.shard, "I/N", "only this share of the runs, with I from 0"),
-        Option("dask", values.text, "ADDRESS", "with --once: spread the runs over a Dask cluster"),
+        Option("dask", values.scheduler, "ADDRESS", "with --once: spread the runs over a Dask cluster"),
     ],
     "reading": [
         Option("interval", values.period, "TIME", "look at files being written (100ms; 10s for a URL)"),

@@ -52,6 +52,7 @@ class Settings:
     listen: Address | None
     once: bool = False
     drain_timeout: float = 20.0
+    final_drain: bool = False
     exit_when: str | None = None
     log_format: str | None = None
     log_level: str = "info"

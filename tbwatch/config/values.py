@@ -117,6 +117,13 @@ def shard(value: object) -> Shard:
     return Shard(int(match[1]), int(match[2]))
 
 
+def scheduler(value: object) -> str:
+    match = re.fullmatch(r"((tcp|tls|ws|wss)://)?([\w.-]+|\[[\w:.]+\]):([0-9]{1,5})/?", text(value).strip())
+    if not match or int(match[4]) > 65535:
+        raise ConfigError("that is not a scheduler's address. Write it as in tcp://scheduler:8786.")
+    return match[0].rstrip("/")
+
+
 def one_of(*choices: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if (word := text(value).strip().lower()) not in choices:

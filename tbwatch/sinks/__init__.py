@@ -26,6 +26,10 @@ def _make_sink(sink: SinkSettings, settings: Settings) -> Sink:
     installed = entry_points(group="tbwatch.sinks")
     if not installed:
         raise ConfigError("No sinks are installed. Install tbwatch with pip, as its README says.")
+    if sink.kind in ("http", "https"):
+        raise ConfigError(
+            f"A URL needs its sink's kind in front, as in --sink stats:{sink.kind}://HOST:9607."
+        )
     if sink.kind not in installed.names:
         raise ConfigError(
             f"There is no sink of the kind '{sink.kind}'. {suggestion(sink.kind, installed.names)}"

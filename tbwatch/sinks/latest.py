@@ -13,6 +13,7 @@ RunKey = tuple[str, str]  # Source and run.
 SeriesKey = tuple[str, str, str]  # And tag.
 
 _IDLE_AFTER = 3600.0
+_BEFORE_TENSORBOARD = 1.4e9  # 2014. Some trainers log a count or an uptime as their wall time.
 
 
 class Series(NamedTuple):
@@ -30,6 +31,11 @@ class Run:
     nonfinite: int = 0
     last_nonfinite: str = ""  # Its key, so that a batch that comes again is not counted again.
     series: dict[str, Series] = field(default_factory=dict)  # By tag, the longest unchanged first.
+
+    def last_wall_time(self, now: float) -> float | None:
+        """The latest that is a real date, by the trainer's clock."""
+        latest = max((_rank(series, now)[0] for series in self.series.values()), default=0)
+        return latest if latest > _BEFORE_TENSORBOARD else None
 
 
 class Latest:

@@ -18,6 +18,7 @@ _LAST_SECOND = 2**63 // 10**9  # Of a 64-bit count of nanoseconds.
 
 
 class MlopsSink:
+    is_shared = True
     points_per_write = 1  # So that a failure repeats one value at most.
 
     def __init__(self, context: SinkContext) -> None:

@@ -94,12 +94,18 @@ class PrometheusSink:
             "tensorboard_run_last_write_timestamp_seconds",
             "When the run last wrote a scalar, by the store's clock.",
         )
+        wall_time = GaugeMetricFamily(
+            "tensorboard_run_last_wall_time_seconds",
+            "When the run last wrote a scalar, by the trainer's clock.",
+        )
         nonfinite = CounterMetricFamily("tensorboard_nonfinite_values", "NaN and infinite values in the run.")
         with self._lock:
             self._latest.expire(time.time())
             for (source, name), run in self._latest.runs.items():
                 labels = {**json.loads(run.labels), "source": source, "run": name}
                 last_write.add_sample(last_write.name, labels, run.last_write)
+                if moment := run.last_wall_time(time.time()):
+                    wall_time.add_sample(wall_time.name, labels, moment)
                 nonfinite.add_sample(f"{nonfinite.name}_total", labels, run.nonfinite)
                 for tag, series in run.series.items():
                     tagged = {**labels, "tag": tag}
@@ -108,7 +114,7 @@ class PrometheusSink:
         evicted = CounterMetricFamily(
             "tbwatch_series_evicted", "Series left off /metrics for max_series.", value=self._latest.evicted
         )
-        yield from (scalar, step, last_write, nonfinite, evicted)
+        yield from (scalar, step, last_write, wall_time, nonfinite, evicted)
 
 
 def _load(db: sqlite3.Connection) -> dict[RunKey, Run]:

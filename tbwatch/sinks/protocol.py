@@ -29,6 +29,7 @@ class Sink(Protocol):
     """Stores points durably, or raises. Batching and retry are tbwatch's job, so a sink does not buffer.
 
     One thread makes all the calls. After any exception come `close`, a pause, and `open` again.
+    A sink that several machines may write at once says so with `is_shared = True`, which --dask needs.
     """
 
     @property

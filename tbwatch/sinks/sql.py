@@ -24,6 +24,11 @@ class SqlSink:
         assert self._db
         write(self._db, batches)
 
+    def check_store(self) -> None:
+        assert self._db
+        with self._db.reading():  # Raises if the database is another.
+            pass
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -37,6 +42,8 @@ class SqliteSink(SqlSink):
 
 
 class PostgresqlSink(SqlSink):
+    is_shared = True
+
     def __init__(self, context: SinkContext) -> None:
         refuse_unknown_options(context)
         super().__init__(locate_postgresql(context.target))

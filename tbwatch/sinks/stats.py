@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import NewStore, StoreError
 from tbwatch.model import Batch
 from tbwatch.sinks.protocol import SinkContext, TooLarge
 from tbwatch.sinks.web import Endpoint, Refused
@@ -10,6 +10,7 @@ from tbwatch.stats import wire
 
 
 class StatsSink:
+    is_shared = True
     points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
 
     def __init__(self, context: SinkContext) -> None:
@@ -32,8 +33,11 @@ class StatsSink:
                 return {"too_large": 1}
             raise
         if store_id != self._store_id:
-            raise StoreError("the server has another database now, which will be filled from the start", "id")
+            raise NewStore("its database keeps changing. Give all servers behind this URL the same --db")
         return None
+
+    def check_store(self) -> None:
+        self.write([])
 
     def close(self) -> None:
         self._server.close()

@@ -116,8 +116,11 @@ class Endpoint:
             return f"TLS failed ({root.reason})", "Check whether the URL should start with http://."
         if isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(error, NewConnectionError):
             return "it did not answer in time", "Check the server and the network."
-        cause = (isinstance(root, OSError) and root.strerror) or "it hung up without a reply"
-        return cause, "Check the URL, and that the server is running."
+        if isinstance(error, NewConnectionError):
+            return getattr(root, "strerror", None) or str(
+                root
+            ), "Check the URL, and that the server is running."
+        return "it hung up without a reply", "Check the server's log. If it serves TLS, write https://."
 
     def _refusal(self, reply: urllib3.BaseHTTPResponse, content: bytes) -> Refused:
         said = ""
@@ -126,11 +129,13 @@ class Endpoint:
         pause = _pause(reply.headers)
         if reply.status == 401 or (reply.status == 403 and not said):
             where = self._token_file or self._prefix + "TOKEN"
-            remedy = f"Put the right token in {where}." if self.token else f"Set {where}."
-        elif reply.status in (404, 405, *_REDIRECTS):
-            remedy = "Check the URL."
+            remedy = f"Check the token in {where}." if self.token else f"Set {where}."
+        elif reply.status in (404, 405, 501, *_REDIRECTS):
+            remedy = "Check the URL and its port."
         else:
-            remedy = f"It asks for a pause of {pause:.0f}s." if pause else ""
+            remedy = (
+                f"It asks for a pause of {pause:.0f}s." if pause else "" if said else "See the server's log."
+            )
         message = f"it answered {reply.status} {self._without_token(reply.reason or '')}{said}"
         return Refused(f"{message.rstrip('. ')}. {remedy}".rstrip(), reply.status, pause)
 

@@ -19,7 +19,9 @@
     {{- end }}
     - --state=/var/lib/tbwatch/state
     - --drain-timeout={{ int .Values.drainSeconds }}s
-    {{- if ne $mode "sidecar" }}
+    {{- if eq $mode "sidecar" }}
+    - --final-drain
+    {{- else }}
     - --shard=$(POD_INDEX)/{{ int .Values.shards }}
     {{- end }}
     {{- if eq $mode "backfill" }}

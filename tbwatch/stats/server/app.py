@@ -1,5 +1,6 @@
 """Puts the routes behind their guards, and adds the page, the probes and the OpenAPI document."""
 
+from collections import Counter
 from importlib.resources import files
 from typing import Any
 
@@ -42,7 +43,7 @@ def make_app(pool: Pool, site: SiteGuard, reading: TokenGuard, writing: TokenGua
     app.add_middleware(Replies, metrics=metrics)
     app.include_router(ingest_routes(pool, metrics.points), dependencies=[Depends(site), Depends(writing)])
     for queries in (list_routes(pool), point_routes(pool)):
-        app.include_router(queries, dependencies=[Depends(site), Depends(reading)])
+        app.include_router(queries, dependencies=[Depends(site), Depends(reading), Depends(_refuse_repeats)])
     # Probes and scrapes come under any name, and learn nothing of the runs.
     app.include_router(_probe_routes(pool, metrics), include_in_schema=False)
     app.include_router(_page_routes(app), dependencies=[Depends(site)], include_in_schema=False)
@@ -99,6 +100,13 @@ def _page_routes(app: FastAPI) -> APIRouter:
         return Response(content, media_type=media_type)
 
     return router
+
+
+async def _refuse_repeats(request: Request) -> None:
+    """Else the last would win, and the answer would look whole."""
+    for name, count in Counter(name for name, _ in request.query_params.multi_items()).most_common(1):
+        if count > 1:
+            raise HTTPException(422, f"{name[:80]}: Give it once, and ask again for each other value.")
 
 
 async def _refuse(_request: Request, error: Exception) -> Response:

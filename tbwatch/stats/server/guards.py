@@ -19,27 +19,33 @@ _Sent = Annotated[
 class TokenGuard:
     """One side, read or write. Without a token of its own, it is open to all or to none."""
 
-    def __init__(self, side: str, token: str | None, *, is_open: bool) -> None:
-        self._side, self._token, self._is_open = side, token, is_open
+    def __init__(self, side: str, token: str | None, other_token: str | None, *, is_open: bool) -> None:
+        self._side, self._token, self._other_token, self._is_open = side, token, other_token, is_open
 
     @property
     def access(self) -> str:
         return "token" if self._token else "open" if self._is_open else "closed"
 
+    @property
+    def why_closed(self) -> str:
+        return (
+            f"This server has no {self._side} token, so nobody may {self._side}. Start it with "
+            f"TBWATCH_{self._side.upper()}_TOKEN, or with --no-auth to let anyone {self._side}."
+        )
+
     async def __call__(self, sent: _Sent) -> None:
         if self.access == "closed":
-            raise HTTPException(
-                403,
-                f"This server has no {self._side} token, so nobody may {self._side}. "
-                f"Start it with TBWATCH_{self._side.upper()}_TOKEN, or with --no-auth.",
+            raise HTTPException(403, self.why_closed)
+        if self._token and not sent:
+            cause = f"This needs the server's {self._side} token, as `Authorization: Bearer TOKEN`."
+        elif self._token and sent and not _is_same(sent.credentials, self._token):
+            is_swapped = self._other_token and _is_same(sent.credentials, self._other_token)
+            cause = (
+                f"This is not the server's {self._side} token{', but its other one' if is_swapped else ''}."
             )
-        if self._token and not (
-            sent and hmac.compare_digest(sent.credentials.encode(), self._token.encode())
-        ):
-            cause = "This is not" if sent else "This needs"
-            raise HTTPException(
-                401, f"{cause} the server's {self._side} token.", {"WWW-Authenticate": "Bearer"}
-            )
+        else:
+            return
+        raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
 
 
 class SiteGuard:
@@ -66,6 +72,10 @@ class SiteGuard:
             and _name_in(origin) not in self._allowed
         ):
             raise HTTPException(403, "Pages of other sites may not use this server. Open its own page.")
+
+
+def _is_same(sent: str, token: str) -> bool:
+    return hmac.compare_digest(sent.encode(), token.encode())
 
 
 def _name_in(url: str) -> str:

@@ -92,6 +92,8 @@ def _gunzip(body: bytearray) -> bytes:
 
 
 def _parse(body: bytes | bytearray) -> list[Batch]:
+    if sum(map(body.count, b"[{,")) > limits.JSON_VALUES:
+        raise HTTPException(413, f"The body has over {limits.JSON_VALUES:,} JSON values. {_SPLIT}")
     try:
         sent = schemas.Ingest.model_validate_json(body)
     except ValidationError as invalid:
@@ -125,6 +127,8 @@ def _unpack(sent: schemas.WireBatch) -> Batch:
     batch = Batch(**fields)
     tag_index = np.asarray(batch.tag_index)
     offsets, ordinals = np.asarray(batch.byte_offset), np.asarray(batch.ordinal)
+    if sum(len(key) + len(label) for key, label in batch.labels.items()) > limits.NAME_LENGTH:
+        raise ValueError(f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them")
     if len(set(batch.tags)) < len(batch.tags):
         raise ValueError("tags: has a tag twice")
     if np.any((tag_index < 0) | (tag_index >= len(batch.tags))):

@@ -2,7 +2,9 @@
 
 import math
 import time
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
+from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,6 +15,8 @@ from tbwatch.stats.server.problems import problems
 from tbwatch.stats.store import catalog
 from tbwatch.stats.store.connection import Connection
 
+T = TypeVar("T")
+
 
 class Paging(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)  # A misspelt filter must not match all.
@@ -20,9 +24,11 @@ class Paging(BaseModel):
     limit: int = Field(1000, ge=1, le=limits.LIST_ITEMS)
     offset: int = Field(0, ge=0, le=2**53)
 
-    def next_offset(self, found: int) -> int | None:
-        """One more than `limit` is looked for, to learn whether there is another page."""
-        return self.offset + self.limit if found > self.limit else None
+    def page(self, found: Sequence[T]) -> tuple[Sequence[T], int | None]:
+        """The items and the next offset. `found` has more than `limit` if there is another page."""
+        sizes = accumulate(len(repr(item)) for item in found[: self.limit])
+        count = max(len(list(takewhile(lambda size: size <= limits.PAGE_BYTES, sizes))), 1)
+        return found[:count], self.offset + count if len(found) > count else None
 
 
 class RunFilter(Paging):
@@ -49,8 +55,10 @@ def list_routes(pool: Pool) -> APIRouter:
     @router.get("/sources")
     async def sources(ask: Annotated[Paging, Query()]) -> schemas.Sources:
         found = await pool.read(lambda db: catalog.sources(db, ask.limit + 1, ask.offset))
-        page = [schemas.Source(**source._asdict()) for source in found[: ask.limit]]
-        return schemas.Sources(sources=page, next_offset=ask.next_offset(len(found)))
+        page, next_offset = ask.page(found)
+        return schemas.Sources(
+            sources=[schemas.Source(**each._asdict()) for each in page], next_offset=next_offset
+        )
 
     @router.get("/runs")
     async def runs(ask: Annotated[RunFilter, Query()]) -> schemas.Runs:
@@ -59,7 +67,8 @@ def list_routes(pool: Pool) -> APIRouter:
     @router.get("/tags")
     async def tags(ask: Annotated[TagFilter, Query()]) -> schemas.Tags:
         found = await pool.read(lambda db: catalog.tags(db, ask.source, ask.run, ask.limit + 1, ask.offset))
-        return schemas.Tags(tags=found[: ask.limit], next_offset=ask.next_offset(len(found)))
+        page, next_offset = ask.page(found)
+        return schemas.Tags(tags=list(page), next_offset=next_offset)
 
     @router.get("/latest")
     async def latest(ask: Annotated[SeriesFilter, Query()]) -> schemas.Latest:
@@ -67,8 +76,9 @@ def list_routes(pool: Pool) -> APIRouter:
         found = await pool.read(
             lambda db: catalog.latest(db, ask.source, ask.run, ask.tag, ask.limit + 1, ask.offset)
         )
-        page = [schemas.LatestValue(**value._asdict()) for value in found[: ask.limit]]
-        return schemas.Latest(latest=page, next_offset=ask.next_offset(len(found)))
+        page, next_offset = ask.page(found)
+        values = [schemas.LatestValue(**each._asdict()) for each in page]
+        return schemas.Latest(latest=values, next_offset=next_offset)
 
     return router
 
@@ -85,7 +95,7 @@ def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
         runs = [run for run in runs if run.has_words(words)]
     if ask.order == "last_write":
         runs.sort(key=lambda run: math.inf if run.last_write is None else -run.last_write)
-    page = runs[ask.offset : ask.offset + ask.limit]
+    page, next_offset = ask.page(runs[ask.offset :])
     summaries = catalog.summaries(db, [run.id for run in page])
     described = [
         schemas.Run(
@@ -94,6 +104,4 @@ def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
         )
         for run in page
     ]  # fmt: skip
-    return schemas.Runs(
-        runs=described, total=len(runs), now=now, next_offset=ask.next_offset(len(runs) - ask.offset)
-    )
+    return schemas.Runs(runs=described, total=len(runs), now=now, next_offset=next_offset)

@@ -89,7 +89,7 @@ def _page(
     series = ask.series(db)
     points = series.page(ask.place(), ask.limit + 1)
     rows: list[str] = []
-    room = limits.SERIES_BYTES
+    room = limits.PAGE_BYTES
     for batch in series.batches(points[: ask.limit]):
         width = len(spell(slice_batch(batch, 0, 1))[0])
         count = min(len(batch), max(room // width, 1))

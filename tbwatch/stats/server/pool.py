@@ -1,6 +1,7 @@
 """The server's connections to its database."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _READERS = 8
+_IDLE_AFTER = 3.0
 _FAULTS = (OSError, sqlite3.Error, ConfigError)
 
 
@@ -29,6 +31,7 @@ class Pool:
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._readers = anyio.CapacityLimiter(_READERS)
         self._writers = anyio.CapacityLimiter(database.writers)
+        self._used_at = 0.0
         self._failing: set[str] = set()  # A full disk fails writes alone.
 
     async def read(self, work: Callable[[Connection], T]) -> T:
@@ -41,12 +44,18 @@ class Pool:
     async def write(self, work: Callable[[Connection], T]) -> T:
         return await anyio.to_thread.run_sync(self._run, "write to", work, limiter=self._writers)
 
+    def close_if_idle(self) -> None:
+        """While a deleted SQLite file is held open, nobody can make another of its name."""
+        if time.monotonic() > self._used_at + _IDLE_AFTER:
+            self.close()
+
     def close(self) -> None:
         with suppress(Empty):
             while True:
                 self._idle.get_nowait().close()
 
     def _run(self, verb: str, work: Callable[[Connection], T]) -> T:
+        self._used_at = time.monotonic()
         try:
             try:
                 result = self._use(self._idle.get_nowait(), work)

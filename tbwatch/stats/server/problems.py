@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tbwatch.stats.server.schemas import Problem
+from tbwatch.stats.wire import PACKED_COLUMNS
 
 _MEANINGS = {
     400: "The body is not gzip or not JSON, or has another version.",
@@ -29,5 +30,11 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def describe(error: Mapping[str, Any]) -> str:
     """One of pydantic's errors. It names the place, and does not quote what stood there."""
     place = ".".join(str(part)[:80] for part in error["loc"] if part != "query") or "The body"
-    cause = "There is no such parameter" if error["type"] == "extra_forbidden" else error["msg"]
+    cause = error["msg"]
+    if error["type"] == "extra_forbidden":
+        cause = "There is no such parameter"
+    elif place == "after":
+        cause = "Pass the last page's `next` here. For steps, use min_step"
+    elif error["type"] == "string_type" and place.rpartition(".")[2] in PACKED_COLUMNS:
+        cause = "Must be a little-endian array in base64"
     return f"{place}: {cause}. See /openapi.json."

@@ -15,12 +15,15 @@ import tbwatch
 from tbwatch.config.serving import ServeSettings
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError, explain
+from tbwatch.stats.server import limits
 from tbwatch.stats.server.app import make_app
 from tbwatch.stats.server.guards import SiteGuard, TokenGuard
 from tbwatch.stats.server.pool import Pool
+from tbwatch.stats.store import catalog
 from tbwatch.stats.store.connection import Database
 from tbwatch.stats.tokens import read_token
 from tbwatch.telemetry import systemd
+from tbwatch.text import counted
 
 log = structlog.get_logger()
 
@@ -33,19 +36,23 @@ def serve(settings: ServeSettings, database: Database) -> None:
     reading, writing = token_guards(settings, address[0])
     with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
         server = _Server(_configure(settings, pool, reading, writing))
-        database.connect().close()
+        with closing(database.connect()) as db, db.reading():
+            runs = counted(len(catalog.runs(db)), "run")  # A mistyped --db shows as none.
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         listen = Address(settings.listen.host, listener.getsockname()[1])
         log.info(
             "ready",
-            message=f"Serving {database.target} at {'https' if settings.tls_cert else 'http'}://{listen}/",
+            message=f"Serving {runs} of {database.target} at {'https' if settings.tls_cert else 'http'}://{listen}/",
             version=tbwatch.__version__,
             listen=str(listen),
             read=reading.access,
             write=writing.access,
         )
+        for guard in (reading, writing):
+            if guard.access == "closed":
+                log.warning("side_closed", message=guard.why_closed)
         server.run([listener])
 
 
@@ -58,7 +65,7 @@ def token_guards(settings: ServeSettings, ip: str) -> tuple[TokenGuard, TokenGua
             "TBWATCH_WRITE_TOKEN, or give --no-auth to let anyone read and write."
         )
     is_open = not settings.auth or not (read or write)
-    return TokenGuard("read", read, is_open=is_open), TokenGuard("write", write, is_open=is_open)
+    return TokenGuard("read", read, write, is_open=is_open), TokenGuard("write", write, read, is_open=is_open)
 
 
 def _resolve(listen: Address) -> tuple[socket.AddressFamily, tuple[str, int]]:
@@ -84,10 +91,16 @@ def _listen(listen: Address, family: socket.AddressFamily, address: tuple[str, i
 def _configure(
     settings: ServeSettings, pool: Pool, reading: TokenGuard, writing: TokenGuard
 ) -> uvicorn.Config:
+    async def each_second() -> None:
+        pool.close_if_idle()
+        if systemd.ping_interval():  # From the event loop, so that a hang there shows.
+            systemd.notify(watchdog=1)
+
     logging.getLogger("uvicorn").addHandler(_ToOurLogs(logging.ERROR))
     config = uvicorn.Config(
         make_app(pool, SiteGuard(settings.listen.host, settings.allow_host), reading, writing),
         lifespan="off",
+        http="h11",
         ws="none",
         log_config=None,
         access_log=False,
@@ -95,8 +108,9 @@ def _configure(
         proxy_headers=False,
         timeout_keep_alive=_KEEP_ALIVE,
         timeout_graceful_shutdown=_DRAIN,
-        callback_notify=_ping if systemd.ping_interval() else None,  # From the event loop, so a hang shows.
-        timeout_notify=int(systemd.ping_interval() or 0),
+        h11_max_incomplete_event_size=limits.HEAD_BYTES,
+        callback_notify=each_second,
+        timeout_notify=0,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
         ssl_keyfile_password=" ",  # Else OpenSSL would prompt for one.
@@ -104,15 +118,19 @@ def _configure(
     try:
         config.load()
     except OSError as error:
-        cause = (
-            "they are not a PEM certificate and its key."
-            if isinstance(error, ssl.SSLError)
-            else explain(error)
-        )
-        raise ConfigError(
-            f"Cannot use --tls-cert and --tls-key: {cause} Check both paths; the key must have no passphrase."
-        ) from None
+        raise ConfigError(_why_no_tls(settings, error)) from None
     return config
+
+
+def _why_no_tls(settings: ServeSettings, error: OSError) -> str:
+    start = f"Cannot serve TLS with {' and '.join(filter(None, (settings.tls_cert, settings.tls_key)))}:"
+    if not isinstance(error, ssl.SSLError):
+        return f"{start} {explain(error)} Check the paths."
+    if not settings.tls_key:
+        return f"{start} it is not a PEM certificate together with its key. Give the key with --tls-key."
+    if error.reason == "KEY_VALUES_MISMATCH":
+        return f"{start} the key is another certificate's. Give its own."
+    return f"{start} they are not a PEM certificate and its key, in that order and with no passphrase."
 
 
 class _Server(uvicorn.Server):
@@ -123,10 +141,6 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         systemd.notify(stopping=1, status="Finishing the requests under way")
         await super().shutdown(sockets)
-
-
-async def _ping() -> None:
-    systemd.notify(watchdog=1)
 
 
 class _ToOurLogs(logging.Handler):

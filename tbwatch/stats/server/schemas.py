@@ -31,11 +31,11 @@ class WireBatch(BaseModel):
 
     model_config = ConfigDict(strict=True)
 
-    source: str
-    run: str
-    file: str = Field(description="The event file's base name.")
+    source: str = Field(max_length=limits.NAME_LENGTH)
+    run: str = Field(max_length=limits.NAME_LENGTH)
+    file: str = Field(max_length=limits.NAME_LENGTH, description="The event file's base name.")
     modified: float = Field(allow_inf_nan=False, description="When the file was last written; Unix seconds.")
-    labels: dict[str, str]
+    labels: dict[str, str] = Field(fail_fast=True)
     tags: list[str] = Field(fail_fast=True, json_schema_extra={"uniqueItems": True})
     tag_index: str = _packed("int32", "Which of `tags`, from 0.")
     step: str = _packed("int64", "The step.")

@@ -16,7 +16,7 @@ def locate(place: str) -> Database:
         return locate_postgresql(place)
     if place.startswith("sqlite:"):
         raise ConfigError("a SQLite database is named by its path alone, as in --db tbwatch.db.")
-    if "://" in place or "password=" in place:
+    if "://" in place or "password=" in place or place.lower().startswith(("postgres:", "postgresql:")):
         raise ConfigError("give a SQLite file's path, or a URL that starts with postgresql://.")
     return locate_sqlite(place, example="--db tbwatch.db")
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from tbwatch.database import NewerDatabase, UnusableDatabase, check_meta
-from tbwatch.errors import ConfigError, StoreError
+from tbwatch.errors import ConfigError, NewStore
 from tbwatch.model import Batch
 
 KIND = "scalars"
@@ -74,7 +74,7 @@ class Connection(ABC):
         except UnusableDatabase:
             found = None
         if found != (self.id, self.version):
-            raise StoreError("the database was replaced or upgraded. It will be opened again")
+            raise NewStore("the database was replaced or upgraded. It will be opened again")
 
 
 class Database(Protocol):

@@ -28,10 +28,15 @@ _CREATION_LOCK = int.from_bytes(b"tbwatch")
 # locks, and a server that is tuned for speed still confirms only what is on disk.
 _BEGIN_WRITING = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = '5s';
 SET LOCAL idle_in_transaction_session_timeout = '60s';
 SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
 """
-_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+_BEGIN_READING = """
+BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+SET LOCAL lock_timeout = '5s';
+SET LOCAL jit = off
+"""
 
 # In the order of the key, so that a series' points lie together.
 _PUT = f"""
@@ -47,8 +52,9 @@ SET (generation, labels_id, step, wall_time, value)
 
 _REMEDIES = {
     "password": "Check the user and the password, in the URL, PGPASSWORD or ~/.pgpass.",
-    'database "': "Create the database with `createdb`, or check its name.",
     "permission denied": "Grant this user CREATE on the schema, and all rights on tbwatch's tables.",
+    "lock timeout": "Another transaction, such as a prune, holds what this one needs.",
+    'FATAL:  database "': "Create the database with `createdb`, or check its name.",
     "already exists": "Use a database or a schema that has no such table or view.",
     "No space left": "Free some space on the database's disk.",
 }

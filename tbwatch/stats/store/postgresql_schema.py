@@ -34,7 +34,7 @@ CREATE INDEX ON tbwatch_series USING hash (tag);
 CREATE TABLE tbwatch_files (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, run_id integer NOT NULL REFERENCES tbwatch_runs,
     name text COLLATE "C" NOT NULL, generation integer NOT NULL DEFAULT 0,
-    last_offset bigint NOT NULL DEFAULT -1, last_crc bigint
+    last_byte_offset bigint NOT NULL DEFAULT -1, last_crc bigint
 );
 CREATE INDEX ON tbwatch_files (run_id);
 CREATE TABLE tbwatch_points (

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import repeat
 
 from tbwatch.database import UnusableDatabase, open_database, transaction
-from tbwatch.errors import ConfigError, StoreError
+from tbwatch.errors import ConfigError, NewStore
 from tbwatch.model import Batch
 from tbwatch.stats.store.connection import Connection, Placement, Row, refusal
 from tbwatch.stats.store.sqlite_schema import SCHEMA
@@ -78,6 +78,6 @@ class _Connection(Connection):
     def _check_file(self) -> None:
         # SQLite goes on with a file that has no name any more.
         if not (os.path.exists(self._path) and os.path.samestat(self._opened, os.stat(self._path))):
-            raise StoreError(
+            raise NewStore(
                 "the file was deleted or replaced. It will be opened again, and filled if it is new"
             )

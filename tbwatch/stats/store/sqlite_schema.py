@@ -33,6 +33,7 @@ CREATE TABLE tbwatch_points (
 ) WITHOUT ROWID;
 {_VIEWS}"""
 
+# The new name stops a writer of version 1 that is still running, which would leave the summaries behind.
 _SUMMARIES = """
 ALTER TABLE tbwatch_runs ADD labels_id INTEGER REFERENCES tbwatch_labels;
 ALTER TABLE tbwatch_runs ADD last_write REAL;
@@ -41,7 +42,8 @@ ALTER TABLE tbwatch_series ADD latest_file_id INTEGER REFERENCES tbwatch_files;
 ALTER TABLE tbwatch_series ADD latest_step INTEGER;
 ALTER TABLE tbwatch_series ADD latest_wall_time REAL;
 ALTER TABLE tbwatch_series ADD latest_value;
-ALTER TABLE tbwatch_files ADD last_crc INTEGER
+ALTER TABLE tbwatch_files ADD last_crc INTEGER;
+ALTER TABLE tbwatch_files RENAME last_offset TO last_byte_offset
 """
 _SET_LATEST = """
 UPDATE tbwatch_series

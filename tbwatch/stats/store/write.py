@@ -24,7 +24,7 @@ _RELABEL = """
 UPDATE tbwatch_points SET labels_id = ?
 WHERE file_id = ? AND series_id = ? AND byte_offset = ? AND ordinal = ? AND crc = ?
 """
-_SET_FILE = "UPDATE tbwatch_files SET generation = ?, last_offset = ?, last_crc = ? WHERE id = ?"
+_SET_FILE = "UPDATE tbwatch_files SET generation = ?, last_byte_offset = ?, last_crc = ? WHERE id = ?"
 _SET_LATEST = """
 UPDATE tbwatch_series
 SET revision = revision + 1, latest_file_id = ?, latest_step = ?, latest_wall_time = ?, latest_value = ?
@@ -64,7 +64,7 @@ def write(db: Connection, batches: Sequence[Batch]) -> None:
 
 def _write_batch(db: Connection, batch: Batch, run_id: int, labels_id: int) -> None:
     file_id, generation, last_offset, last_crc = _row_of(
-        db, "files", "id, generation, last_offset, last_crc", run_id=run_id, name=batch.file
+        db, "files", "id, generation, last_byte_offset, last_crc", run_id=run_id, name=batch.file
     )
     series = _series_of(db, run_id, batch.tags)
     placement = Placement([series[tag].id for tag in batch.tags], file_id, generation, labels_id)
@@ -72,15 +72,19 @@ def _write_batch(db: Connection, batch: Batch, run_id: int, labels_id: int) -> N
     # A batch that goes back in its file is a repeat, the rest of a record that was split, or other content.
     overlap = bisect_right(batch.byte_offset, last_offset)
     repeated = _take_repeats(db, slice_batch(batch, 0, overlap), series, placement) if overlap else 0
-    if repeated < overlap and (batch.byte_offset[repeated], batch.crc[repeated]) != (last_offset, last_crc):
-        placement, repeated = placement._replace(generation=generation + 1), 0
+    if repeated < overlap:
+        continues_last_record = (batch.byte_offset[repeated], batch.crc[repeated]) == (last_offset, last_crc)
+        if not continues_last_record:
+            placement = placement._replace(generation=generation + 1)
+            repeated = 0
     if repeated == len(batch):
         return
 
     new = slice_batch(batch, repeated, len(batch))
     db.put_points(new, placement._replace(series_ids=[series[tag].id for tag in new.tags]))
     db.change(_SET_FILE, placement.generation, new.byte_offset[-1], new.crc[-1], file_id)
-    db.change(_SET_LAST_WRITE, new.modified, run_id, new.modified)
+    written = min(new.modified, time.time())  # One clock that is ahead must not keep a run live for good.
+    db.change(_SET_LAST_WRITE, written, run_id, written)
     _set_latest(db, new, series, file_id)
 
 

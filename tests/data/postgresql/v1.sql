@@ -16,7 +16,7 @@ CREATE TABLE public.tbwatch_files (
     run_id integer NOT NULL,
     name text NOT NULL COLLATE pg_catalog."C",
     generation integer DEFAULT 0 NOT NULL,
-    last_offset bigint DEFAULT '-1'::integer NOT NULL,
+    last_byte_offset bigint DEFAULT '-1'::integer NOT NULL,
     last_crc bigint
 );
 CREATE TABLE public.tbwatch_labels (

@@ -1,0 +1,128 @@
+"""Runs jobs through a Dask scheduler, which gives those of a lost worker to another."""
+
+import json
+import logging
+import pickle
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import distributed
+import structlog
+
+import tbwatch
+from tbwatch.cluster.job import Job, Outcome
+from tbwatch.errors import ConfigError, Failure, explain
+
+log = structlog.get_logger()
+
+_TICK = 0.1
+_CONNECT_WITHIN = 10
+_LOOK_FOR_WORKERS = 5.0
+_RETRIES = 2
+_SAID_BY_THE_DRIVER = ("undelivered", "points_refused")
+
+
+class Scheduler:
+    def __init__(self, address: str, patience: float) -> None:
+        logging.disable()  # Dask's faults come to us as exceptions. Our own logs do not go through `logging`.
+        warnings.filterwarnings("ignore", module="distributed")
+        self._address = address
+        self._said: set[tuple[str, str]] = set()
+        timeout = min(max(patience, 1), _CONNECT_WITHIN)
+        try:
+            self._client = distributed.Client(address, timeout=timeout, set_as_default=False)
+        except (ValueError, TypeError) as error:  # TLS without certificates, say.
+            raise ConfigError(f"--dask: {explain(error)} Check Dask's own configuration.") from None
+        except (OSError, RuntimeError):
+            raise Failure(
+                f"No Dask scheduler answers at {address}. Check that it runs, and that this is its own port "
+                "(usually 8786) and not its dashboard's."
+            ) from None
+
+    def slots(self) -> int:
+        try:
+            return int(sum(self._client.nthreads().values()))
+        except (OSError, RuntimeError, AttributeError):  # The last comes from a client that has given up.
+            raise self._lost() from None
+
+    def run(self, jobs: Sequence[Job], should_stop: Callable[[], bool]) -> Iterator[tuple[Job, Outcome]]:
+        """In the order in which they end."""
+        ended: SimpleQueue[Any] = SimpleQueue()
+        pending = {}
+        for job in jobs:
+            key = f"tbwatch-{uuid.uuid4().hex}"
+            future = self._client.submit(_launcher(job), key=key, retries=_RETRIES)
+            pending[future] = job
+            future.add_done_callback(ended.put)
+        look_at, had_workers = 0.0, True
+        while pending and not should_stop():
+            if time.monotonic() >= look_at:
+                look_at, has_workers = time.monotonic() + _LOOK_FOR_WORKERS, bool(self.slots())
+                if had_workers and not has_workers:
+                    log.warning("no_workers", message=f"{self._address} has no workers. Waiting for some.")
+                had_workers = has_workers
+            with suppress(Empty):
+                future = ended.get(timeout=_TICK)
+                yield pending.pop(future), self._outcome(future)
+
+    def close(self) -> None:
+        """Jobs that have not begun are dropped."""
+        with suppress(OSError):
+            self._client.close(timeout=2)
+
+    def _outcome(self, future: Any) -> Outcome:
+        if future.cancelled():
+            raise self._lost()
+        try:
+            status, output, errors = future.result()
+        except Exception as error:  # Whatever a worker raised, as Dask hands it on.
+            raise Failure(
+                f"A job failed on the Dask workers each time that it was tried ({type(error).__name__}). See "
+                "their logs, and check their memory and that their Python is this one's version. "
+                "Then start again: tbwatch resumes."
+            ) from None
+        lines = errors.decode(errors="replace").splitlines()
+        for line in lines:
+            self._relay(line)
+        if status:
+            cause = lines[-1] if lines else f"it ended with status {status}."
+            if "No module named 'tbwatch" in cause:
+                cause = f"it has no tbwatch {tbwatch.__version__}. Install that on every worker."
+            raise Failure(f"A Dask worker cannot do its part: {cause}")
+        outcome: Outcome = pickle.loads(output)
+        return outcome
+
+    def _relay(self, line: str) -> None:
+        """A job's log line becomes ours. What many jobs say alike is said once."""
+        with suppress(ValueError, KeyError, TypeError, AttributeError):  # A library's line, not one of ours.
+            fields = json.loads(line)
+            event, level, _ = fields.pop("event"), fields.pop("level"), fields.pop("timestamp")
+            if event not in _SAID_BY_THE_DRIVER and (event, repr(fields)) not in self._said:
+                self._said.add((event, repr(fields)))
+                getattr(log, level)(event, **fields)
+
+    def _lost(self) -> Failure:
+        return Failure(
+            f"The Dask scheduler at {self._address} is gone. Start again when it is back: tbwatch resumes."
+        )
+
+
+def _launcher(job: Job) -> Callable[[], tuple[int, bytes, bytes]]:
+    """Sent by value, so the scheduler needs no tbwatch, and a worker without it can say so."""
+    arguments, payload = ["-P", "-m", "tbwatch.cluster.task", tbwatch.__version__], pickle.dumps(job)
+
+    def launch() -> tuple[int, bytes, bytes]:
+        import subprocess
+        import sys
+
+        ended = subprocess.run([sys.executable, *arguments], input=payload, capture_output=True)
+        if ended.returncode < 0:  # Killed, so worth another try.
+            ended.check_returncode()
+        return ended.returncode, ended.stdout, ended.stderr
+
+    return launch

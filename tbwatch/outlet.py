@@ -1,0 +1,139 @@
+"""One sink as its worker uses it: open it, write in portions, count, and back off while it fails."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import structlog
+
+from tbwatch.backoff import backoff
+from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, explain
+from tbwatch.portions import Portions
+from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge
+from tbwatch.telemetry.metrics import Metrics
+from tbwatch.text import as_unicode, counted
+
+log = structlog.get_logger()
+
+_FLAPPING = 60.0  # A store that changes twice within this is at fault.
+
+
+class Outlet:
+    """A sink is anyone's code, so whatever it raises is caught here, and tried again."""
+
+    def __init__(self, sink: Sink, name: str, metrics: Metrics, check_every: float) -> None:
+        self.name = name
+        self.place = "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or name
+        self.unstored = Portions(getattr(sink, "points_per_write", None))
+        self.delivered = 0
+        self.refused: Counter[str] = Counter()
+        self.is_open = False
+        self.error: Exception | None = None  # Why the sink is failing.
+        self.failing_since = self.retry_at = 0.0
+        self.check_at = math.inf
+        self._sink = sink
+        self._metrics = metrics
+        # A sink with nothing to write would not learn that its store is new, and would show no lag.
+        self._check_store: Callable[[], None] | None = getattr(sink, "check_store", None)
+        self._check_every = check_every if self._check_store else math.inf
+        self._store_changed_at = -math.inf
+        self._failures = 0
+        self._longest_backoff = math.inf
+        self._paused_until = 0.0  # At the sink's request, which holds during the drain too.
+        self._delivered = metrics.points_delivered.labels(name)
+        metrics.sink_up.labels(name).set_function(lambda: self.error is None)
+
+    def open(self, adopt_store: Callable[[str], None]) -> None:
+        try:
+            if (store_id := self._sink.open()) is not None:
+                adopt_store(store_id)
+        except Exception as error:
+            self._sink_failed(error)
+        else:
+            self.is_open, self.check_at = True, time.monotonic() + self._check_every
+
+    def advance(self) -> None:
+        """Write the next portion, or else check the store if that is due. After a fault it is not open."""
+        try:
+            if self.unstored:
+                self._write()
+            elif self._check_store and time.monotonic() >= self.check_at:
+                self._check_store()
+            else:
+                return
+        except Exception as error:
+            self._sink_failed(error)
+        else:
+            self.check_at = time.monotonic() + self._check_every
+
+    def hurry(self, longest_backoff: float, *, check_store: bool) -> None:
+        """The end is near."""
+        self.retry_at, self._longest_backoff = self._paused_until, longest_backoff
+        if check_store and self._check_store:
+            self.check_at = 0.0
+
+    def close(self) -> None:
+        self.is_open, self.check_at = False, math.inf
+        with suppress(Exception):  # Sinks do not buffer, so nothing is lost here.
+            self._sink.close()
+
+    def count(self, stored: int, refused: Mapping[str, int]) -> None:
+        self.delivered += stored
+        self._delivered.inc(stored)
+        for reason, count in refused.items():
+            if count and not self.refused[reason]:
+                message = (
+                    f"The sink refused {counted(count, 'point')}. More for this reason are only counted."
+                )
+                log.warning("points_refused", message=message, sink=self.name, reason=reason)
+            self.refused[reason] += count
+            self._metrics.points_refused.labels(self.name, reason).inc(count)
+
+    def failed(self, error: Exception, message: str) -> None:
+        now = time.monotonic()
+        if self.error is None:
+            self.failing_since = now
+        if _kind_of(error) != _kind_of(self.error):
+            log.error("sink_failing", message=message, sink=self.name)
+        self.error = error
+        self._failures += 1
+        self._paused_until = now + (error.retry_after if isinstance(error, StoreError) else 0)
+        self.retry_at = self._paused_until + min(backoff(self._failures), self._longest_backoff)
+
+    def recovered(self) -> None:
+        if self.error is not None:
+            log.info("sink_recovered", sink=self.name)
+        self.error, self._failures = None, 0
+
+    def _write(self) -> None:
+        portion = self.unstored.next()
+        points = sum(map(len, portion))
+        try:
+            refused = self._sink.write(portion) or {}
+        except TooLarge:
+            self.unstored.too_large(points)
+            return
+        self.unstored.stored(points)
+        self.count(points - sum(refused.values()), refused)
+        if self.unstored:  # Else the commit that follows decides.
+            self.recovered()
+
+    def _sink_failed(self, error: Exception) -> None:
+        self.close()
+        if isinstance(error, NewStore):
+            before, self._store_changed_at = self._store_changed_at, time.monotonic()
+            if self._store_changed_at > before + _FLAPPING:
+                return  # No fault: it is opened again at once.
+        if isinstance(error, ReaderGone):
+            self.error = error
+        elif isinstance(error, ConfigError | StateError):
+            self.failed(error, str(error))
+        else:
+            self.failed(error, f"Cannot write to {self.place}: {explain(error)}")
+
+
+def _kind_of(error: Exception | None) -> tuple[type, str]:
+    """A sink that fails in a new way is logged again: a wrong token may only show once the server is up."""
+    return type(error), error.cause if isinstance(error, StoreError) else ""
