@@ -12,7 +12,7 @@ run: .venv/installed ## Tail a small live trainer
 	@$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev ## Run the tests; TESTS=... picks some
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 3 -m 'not deploy' $(TESTS)
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 4 --dist worksteal -m 'not deploy' $(TESTS)
 
 test-deploy: .venv/installed-dev ## Run the tests that boot systemd, build the image or start Kubernetes
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -m deploy $(TESTS)
@@ -42,7 +42,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	@touch .venv/installed $@
 
 # Unpacked, not installed, so that no system service starts.

@@ -1,12 +1,12 @@
 """Log directories for the benchmarks, written without any of tbwatch's code."""
 
 import math
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
+
+from tests.support.events import frame_quickly
 
 RUNS = 10
 TAGS = (
@@ -62,12 +62,5 @@ def _write(directory: Path, events: Iterator[Event]) -> None:
 
 
 def frame(event: Event) -> bytes:
-    """A record. TensorBoard's own writer computes checksums too slowly for large inputs."""
-    payload: bytes = event.SerializeToString()
-    length = struct.pack("<Q", len(payload))
-    return length + _checksum(length) + payload + _checksum(payload)
-
-
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    record: bytes = frame_quickly(event.SerializeToString())
+    return record

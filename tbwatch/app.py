@@ -158,7 +158,7 @@ class App:
             log.info("draining", message=f"{reason}. Delivering what is left, for up to {timeout:g}s.")
         if self._endpoints:
             self._endpoints.is_ready = False
-        is_final = self._settings.final_drain or self._is_told_to_exit()  # No later start will read on.
+        is_final = self._is_final_drain()
         # A listing that hangs must leave the other sources time to deliver.
         deadlines = dict.fromkeys(self.scanners, start + timeout * 0.75)
         for scanner in self.scanners:
@@ -172,18 +172,34 @@ class App:
         for scanner in self.scanners:
             if not scanner.finished.is_set() and not self.crashed:
                 self._missed_a_scan = True  # If it ends now, the workers may have ended before it.
-                message = "The last listing did not end in time. The next start delivers what it missed."
+                message = f"The last listing did not end in time. {self._remedy()}"
                 log.error("scan_unfinished", message=message, source=scanner.settings.name)
         for worker in self.workers:
             if is_final:
                 worker.finish(patience=timeout, believe_at=start + timeout / 2)
             else:
                 worker.finish(patience=0.0, grace=_GRACE_WHEN_DOWN)
-        self._wait(lambda: self._workers_ended() or time.monotonic() >= start + timeout)
+        self._wait(lambda: all(map(self._has_drained, self.workers)) or time.monotonic() >= start + timeout)
+
+    def _has_drained(self, worker: Worker) -> bool:
+        """A sink that has everything and no longer answers is like one that is down."""
+        if worker.pulse.stuck_for() > _GRACE_WHEN_DOWN and worker.has_nothing_left():
+            worker.is_complete = True
+            return True
+        return worker in self._ended
 
     def _serve(self) -> None:
         if self._endpoints:
             self._endpoints.start()
+
+    def _is_final_drain(self) -> bool:
+        """Whether no later start will read on."""
+        return self._settings.final_drain or self._is_told_to_exit()
+
+    def _remedy(self) -> str:
+        if self._is_final_drain():
+            return "Unless the event files outlast this process, what it missed is lost."
+        return "Keep the event files: the next start delivers what this one missed."
 
     def _is_told_to_exit(self) -> bool:
         return self._settings.exit_when is not None and os.path.exists(self._settings.exit_when)
@@ -232,10 +248,7 @@ class App:
         for worker in behind:
             if not (left := worker.bytes_left()) and self._is_aborted:
                 continue
-            message = (
-                f"Stopped with {byte_size(left)} of event files not delivered. "
-                "Keep them, and start tbwatch again."
-            )
+            message = f"Stopped with {byte_size(left)} of event files not delivered. {self._remedy()}"
             log.error("undelivered", message=message, sink=worker.name, bytes=left)
         is_listed = not self._missed_a_scan and all(scanner.is_complete for scanner in self.scanners)
         if behind or self.crashed or not is_listed:

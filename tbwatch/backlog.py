@@ -27,7 +27,7 @@ class Run:
 
 
 class Backlog:
-    """Changed only by its worker. `bytes_left` may be called from any thread."""
+    """Changed only by its worker. What is left may be asked from any thread."""
 
     def __init__(self, feeds: Sequence[Feed]) -> None:
         self.feeds = feeds
@@ -79,7 +79,10 @@ class Backlog:
                 self._runs[feed].pop(directory, None)
 
     def bytes_left(self) -> int:
-        """Also counts what the worker has not seen yet, since it may be stuck in its sink."""
+        return sum(self.files_left().values())
+
+    def files_left(self) -> dict[tuple[Feed, str], int]:
+        """With their bytes. Also those that the worker, perhaps stuck in its sink, has not seen yet."""
         with self._lock:
             left = {
                 (feed, task.file.path): task.bytes_left(task.newer or task.file)
@@ -90,7 +93,7 @@ class Backlog:
                 for file, gone_since, _ in feed.scanner.inventory.snapshot.since(revision)[1]:
                     if gone_since is None and (task := feed.task_for(file)):
                         left[feed, file.path] = task.bytes_left(file)
-        return sum(left.values())
+        return left
 
     def _take(self, feed: Feed, entry: Entry, favour_live: bool) -> None:
         file = entry.file

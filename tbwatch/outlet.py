@@ -56,16 +56,19 @@ class Outlet:
 
     def advance(self) -> None:
         """Write the next portion, or else check the store if that is due. After a fault it is not open."""
-        try:
-            if self.unstored:
+        if self.unstored:
+            try:
                 self._write()
-            elif self._check_store and time.monotonic() >= self.check_at:
+            except Exception as error:
+                self._sink_failed(error)
+        elif self._check_store and time.monotonic() >= self.check_at:
+            try:
                 self._check_store()
-            else:
-                return
-        except Exception as error:
-            self._sink_failed(error)
+            except Exception:  # Opening it again, at once, tells a new store from one that is down.
+                self.close()
         else:
+            return
+        if self.is_open:
             self.check_at = time.monotonic() + self._check_every
 
     def hurry(self, longest_backoff: float, *, check_store: bool) -> None:

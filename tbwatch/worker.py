@@ -62,6 +62,12 @@ class Worker:
         except StateError:  # The worker meets it too, and ends the process with the cause.
             return 0
 
+    def has_nothing_left(self) -> bool:
+        try:
+            return not self.backlog.files_left()
+        except StateError:
+            return False
+
     def adopt_store(self, store_id: str) -> None:
         """A store that is new gets everything again."""
         was_known = self._state.store_id(self.id) is not None
@@ -69,7 +75,7 @@ class Worker:
             if was_known:
                 message = f"{self.outlet.place} is another store than before, so it gets everything again."
                 log.info("store_changed", message=message, sink=self.name)
-            self._parcel = None
+            self._parcel, self.is_complete = None, False
             self.backlog.start_anew()
             self.backlog.refresh(favour_live=not self._settings.once)
 

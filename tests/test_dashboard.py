@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -46,8 +47,11 @@ def options_of(prometheus, name, chosen):
 def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
     runs = {AWKWARD, "a.c", "abc", "back`tick"}
     for run in runs:
-        write(logs / run / A, log(0, 3) + scalar(3, tag=AWKWARD) + scalar(3, tag="two\nlines"))
-    append(logs / "abc" / A, scalar(3, tag="diverged", value=math.nan))
+        write(
+            logs / run / A,
+            log(0, 3, wall_time=time.time()) + scalar(3, tag=AWKWARD) + scalar(3, tag="two\nlines"),
+        )
+    append(logs / "abc" / A, scalar(3, tag="diverged", value=math.nan, wall_time=time.time()))
     steps = itertools.count(4)
 
     def answers(query, chosen, by="run"):
@@ -65,7 +69,7 @@ def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
             {"source": [AWKWARD], "run": [AWKWARD], "tag": [AWKWARD]},
             {"source": [AWKWARD], "run": [AWKWARD, "a.c"], "tag": ["two\nlines"]},
         ):
-            append(logs / AWKWARD / A, scalar(next(steps)))
+            append(logs / AWKWARD / A, scalar(next(steps), wall_time=time.time()))
             for query in QUERIES:
                 wait_until(lambda: answers(query, chosen), lambda: query)  # noqa: B023
             assert answers(query_of("${tag:text}"), chosen).keys() == set(chosen.get("run", runs))

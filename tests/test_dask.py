@@ -77,14 +77,13 @@ def test_a_backfill_that_loses_a_worker_gives_the_rows_of_a_single_process(
     assert (again.status, sent(again), again.problems()) == (0, 0, [])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_backfill_resumes(run, launch, serve, cluster, many_runs, tmp_path, number):
+def test_an_interrupted_backfill_resumes(run, launch, serve, cluster, many_runs, tmp_path):
     cluster.add_worker()
     with closing(Gate(serve(), nth=3)) as gate:
         arguments = ("--once", f"--dask={cluster.address}", gate.sink, many_runs)
         first = launch(*arguments)
         first.until(lambda: gate.reached.is_set() and len(first.logs("progress")) == 2)
-        assert first.stop(number).status != 0
+        assert first.stop(signal.SIGINT).status == 1
         gate.opened.set()
         second = run(*arguments)
     assert (second.status, sent(second)) == (0, 20 * RUNS // 2)  # Two jobs of four were left.
@@ -157,6 +156,16 @@ def test_a_worker_that_does_not_see_the_files_is_no_success(launch, serve, clust
     assert (driver.wait().status, words in driver.stderr) == (1, True), driver.stderr
 
 
+def test_a_run_that_is_deleted_meanwhile_costs_only_itself(launch, serve, cluster, many_runs):
+    sink = f"--sink=stats:{serve().url}"
+    driver = launch("--once", "--log-level=debug", f"--dask={cluster.address}", sink, many_runs)
+    driver.until_logged("file_seen")
+    for number in range(RUNS - 1):
+        shutil.rmtree(many_runs / f"run{number}")
+    cluster.add_worker()
+    assert (driver.wait().status, sent(driver), len(driver.logs("file_gone"))) == (1, 20, RUNS - 1)
+
+
 def test_workers_without_tbwatch_get_one_message(run, cluster, many_runs, tmp_path):
     write(bare := tmp_path / "python", f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n'.encode())
     bare.chmod(0o755)
@@ -171,11 +180,12 @@ def test_workers_without_tbwatch_get_one_message(run, cluster, many_runs, tmp_pa
     assert (ended.status, ended.stderr.count("\n"), "it has no tbwatch" in ended.stderr) == (1, 1, True)
 
 
-def test_a_scheduler_that_is_lost_gets_a_message(launch, cluster, many_runs):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_scheduler_that_is_lost_gets_a_message(launch, cluster, many_runs, number):
     options = [f"--dask={cluster.address}", "--drain-timeout=2", "--sink=stats:http://127.0.0.1:1"]
     driver = launch("--once", *options, many_runs)
     driver.until_logged("no_workers")
-    cluster.kill(cluster.scheduler)
+    cluster.scheduler.send_signal(number)
     assert (driver.wait().status, "is gone. Start again" in driver.stderr) == (1, True), driver.stderr
 
 

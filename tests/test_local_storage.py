@@ -1,8 +1,11 @@
 """Which files a listing of local disk finds, and under which names."""
 
 import os
+import threading
 import time
+from contextlib import closing
 
+from tbwatch.storage import notify
 from tests.support.events import A, make_old, write
 from tests.support.process import wait_until
 from tests.support.storages import opened
@@ -78,3 +81,14 @@ def test_a_version_taken_in_the_clock_tick_of_a_write_does_not_last(logs, monkey
     early = opened(logs).poll([A]).files[0]
     monkeypatch.setattr(time, "time", lambda: written + 10)
     assert opened(logs).poll([A]).files[0].version != early.version
+
+
+def test_a_watch_that_is_slow_to_start_holds_up_nothing_and_asks_for_a_listing_after(tmp_path, monkeypatch):
+    may_start, start, hints = threading.Event(), notify.Observer.start, []
+    monkeypatch.setattr(notify.Observer, "start", lambda observer: may_start.wait(60) and start(observer))
+    with closing(notify.DirectoryWatch(str(tmp_path), hints.append)) as watch:
+        assert (watch.renew(), hints) == (True, [])
+        may_start.set()
+        wait_until(lambda: hints == [""])
+        (tmp_path / "run").mkdir()
+        wait_until(lambda: "run" in hints)

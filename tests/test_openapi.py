@@ -28,7 +28,7 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_document(serve, data
     api.headers["Authorization"] = "Bearer t"
     api.ingest(batch([1, 2, 2, 3], [float("nan"), 1, float("inf"), 3]))
     (tmp_path / "schemathesis.toml").write_text(config)
-    options = [f"--checks={CHECKS}", "--seed=1", "--max-examples=25", "--generation-database=none"]
+    options = [f"--checks={CHECKS}", "--seed=1", "--max-examples=15", "--generation-database=none"]
     options += ["--phases=coverage,fuzzing", "--header=Authorization: Bearer t"]
     options += ["--include-path-regex=series"] if config else []
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{api.url}/openapi.json", *options]

@@ -426,7 +426,10 @@ def test_the_page_works_under_a_path_prefix_and_asks_for_its_slash(api, visit, b
         route.fulfill(response=route.fetch(url=route.request.url.replace("/prefix", "", 1)))
 
     api.ingest(batch([1]))
-    tab = visit(Api(f"{api.url}/prefix"), prepare=lambda page: page.route("**/prefix/**", forward))
+    # A poll that comes after the forwarding has ended gets a 404.
+    tab = visit(
+        Api(f"{api.url}/prefix"), refusals=True, prepare=lambda page: page.route("**/prefix/**", forward)
+    )
     tab.chart().until_ink()
     assert len(tab.chart().download()[1]) == 1
     expect(tab.page.get_by_text("add a slash")).to_have_count(0)

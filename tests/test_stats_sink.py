@@ -5,6 +5,7 @@ import email.utils
 import gzip
 import json
 import os
+import signal
 import ssl
 import struct
 import time
@@ -210,6 +211,28 @@ def test_a_server_with_a_new_database_gets_everything_again(daemon, serve, logs,
         tbwatch.until_logged("store_changed")
     assert (tbwatch.stop().status, tbwatch.problems()) == (0, [])
     assert [point["step"] for point in api.everything()] == [1, 2, 3, 4][: 3 + (moment == "a write")]
+
+
+def test_the_drain_fills_a_store_however_often_it_has_changed(daemon, serve, logs, tmp_path):
+    api = serve()
+    write(logs / A, log(1, 3))
+    tbwatch = daemon(f"--sink=stats:{api.url}", "--rescan=1h", logs)
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 3)
+    (tmp_path / "tbwatch.db").unlink()
+    append(logs / A, scalars(4, 4))
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 3 + 4)
+    (tmp_path / "tbwatch.db").unlink()
+    assert (tbwatch.stop().status, len(api.everything())) == (0, 4)
+
+
+def test_a_server_that_has_everything_and_then_freezes_does_not_fail_the_drain(daemon, serve, logs):
+    api = serve()
+    write(logs / A, log(1, 3))
+    tbwatch = daemon(f"--sink=stats:{api.url}", "--drain-timeout=1h", logs)
+    tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 3)
+    tbwatch.until_scanned()
+    api.tbwatch.process.send_signal(signal.SIGSTOP)
+    assert (tbwatch.stop().status, tbwatch.problems()) == (0, [])
 
 
 def test_servers_with_different_databases_behind_one_url_are_a_fault(send, service):

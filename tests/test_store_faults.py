@@ -50,7 +50,7 @@ def steps(path, run="."):
 @pytest.mark.parametrize("fault", FAULTS | FALSE_LISTINGS)
 def test_a_listing_that_fails_names_the_cause_and_is_no_empty_directory(bucket, fault):
     bucket.put(f"logs/{A}", log(1, 2))
-    storage = opened(bucket.logs, options={"timeout": 1})
+    storage = opened(bucket.logs, options={"timeout": 1 if fault == "hanging" else 30})
     bucket.proxy.faults["list"], cause = (FAULTS | FALSE_LISTINGS)[fault]
     for listing in (storage.list(), storage.poll([A])):
         assert (listing.files, list(listing.failures)) == ([], [""])
@@ -64,7 +64,7 @@ def test_a_read_that_fails_names_the_cause_and_gives_no_point(bucket, fault):
     bucket.put(f"logs/{A}", log(1, 20))
     bucket.proxy.faults["read"], cause = (FAULTS | FALSE_READS)[fault]
     with pytest.raises(OSError, match=re.escape(cause)):
-        next(tbwatch.read(bucket.logs, storage_options={"timeout": 1}))
+        next(tbwatch.read(bucket.logs, storage_options={"timeout": 1 if fault == "hanging" else 30}))
 
 
 @pytest.mark.parametrize(

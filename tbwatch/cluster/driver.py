@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import starmap
 
 import structlog
 
@@ -21,7 +22,7 @@ from tbwatch.worker import Worker
 log = structlog.get_logger()
 
 _JOBS_PER_SLOT = 4  # So that workers end together.
-_LARGEST_JOB = 64 << 20  # In bytes to read. An interruption repeats the jobs under way.
+_FULL_JOB = 64 << 20  # In bytes to read. An interruption repeats the jobs under way.
 _COST_OF_A_FILE = 64 << 10
 
 _ONE_FILE = "it is a file on one machine, with one writer at a time"
@@ -48,27 +49,31 @@ class Driver(App):
 
     def _deliver_all(self, should_stop: Callable[[], bool]) -> None:
         assert self._settings.dask
-        with closing(Scheduler(self._settings.dask, self._settings.drain_timeout)) as scheduler:
-            if not (self._open_sinks(scheduler, should_stop) and self._await_listings(should_stop)):
+        scheduler = Scheduler(
+            self._settings.dask, self._settings.drain_timeout, lambda: should_stop() or not self._healthy()
+        )
+        with closing(scheduler):
+            if not (self._open_sinks(scheduler) and self._await_listings(should_stop)):
                 return
             for worker in self.workers:
                 worker.backlog.refresh(favour_live=False)
-            jobs = [job for scanner in self.scanners for job in self._jobs(scanner, scheduler.slots())]
-            ended = scheduler.run(jobs, lambda: should_stop() or not self._healthy())
-            for done, (job, outcome) in enumerate(ended, 1):
+            slots = scheduler.slots()
+            plan = [(scanner, files) for scanner in self.scanners for files in self._shares(scanner, slots)]
+            # Each job is made late, so that it leaves out a sink that has failed meanwhile.
+            for done, (job, outcome) in enumerate(scheduler.run(starmap(self._job, plan)), 1):
                 self._take(job, outcome)
-                if 10 * done // len(jobs) > 10 * (done - 1) // len(jobs):
-                    message = f"{done:,} of {counted(len(jobs), 'job')} done."
-                    log.info("progress", message=message, done=done, jobs=len(jobs))
+                if 10 * done // len(plan) > 10 * (done - 1) // len(plan):
+                    message = f"{done:,} of {counted(len(plan), 'job')} done."
+                    log.info("progress", message=message, done=done, jobs=len(plan))
         for worker in self._healthy():
             worker.is_complete = not worker.backlog
 
     def _healthy(self) -> list[Worker]:
         return [worker for worker in self.workers if not worker.outlet.error]
 
-    def _open_sinks(self, scheduler: Scheduler, should_stop: Callable[[], bool]) -> bool:
+    def _open_sinks(self, scheduler: Scheduler) -> bool:
         """On a Dask worker, since only those need reach them. A new database gets everything."""
-        for _, outcome in scheduler.run([self._job(None, [])], should_stop):
+        for _, outcome in scheduler.run(iter([self._job(None, [])])):
             for worker in self.workers:
                 tally = outcome.tallies[worker.name]
                 worker.outlet.error = tally.error
@@ -77,7 +82,7 @@ class Driver(App):
             return True
         return False
 
-    def _jobs(self, scanner: Scanner, slots: int) -> Iterator[Job]:
+    def _shares(self, scanner: Scanner, slots: int) -> Iterator[list[FileInfo]]:
         """Whole runs, since a file may rely on the tags that another of its run declares."""
         costs: dict[str, int] = {}
         for worker in self._healthy():
@@ -89,16 +94,16 @@ class Driver(App):
             if gone_since is None:
                 runs.setdefault(file.directory, []).append(file)
 
-        size = min(sum(costs.values()) / (_JOBS_PER_SLOT * max(slots, 1)), _LARGEST_JOB)
+        size = min(sum(costs.values()) / (_JOBS_PER_SLOT * max(slots, 1)), _FULL_JOB)
         files, filled = list[FileInfo](), 0
         for run in runs.values():
             if cost := sum(costs.get(file.path, 0) for file in run):
                 files, filled = files + run, filled + cost
                 if filled >= size:
-                    yield self._job(scanner, files)
+                    yield files
                     files, filled = [], 0
         if files:
-            yield self._job(scanner, files)
+            yield files
 
     def _job(self, scanner: Scanner | None, files: list[FileInfo]) -> Job:
         healthy = {worker.name for worker in self._healthy()}

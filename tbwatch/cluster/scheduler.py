@@ -6,8 +6,10 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -15,6 +17,7 @@ import distributed
 import structlog
 
 import tbwatch
+from tbwatch.background import in_background
 from tbwatch.cluster.job import Job, Outcome
 from tbwatch.errors import ConfigError, Failure, explain
 
@@ -24,16 +27,19 @@ _TICK = 0.1
 _CONNECT_WITHIN = 10
 _LOOK_FOR_WORKERS = 5.0
 _RETRIES = 2
+_AHEAD_PER_SLOT = 3
 _SAID_BY_THE_DRIVER = ("undelivered", "points_refused")
 
 
 class Scheduler:
-    def __init__(self, address: str, patience: float) -> None:
+    def __init__(self, address: str, patience: float, should_stop: Callable[[], bool]) -> None:
         logging.disable()  # Dask's faults come to us as exceptions. Our own logs do not go through `logging`.
         warnings.filterwarnings("ignore", module="distributed")
         self._address = address
         self._said: set[tuple[str, str]] = set()
-        timeout = min(max(patience, 1), _CONNECT_WITHIN)
+        self._patience = max(patience, 1)
+        self._should_stop = should_stop
+        timeout = min(self._patience, _CONNECT_WITHIN)
         try:
             self._client = distributed.Client(address, timeout=timeout, set_as_default=False)
         except (ValueError, TypeError) as error:  # TLS without certificates, say.
@@ -45,41 +51,51 @@ class Scheduler:
             ) from None
 
     def slots(self) -> int:
-        try:
-            return int(sum(self._client.nthreads().values()))
-        except (OSError, RuntimeError, AttributeError):  # The last comes from a client that has given up.
-            raise self._lost() from None
+        """Asking also shows that the scheduler still answers."""
+        asking, deadline = in_background(self._client.nthreads), time.monotonic() + self._patience
+        while wait([asking], _TICK).not_done and time.monotonic() < deadline:
+            if self._should_stop():
+                return 0
+        if not asking.done() or asking.exception():
+            raise self._lost()
+        return int(sum(asking.result().values()))
 
-    def run(self, jobs: Sequence[Job], should_stop: Callable[[], bool]) -> Iterator[tuple[Job, Outcome]]:
-        """In the order in which they end."""
-        ended: SimpleQueue[Any] = SimpleQueue()
-        pending = {}
-        for job in jobs:
-            key = f"tbwatch-{uuid.uuid4().hex}"
-            future = self._client.submit(_launcher(job), key=key, retries=_RETRIES)
-            pending[future] = job
-            future.add_done_callback(ended.put)
-        look_at, had_workers = 0.0, True
-        while pending and not should_stop():
+    def run(self, jobs: Iterator[Job]) -> Iterator[tuple[Job, Outcome]]:
+        """In the order in which they end. A job is taken only shortly before there is room for it."""
+        ended: SimpleQueue[tuple[Job, Any, Future[Any]]] = SimpleQueue()
+        under_way, slots, look_at = set[Any](), 1, 0.0
+        while not self._should_stop():
             if time.monotonic() >= look_at:
-                look_at, has_workers = time.monotonic() + _LOOK_FOR_WORKERS, bool(self.slots())
-                if had_workers and not has_workers:
+                had_workers, slots, look_at = slots, self.slots(), time.monotonic() + _LOOK_FOR_WORKERS
+                if had_workers and not (slots or self._should_stop()):
                     log.warning("no_workers", message=f"{self._address} has no workers. Waiting for some.")
-                had_workers = has_workers
+            for job in islice(jobs, max(_AHEAD_PER_SLOT * max(slots, 1) - len(under_way), 0)):
+                under_way.add(self._submit(job, ended.put))
+            if not under_way:
+                return
             with suppress(Empty):
-                future = ended.get(timeout=_TICK)
-                yield pending.pop(future), self._outcome(future)
+                job, future, result = ended.get(timeout=_TICK)
+                under_way.remove(future)
+                yield job, self._outcome(future, result)
 
     def close(self) -> None:
         """Jobs that have not begun are dropped."""
         with suppress(OSError):
             self._client.close(timeout=2)
 
-    def _outcome(self, future: Any) -> Outcome:
+    def _submit(self, job: Job, on_end: Callable[[tuple[Job, Any, Future[Any]]], None]) -> Any:
+        try:
+            future = self._client.submit(_launcher(job), key=f"tbwatch-{uuid.uuid4().hex}", retries=_RETRIES)
+        except RuntimeError:  # The client has given up.
+            raise self._lost() from None
+        in_background(future.result).add_done_callback(lambda result: on_end((job, future, result)))
+        return future
+
+    def _outcome(self, future: Any, result: Future[tuple[int, bytes, bytes]]) -> Outcome:
         if future.cancelled():
             raise self._lost()
         try:
-            status, output, errors = future.result()
+            status, output, errors = result.result()
         except Exception as error:  # Whatever a worker raised, as Dask hands it on.
             raise Failure(
                 f"A job failed on the Dask workers each time that it was tried ({type(error).__name__}). See "

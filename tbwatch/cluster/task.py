@@ -51,7 +51,7 @@ def run(job: Job) -> Outcome:
         storage, root = open_source(source, metrics), source.location.name
         if root.endswith("/" + job.files[0].path):
             return storage  # The source is that one file, which the storage must find out for itself.
-        if not (storage.is_remote or storage.poll([file.path for file in job.files]).files):
+        if not (storage.is_remote or _has_entries(root)):
             raise ConfigError(f"it does not see the files in {root}. Mount them there on every worker.")
         return _Listed(storage, job.files)
 
@@ -68,6 +68,15 @@ def run(job: Job) -> Outcome:
         raise ConfigError("the pass crashed. This is a bug in tbwatch.")
     tallies = {worker.name: _tally(worker, state) for worker in app.workers}
     return Outcome(state.excerpt(job.state.source, job.state.paths), tallies)
+
+
+def _has_entries(directory: str) -> bool:
+    """A mount point with nothing on it is an empty directory."""
+    try:
+        with os.scandir(directory) as entries:
+            return any(entries)
+    except OSError:
+        return False
 
 
 def _tally(worker: Worker, state: State) -> Tally:

@@ -1,18 +1,23 @@
 """Early word of new and moved files on local disk, through watchdog."""
 
 import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import wait
 
 import structlog
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
+from tbwatch.background import in_background
 from tbwatch.errors import explain
 from tbwatch.storage.names import is_event_file
 from tbwatch.storage.protocol import Watch
 
 log = structlog.get_logger()
+
+_START_WITHIN = 0.5
 
 # Not modifications: under a fast writer their events cost a whole core.
 _EVENTS: list[type[events.FileSystemEvent]] = [
@@ -29,6 +34,7 @@ class DirectoryWatch(events.FileSystemEventHandler, Watch):
     def __init__(self, root: str, relist: Callable[[str], None]) -> None:
         self._root = root
         self._relist = relist
+        self._lock = threading.Lock()
         self._observer: BaseObserver | None = None
         self._watched: tuple[str, int, int] | None = None  # Real path, device and inode.
 
@@ -43,16 +49,19 @@ class DirectoryWatch(events.FileSystemEventHandler, Watch):
             return False
         self.close()
         real_root = os.path.realpath(self._root)
-        self._watched = (real_root, status.st_dev, status.st_ino)
+        watched = self._watched = (real_root, status.st_dev, status.st_ino)
         if os.path.isdir(real_root):
-            self._start(real_root)
+            # Starting walks the whole tree. Where that is slow, delivery does not wait for it.
+            starting = in_background(self._start, watched)
+            if wait([starting], _START_WITHIN).not_done:
+                starting.add_done_callback(lambda _: self._relist(""))
         return True
 
     def close(self) -> None:
-        self._watched = None
-        if self._observer:
-            self._observer.stop()
-            self._observer = None
+        with self._lock:
+            observer, self._observer, self._watched = self._observer, None, None
+        if observer:
+            observer.stop()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         if not (watched := self._watched):
@@ -69,13 +78,18 @@ class DirectoryWatch(events.FileSystemEventHandler, Watch):
             directory = os.path.relpath(path if event.is_directory else os.path.dirname(path), root)
             self._relist("" if directory == "." else directory.replace(os.sep, "/"))
 
-    def _start(self, root: str) -> None:
-        self._observer = Observer()
+    def _start(self, watched: tuple[str, int, int]) -> None:
+        observer = Observer()
         try:
-            self._observer.schedule(self, root, recursive=True, event_filter=_EVENTS)
-            self._observer.start()
+            observer.schedule(self, watched[0], recursive=True, event_filter=_EVENTS)
+            observer.start()
         except OSError as error:
             log.info(
                 "notifications_off",
                 message=f"New files will be found at each --rescan, not at once: {explain(error)}",
             )
+        with self._lock:
+            if self._watched is watched:
+                self._observer = observer
+            else:  # Closed meanwhile.
+                observer.stop()

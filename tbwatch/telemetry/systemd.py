@@ -42,14 +42,14 @@ def _ping_while_alive(pulses: Sequence[Pulse], interval: float) -> None:
     """systemd restarts a service whose pings stay away for WatchdogSec."""
     reported: set[Pulse] = set()
     while True:
-        stuck = {pulse: seconds for pulse in pulses if (seconds := pulse.stuck_for()) > interval}
-        if not stuck:
+        # Not sooner: sinks that time out in turns would add up to a silence.
+        hung = {pulse for pulse in pulses if pulse.stuck_for() > 2 * interval}
+        if not hung:
             notify(watchdog=1)
-        hung = {pulse for pulse, seconds in stuck.items() if seconds > 2 * interval}
         for pulse in hung - reported:
             message = (
-                f"{pulse.name} has been in one step for {stuck[pulse]:.0f}s. If that lasts, systemd restarts "
-                "tbwatch, and nothing is lost. Check for a hung mount or server, or raise WatchdogSec."
+                f"{pulse.name} has been in one step for over {2 * interval:g}s. If that lasts, systemd "
+                "restarts tbwatch. Check for a hung mount or server, or raise WatchdogSec."
             )
             log.error("hung", message=message)
         reported = hung

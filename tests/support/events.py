@@ -2,8 +2,10 @@
 
 import io
 import os
+import struct
 from pathlib import Path
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -14,9 +16,22 @@ B = "events.out.tfevents.3000.host"
 
 
 def frame(payload):
+    if len(payload) > 4096:
+        return frame_quickly(payload)
     buffer = io.BytesIO()
     RecordWriter(buffer).write(payload)
     return buffer.getvalue()
+
+
+def frame_quickly(payload):
+    """TensorBoard's own writer computes checksums in Python, too slowly for large inputs."""
+    length = struct.pack("<Q", len(payload))
+    return length + _checksum(length) + payload + _checksum(payload)
+
+
+def _checksum(data):
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
 def record(**fields):
