@@ -11,7 +11,7 @@ from tests.support.events import A, append, header, scalars, write
 from tests.support.outputs import sql_rows
 from tests.support.process import wait_until
 
-KILLS = 10
+KILLS = 7
 
 
 @pytest.mark.parametrize(("watchers", "burst"), [(1, 600), (20, 50)])

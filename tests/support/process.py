@@ -22,10 +22,11 @@ def http_get(url):
 
 
 def wait_until(condition, describe=lambda: ""):
-    deadline = time.monotonic() + TIMEOUT
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"Timed out. {describe()}"
-        time.sleep(0.01)
+        waited = time.monotonic() - started
+        assert waited < TIMEOUT, f"Timed out. {describe()}"
+        time.sleep(min(0.01 + waited / 8, 0.2))  # Asking often takes the processor from what is awaited.
     return result
 
 
