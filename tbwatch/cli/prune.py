@@ -59,21 +59,21 @@ def main(arguments: Sequence[str]) -> int:
     names, sources = Globs(chosen.get("run", ())), Globs(chosen.get("source", ()))
     horizon = time.time() - chosen["older_than"] if "older_than" in chosen else None
 
-    def is_chosen(run: catalog.Run) -> bool:
-        is_old = horizon is None or (run.last_write is not None and run.last_write < horizon)
-        return is_old and names.admits(run.run) and sources.admits(run.source)
+    def is_old(run: catalog.Run) -> bool:
+        return horizon is None or (run.last_write is not None and run.last_write < horizon)
 
     variables = {name: os.environ.get(name, "") for name in ("TBWATCH_DB", "TBWATCH_CONFIG")}
     place = load_serve_settings(flags, variables).db
     with located(place) as database, closing(database.connect(create=False)) as db:
         with db.reading():
             runs = catalog.runs(db)
-        counts = _prune(db, list(filter(is_chosen, runs)), dry_run=dry_run, by_age=horizon is not None)
+        named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]
+        counts = _prune(db, list(filter(is_old, named)), dry_run=dry_run, by_age=horizon is not None)
     _say(
         f"{'Would delete' if dry_run else 'Deleted'} {len(counts):,} of {counted(len(runs), 'run')} "
         f"in {database.target}, with {counted(sum(counts), 'point')}."
     )
-    if runs and not any(names.admits(run.run) and sources.admits(run.source) for run in runs):
+    if runs and not named:
         _say(f"Globs match whole names, such as the run '{runs[0].run}' of the source '{runs[0].source}'.")
     return 0
 

@@ -51,9 +51,8 @@ exit status:
 
 
 def main(arguments: Sequence[str]) -> int:
-    signals = (
-        _Signals()
-    )  # First, so that an early signal still gets its last scan. PID 1 would never hear it.
+    # First, so that an early signal still gets its last scan. PID 1 would never hear it.
+    signals = _Signals()
     parser = Parser(
         prog="tbwatch",
         usage="\n       tbwatch ".join(["tbwatch [OPTIONS] LOGDIR...", *map(" ".join, _COMMANDS.items())]),

@@ -100,13 +100,16 @@ class Tags(_Paged):
     tags: list[str]
 
 
-class LatestValue(BaseModel):
+class _Scalar(BaseModel):
     source: str
     run: str
     tag: str
     step: int
     wall_time: Number
     value: Number
+
+
+class LatestValue(_Scalar):
     revision: int = Field(description="Changes whenever the series gets points.")
 
 
@@ -114,13 +117,7 @@ class Latest(_Paged):
     latest: list[LatestValue]
 
 
-class Point(BaseModel):
-    source: str
-    run: str
-    tag: str
-    step: int
-    wall_time: Number
-    value: Number
+class Point(_Scalar):
     file: str
     byte_offset: int
     ordinal: int
