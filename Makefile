@@ -25,7 +25,7 @@ lint: .venv/installed-dev ## Run ruff and mypy
 bench: .venv/installed-dev .services/bin/minio .services/bin/tensorboard ## Measure beside TensorBoard; PARTS=... picks some
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m bench $(PARTS)
 
-services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm) ## Fetch the servers that some tests need
+services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm mlflow rotel-agent) ## Fetch the servers that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -64,9 +64,12 @@ $(BIN)/python:
 	for program in $(ALSO) $*; do ln -sf ../$*/bin/$$program .services/bin/; done
 
 # Each in an environment of its own: boto3, with which TensorBoard reads S3, does not install beside s3fs.
-.services/bin/tensorboard: PACKAGES = boto3
-.services/bin/gcp-storage-emulator .services/bin/tensorboard: .services/bin/%:
+.services/bin/gcp-storage-emulator: PACKAGES = gcp-storage-emulator
+.services/bin/mlflow: PACKAGES = mlflow
+.services/bin/rotel-agent: PACKAGES = --pre rotel
+.services/bin/tensorboard: PACKAGES = tensorboard boto3
+$(addprefix .services/bin/,gcp-storage-emulator mlflow rotel-agent tensorboard): .services/bin/%:
 	mkdir -p .services/bin
 	$(PYTHON) -m venv .services/$*
-	.services/$*/bin/pip install --quiet $* $(PACKAGES)
+	.services/$*/bin/pip install --quiet --no-compile $(PACKAGES)
 	ln -sf ../$*/bin/$* $@

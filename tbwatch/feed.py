@@ -15,7 +15,7 @@ from tbwatch.background import in_background
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
 from tbwatch.fetch import Pending, share_of_read_ahead
-from tbwatch.model import Batch, FileInfo, select_tags
+from tbwatch.model import Batch, FileInfo, Hparams, select_tags
 from tbwatch.scan import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
@@ -99,6 +99,14 @@ class Feed:
             self._lose(max(0, old_size - task.cursor.offset))
             task.size_before_shrink = 0
         return step, self._batch(step, task.file, self._admits_tag)
+
+    def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
+        if not (step.decoded and step.decoded.hparams):
+            return []
+        from tbwatch.decode.hparams import parse_hparams  # Loads protobuf.
+
+        sessions = (session for payload in step.decoded.hparams for session in parse_hparams(payload))
+        return [Hparams(self.scanner.settings.name, file.run, self._labels, *session) for session in sessions]
 
     def left_out(self, tags: set[str], task: Task, tasks: Mapping[str, Task]) -> list[Batch]:
         """The values of newly declared tags in later files of the run that happened to come first."""

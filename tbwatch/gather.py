@@ -1,4 +1,4 @@
-"""Reads the next parcel for a sink: a quantum from the live runs, then one from the backlog.
+"""Fills a parcel for a sink: a quantum from the live runs, then one from the backlog.
 
 It never waits for a remote store. It asks for the next files' bytes, and uses those that have come.
 """
@@ -14,7 +14,7 @@ from tbwatch import findings
 from tbwatch.backlog import Backlog, Run
 from tbwatch.feed import Feed
 from tbwatch.fetch import READ_AHEAD, Pending
-from tbwatch.model import Batch
+from tbwatch.parcel import Parcel
 from tbwatch.retries import Retries
 from tbwatch.tail import Clock, Next
 from tbwatch.task import Task
@@ -22,15 +22,6 @@ from tbwatch.task import Task
 _QUANTUM = 1 << 20
 _LEAST_COST = 4096  # Of a step, however few bytes it reads.
 _LOOK_AGAIN = 0.25
-
-
-@dataclass
-class Parcel:
-    """Points, and the progress that may be committed once the sink has stored them."""
-
-    batches: list[Batch] = field(default_factory=list)
-    tasks: dict[Task, Run] = field(default_factory=dict)
-    declared: list[tuple[int, str, str]] = field(default_factory=list)
 
 
 @dataclass
@@ -45,25 +36,27 @@ class _Allowance:
 
 
 class Gatherer:
-    def __init__(self, backlog: Backlog, *, once: bool, patience: float) -> None:
+    def __init__(self, backlog: Backlog, *, once: bool, patience: float, wants_hparams: bool) -> None:
         self.is_finishing = False
         self.believe_at = math.inf  # From then on, damage need not settle.
         self.awaited: set[Feed] = set()  # Those with a read under way.
         self._backlog = backlog
         self._once = once
+        self._wants_hparams = wants_hparams
         self._retries = {
             feed: Retries(feed, partial(backlog.tasks, feed), patience) for feed in backlog.feeds
         }
 
-    def gather(self) -> Parcel:
-        parcel = Parcel()
+    def gather(self, parcel: Parcel) -> bool:
+        """Add to the parcel. False if there was nothing to read."""
+        steps_before = parcel.steps
         now = time.monotonic()
         self.awaited = set()
         for queues in self._backlog.queues():
             allowance = _Allowance()
             for feed, runs in queues:
                 self._serve(feed, runs, allowance, parcel, now)
-        return parcel
+        return parcel.steps > steps_before
 
     def finish(self, grace: float) -> None:
         """Everything that waits on a timer gets another try now."""
@@ -92,7 +85,7 @@ class Gatherer:
                 while allowance.to_decode > 0 and task.not_before <= now and not is_waiting:
                     try:
                         allowance.to_decode -= max(_LEAST_COST, self._advance(run, task, parcel))
-                        parcel.tasks[task] = run
+                        parcel.note_step(task, run, now)
                     except Pending:
                         is_waiting = True
                 if feed.is_remote and task.not_before <= now:
@@ -114,7 +107,9 @@ class Gatherer:
             self._postpone(feed, task, error, clock.now)
             task.end_step(clock.now)
             return 0
-        parcel.batches += filter(None, (batch, *left_out))
+        parcel.add(filter(None, (batch, *left_out)))
+        if self._wants_hparams:
+            parcel.hparams += feed.hparams(step, file)
         parcel.declared += [(feed.id, file.run, tag) for tag in declared]
         run.declared |= declared
         self._retries[feed].succeeded(task, clock.now)

@@ -137,6 +137,31 @@ class Batch:
         return {name: columns[name] for name in COLUMNS}
 
 
+class Hparams(NamedTuple):
+    """A run's hyperparameters, from one record of TensorBoard's hparams plugin."""
+
+    source: str
+    run: str
+    labels: Mapping[str, str]
+    wall_time: float
+    values: Mapping[str, str | float | bool]
+
+
+def join_batches(batches: Sequence[Batch]) -> Batch:
+    """One batch from several of one file."""
+    if len(batches) == 1:
+        return batches[0]
+    tags: dict[str, int] = {}
+    tag_index = array("i")
+    numbers: dict[str, Any] = {name: array(code) for name, code in NUMBER_COLUMNS.items()}
+    for batch in batches:
+        renumbered = [tags.setdefault(tag, len(tags)) for tag in batch.tags]
+        tag_index.extend(map(renumbered.__getitem__, batch.tag_index))
+        for name, column in numbers.items():
+            column.extend(getattr(batch, name))
+    return replace(batches[-1], tags=list(tags), tag_index=tag_index, **numbers)
+
+
 def select_tags(batch: Batch, wanted: Callable[[str], bool]) -> Batch:
     """The batch with only the points whose tag is wanted."""
     keep = [wanted(tag) for tag in batch.tags]

@@ -2,14 +2,15 @@
 
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 import structlog
 
 from tbwatch.backoff import backoff
 from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, explain
+from tbwatch.model import Batch, Hparams
 from tbwatch.portions import Portions
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge
 from tbwatch.telemetry.metrics import Metrics
@@ -26,7 +27,7 @@ class Outlet:
     def __init__(self, sink: Sink, name: str, metrics: Metrics, check_every: float) -> None:
         self.name = name
         self.place = "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or name
-        self.unstored = Portions(getattr(sink, "points_per_write", None))
+        self.write_every: float = getattr(sink, "write_every", 0.0)
         self.delivered = 0
         self.refused: Counter[str] = Counter()
         self.is_open = False
@@ -35,6 +36,9 @@ class Outlet:
         self.check_at = math.inf
         self._sink = sink
         self._metrics = metrics
+        self._unstored = Portions(getattr(sink, "points_per_write", None))
+        self._hparams: deque[Hparams] = deque()
+        self._write_hparams: Callable[[Hparams], None] | None = getattr(sink, "write_hparams", None)
         # A sink with nothing to write would not learn that its store is new, and would show no lag.
         self._check_store: Callable[[], None] | None = getattr(sink, "check_store", None)
         self._check_every = check_every if self._check_store else math.inf
@@ -44,6 +48,19 @@ class Outlet:
         self._paused_until = 0.0  # At the sink's request, which holds during the drain too.
         self._delivered = metrics.points_delivered.labels(name)
         metrics.sink_up.labels(name).set_function(lambda: self.error is None)
+
+    @property
+    def takes_hparams(self) -> bool:
+        return self._write_hparams is not None
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether some of the last load is still to be written."""
+        return bool(self._hparams or self._unstored)
+
+    def load(self, batches: Iterable[Batch], hparams: Iterable[Hparams]) -> None:
+        self._unstored.fill(batches)
+        self._hparams = deque(hparams)
 
     def open(self, adopt_store: Callable[[str], None]) -> None:
         try:
@@ -56,7 +73,7 @@ class Outlet:
 
     def advance(self) -> None:
         """Write the next portion, or else check the store if that is due. After a fault it is not open."""
-        if self.unstored:
+        if self.is_loaded:
             try:
                 self._write()
             except Exception as error:
@@ -111,17 +128,24 @@ class Outlet:
         self.error, self._failures = None, 0
 
     def _write(self) -> None:
-        portion = self.unstored.next()
+        if self._write_hparams and self._hparams:
+            self._write_hparams(self._hparams[0])
+            self._hparams.popleft()
+        else:
+            self._write_points()
+        if self.is_loaded:  # Else the commit that follows decides.
+            self.recovered()
+
+    def _write_points(self) -> None:
+        portion = self._unstored.next()
         points = sum(map(len, portion))
         try:
             refused = self._sink.write(portion) or {}
         except TooLarge:
-            self.unstored.too_large(points)
+            self._unstored.too_large(points)
             return
-        self.unstored.stored(points)
+        self._unstored.stored(points)
         self.count(points - sum(refused.values()), refused)
-        if self.unstored:  # Else the commit that follows decides.
-            self.recovered()
 
     def _sink_failed(self, error: Exception) -> None:
         self.close()

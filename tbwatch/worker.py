@@ -12,8 +12,9 @@ from tbwatch.backlog import Backlog
 from tbwatch.config.settings import Settings, SinkSettings
 from tbwatch.errors import ConfigError, StateError
 from tbwatch.feed import Feed
-from tbwatch.gather import Gatherer, Parcel
+from tbwatch.gather import Gatherer
 from tbwatch.outlet import Outlet
+from tbwatch.parcel import Parcel
 from tbwatch.pulse import Pulse
 from tbwatch.scan import Scanner
 from tbwatch.sinks.protocol import ReaderGone, Sink
@@ -48,8 +49,13 @@ class Worker:
         self._wake = threading.Event()
         self.feeds = [Feed(each, sink_settings, self.id, state, metrics, self._wake.set) for each in scanners]
         self.backlog = Backlog(self.feeds)
-        self._gatherer = Gatherer(self.backlog, once=settings.once, patience=settings.drain_timeout)
-        self._parcel: Parcel | None = None  # Kept across retries: its files may be gone by then.
+        self._gatherer = Gatherer(
+            self.backlog,
+            once=settings.once,
+            patience=settings.drain_timeout,
+            wants_hparams=self.outlet.takes_hparams,
+        )
+        self._parcel = Parcel()  # Kept across retries: its files may be gone by then.
         self._stopping = False
         self._patience: float | None = None
         self._grace = 0.0
@@ -75,7 +81,8 @@ class Worker:
             if was_known:
                 message = f"{self.outlet.place} is another store than before, so it gets everything again."
                 log.info("store_changed", message=message, sink=self.name)
-            self._parcel, self.is_complete = None, False
+            self._parcel, self.is_complete = Parcel(), False
+            self.outlet.load([], [])
             self.backlog.start_anew()
             self.backlog.refresh(favour_live=not self._settings.once)
 
@@ -118,13 +125,27 @@ class Worker:
             outlet.open(self.adopt_store)
             self.started.set()
         if outlet.is_open:
-            if self._parcel is None:
-                self._parcel = self._gatherer.gather()
-                outlet.unstored.fill(self._parcel.batches)
+            has_read = not self._parcel.is_sealed and self._gather()
             outlet.advance()
+            if outlet.is_open and not self._parcel.is_sealed:
+                outlet.recovered()
+                return has_read
             if outlet.is_open:
-                return bool(outlet.unstored) or self._commit(self._parcel)
+                return outlet.is_loaded or self._commit(self._parcel)
         return outlet.error is None
+
+    def _gather(self) -> bool:
+        """Read on, and seal the parcel unless the sink wants it to grow. False if nothing was read."""
+        parcel, gatherer = self._parcel, self._gatherer
+        has_read = gatherer.gather(parcel)
+        is_last = gatherer.is_finishing and not (has_read or (gatherer.awaited and self._settings.once))
+        if not parcel.batches or parcel.is_full or is_last or time.monotonic() >= self._write_at():
+            parcel.is_sealed = True
+            self.outlet.load(parcel.batches, parcel.hparams)
+        return has_read
+
+    def _write_at(self) -> float:
+        return self._parcel.began + self.outlet.write_every
 
     def _commit(self, parcel: Parcel) -> bool:
         """If this fails, it alone is tried again: the points are stored."""
@@ -140,7 +161,7 @@ class Worker:
                 self.outlet.failed(error, str(error))
                 return False
         self.backlog.committed((run, task) for task, run in parcel.tasks.items())
-        self._parcel = None
+        self._parcel = Parcel()
         self.outlet.recovered()
         return bool(parcel.tasks)
 
@@ -168,6 +189,8 @@ class Worker:
         outlet = self.outlet
         if self._gatherer.awaited and not outlet.error:  # Each read wakes the worker as it ends.
             return _TICK
-        timers = chain([outlet.check_at], (task.not_before for task in self.backlog.tasks()))
+        timers = chain(
+            [outlet.check_at, self._write_at()], (task.not_before for task in self.backlog.tasks())
+        )
         longest = _TICK if self._gatherer.is_finishing else math.inf
         return min((outlet.retry_at if outlet.error else min(timers)) - time.monotonic(), longest)

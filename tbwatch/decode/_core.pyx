@@ -35,6 +35,7 @@ cdef enum Pause:
     FINISHED
     NEEDS_ROOM
     NEEDS_REFERENCE
+    HAS_HPARAMS
 
 cdef struct Tag:
     Span name  # `at` is NULL in a free slot.
@@ -75,7 +76,7 @@ cdef class Decoding:
     cdef size_t slot_count, slots_used
     cdef int32_t tags_with_points
     cdef dict encoded_tags  # Keeps alive the names that do not point into the data.
-    cdef list invalid
+    cdef list invalid, hparams
 
     def __cinit__(self):
         self.event.values = <Value*>malloc(MAX_VALUES * sizeof(Value))
@@ -83,7 +84,7 @@ cdef class Decoding:
             raise MemoryError
         self.columns = {name: array.array(code) for name, code in {"tag_index": "i", **NUMBER_COLUMNS}.items()}
         self.encoded_tags = {}
-        self.invalid = []
+        self.invalid, self.hparams = [], []
 
     def __dealloc__(self):
         free(self.event.values)
@@ -201,8 +202,15 @@ cdef class Decoding:
                 return NEEDS_ROOM
             for ordinal in range(self.event.count):
                 self.add(&self.event.values[ordinal], ordinal, crc)
+            if self.event.has_hparams:
+                return HAS_HPARAMS
             self.pass_record(size)
         return FINISHED
+
+    cdef int keep_hparams(self) except -1:
+        cdef uint64_t size = load_le64(self.rest.at)
+        self.hparams.append((self.rest.at + HEADER_SIZE)[:size])
+        self.pass_record(size)
 
     cdef int ask_reference(self) except -1:
         from tbwatch.decode import events  # Loads protobuf, which most logs never need.
@@ -216,11 +224,13 @@ cdef class Decoding:
         else:
             self.event.step, self.event.wall_time, values = event
             self.make_room(len(values))
-            for ordinal, (tag, number, declares, needs_declaration) in enumerate(values):
-                value = Value(
-                    self.encode(tag), 0 if number is None else number, number is not None, declares, needs_declaration
-                )
+            for ordinal, (tag, number, declares, needs_declaration, _) in enumerate(values):
+                value = Value(self.encode(tag), 0, number is not None, declares, needs_declaration, False)
+                if value.has_number:
+                    value.number = number
                 self.add(&value, ordinal, load_le32(payload + size))
+            if events.has_hparams(values):
+                return self.keep_hparams()
         self.pass_record(size)
 
     cdef result(self):
@@ -239,7 +249,7 @@ cdef class Decoding:
             if tag.left_out:
                 undeclared.add(name)
         self.resize_columns(self.count)
-        return Decoded(self.offset, tags, self.columns, declared, undeclared, self.invalid)
+        return Decoded(self.offset, tags, self.columns, declared, undeclared, self.invalid, self.hparams)
 
 
 cdef inline bint has_valid_header(const uint8_t* at) noexcept nogil:
@@ -284,5 +294,7 @@ def decode(bytes data not None, size_t start, int64_t base, uint64_t max_record,
             return decoding.result()
         if pause == NEEDS_ROOM:
             decoding.make_room(decoding.event.count)
+        elif pause == HAS_HPARAMS:
+            decoding.keep_hparams()
         else:
             decoding.ask_reference()

@@ -13,6 +13,7 @@ class Value(NamedTuple):
     number: float | None  # None if it is no scalar, whatever has been declared.
     declares: bool  # Its metadata names the scalars plugin.
     needs_declaration: bool  # A tensor that names no plugin.
+    is_hparams: bool = False
 
 
 # Per type: its struct format in `tensor_content`, and its typed field.
@@ -42,15 +43,18 @@ def parse_event(payload: bytes) -> tuple[int, float, list[Value]] | None:
     return event.step, event.wall_time, [_value(value) for value in event.summary.value]
 
 
+def has_hparams(values: list[Value]) -> bool:
+    return any(value.is_hparams for value in values)
+
+
 def _value(value: Any) -> Value:
     plugin = value.metadata.plugin_data.plugin_name
     declares = plugin == "scalars"
     kind = value.WhichOneof("value")
-    if kind == "simple_value":
-        return Value(value.tag, value.simple_value, declares, needs_declaration=False)
     if kind == "tensor" and (declares or not plugin):
         return Value(value.tag, _only_element(value.tensor), declares, needs_declaration=not declares)
-    return Value(value.tag, None, declares, needs_declaration=False)
+    number = value.simple_value if kind == "simple_value" else None
+    return Value(value.tag, number, declares, needs_declaration=False, is_hparams=plugin == "hparams")
 
 
 def _only_element(tensor: Any) -> float | None:

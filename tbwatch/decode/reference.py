@@ -7,7 +7,7 @@ from typing import Any
 
 import google_crc32c
 
-from tbwatch.decode.events import parse_event
+from tbwatch.decode.events import has_hparams, parse_event
 from tbwatch.decode.framing import FRAME_SIZE, HEADER_SIZE, payload_crc, payload_size
 from tbwatch.decode.result import Decoded
 from tbwatch.model import NUMBER_COLUMNS
@@ -35,7 +35,7 @@ def decode(data: bytes, start: int, base: int, max_record: int, declared: Set[st
     rows = []
     newly_declared: set[str] = set()
     undeclared: set[str] = set()
-    invalid = []
+    invalid, hparams = [], []
     while start + HEADER_SIZE <= len(data):
         size = payload_size(data, start, masked_crc)
         if size is None or size > max_record or start + FRAME_SIZE + size > len(data):
@@ -44,13 +44,16 @@ def decode(data: bytes, start: int, base: int, max_record: int, declared: Set[st
         if crc is None:
             break
         offset = base + start
-        event = parse_event(data[start + HEADER_SIZE : start + HEADER_SIZE + size])
+        payload = data[start + HEADER_SIZE : start + HEADER_SIZE + size]
+        event = parse_event(payload)
         start += FRAME_SIZE + size
         if event is None:
             invalid.append((offset, FRAME_SIZE + size))
             continue
         step, wall_time, values = event
-        for ordinal, (tag, number, declares, needs_declaration) in enumerate(values):
+        if has_hparams(values):
+            hparams.append(payload)
+        for ordinal, (tag, number, declares, needs_declaration, _) in enumerate(values):
             if declares and tag not in declared:
                 newly_declared.add(tag)
             if number is None:
@@ -63,4 +66,4 @@ def decode(data: bytes, start: int, base: int, max_record: int, declared: Set[st
     columns: dict[str, array[Any]] = {
         name: array(code, [row[index] for row in rows]) for index, (name, code) in enumerate(layout.items())
     }
-    return Decoded(base + start, list(tags), columns, newly_declared, undeclared, invalid)
+    return Decoded(base + start, list(tags), columns, newly_declared, undeclared, invalid, hparams)

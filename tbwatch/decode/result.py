@@ -13,3 +13,4 @@ class Decoded(NamedTuple):
     declared: set[str]  # Tags that these records newly declare as scalars.
     undeclared: set[str]  # Tags of numbers that were left out, for want of a declaration.
     invalid: list[tuple[int, int]]  # Offset and size of each record with valid checksums and no valid Event.
+    hparams: list[bytes]  # The events of the hparams plugin, unparsed: few sinks want them.

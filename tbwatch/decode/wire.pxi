@@ -20,10 +20,12 @@ cdef struct Value:
     bint has_number
     bint declares
     bint needs_declaration
+    bint is_hparams
 
 cdef struct Event:
     int64_t step
     double wall_time
+    bint has_hparams
     int count
     Value* values
 
@@ -282,6 +284,7 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
             return False
     value.tag = tag
     value.declares = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"scalars", 7) == 0
+    value.is_hparams = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"hparams", 7) == 0
     value.needs_declaration = kind == 0x42 and not value.declares
     if value.needs_declaration and length(plugin):
         value.has_number = False  # Another plugin's.
@@ -295,6 +298,7 @@ cdef inline bint parse_summary(Span rest, Event* event) noexcept nogil:
             return False
         if not parse_value(field, &event.values[event.count]):
             return False
+        event.has_hparams |= event.values[event.count].is_hparams
         event.count += 1
     return True
 
@@ -304,7 +308,7 @@ cdef inline bint parse_event(Span rest, Event* event) noexcept nogil:
     cdef uint64_t step = 0
     cdef uint8_t key
     cdef bint sure = True
-    event.wall_time, event.count = 0, 0
+    event.wall_time, event.count, event.has_hparams = 0, 0, False
     while sure and rest.at < rest.end:
         key = take_byte(&rest)
         if key == 0x09:  # wall_time

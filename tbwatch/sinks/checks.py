@@ -1,6 +1,8 @@
 """Checks of a SinkContext that the built-in sinks share."""
 
+import importlib
 from collections.abc import Collection
+from typing import Any
 
 from tbwatch.config.options import SINK_KEYS
 from tbwatch.errors import ConfigError
@@ -12,3 +14,12 @@ def refuse_unknown_options(context: SinkContext, known: Collection[str] = ()) ->
     for key in context.options:
         if key not in known:
             raise ConfigError(f"unknown key '{key}'. {suggestion(key, {*SINK_KEYS, *known})}")
+
+
+def import_extra(module: str, extra: str, package: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ConfigError(
+            f"it needs tbwatch's extra '{extra}' ({error}). Run: pip install {package}"
+        ) from None

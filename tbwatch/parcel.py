@@ -1,0 +1,57 @@
+"""What goes to a sink between two commits."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from tbwatch.backlog import Run
+from tbwatch.model import Batch, Hparams, join_batches
+from tbwatch.task import Task
+
+# Of a parcel that is held for a sink with rare writes. A point takes 40 bytes.
+_MOST_POINTS = 1 << 20
+_MOST_FILES = 5000
+_MOST_LOOSE_BATCHES = 10_000  # A live file gives a batch per look, and each takes a kilobyte.
+_SMALL_BATCH = 1000
+
+
+@dataclass
+class Parcel:
+    """Points, and the progress that may be committed once the sink has stored them."""
+
+    batches: list[Batch] = field(default_factory=list)
+    hparams: list[Hparams] = field(default_factory=list)
+    tasks: dict[Task, Run] = field(default_factory=dict)
+    declared: list[tuple[int, str, str]] = field(default_factory=list)
+    points: int = 0
+    steps: int = 0
+    began: float = math.inf
+    is_sealed: bool = False  # It is on its way to the sink, and takes no more.
+    _loose: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.points >= _MOST_POINTS or len(self.tasks) >= _MOST_FILES
+
+    def note_step(self, task: Task, run: Run, now: float) -> None:
+        self.tasks[task] = run
+        self.steps += 1
+        self.began = min(self.began, now)
+
+    def add(self, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            self.batches.append(batch)
+            self.points += len(batch)
+            self._loose += 1
+        if self._loose > _MOST_LOOSE_BATCHES:
+            self._join_small_batches()
+
+    def _join_small_batches(self) -> None:
+        def kind(batch: Batch) -> tuple[str, str, str, bool]:
+            return batch.source, batch.run, batch.file, len(batch) < _SMALL_BATCH
+
+        by_file = sorted(self.batches, key=lambda batch: kind(batch)[:3])
+        self.batches, self._loose = [], 0
+        for (*_, is_small), group in groupby(by_file, key=kind):
+            self.batches += [join_batches(list(group))] if is_small else group
