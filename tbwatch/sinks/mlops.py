@@ -10,8 +10,10 @@ from urllib.parse import quote
 
 from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
+from tbwatch.sinks.checks import refuse_unknown_options
+from tbwatch.sinks.credentials import Credentials
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.sinks.web import Endpoint, Refused
+from tbwatch.sinks.web import Endpoint, Refused, checked_url
 
 _EXAMPLE = "mlops:http://HOST:PORT/stats/PIPELINE_INSTANCE_ID"
 _LAST_SECOND = 2**63 // 10**9  # Of a 64-bit count of nanoseconds.
@@ -22,13 +24,15 @@ class MlopsSink:
     points_per_write = 1  # So that a failure repeats one value at most.
 
     def __init__(self, context: SinkContext) -> None:
-        self._server = Endpoint(context, "mlops", _EXAMPLE)
-        self.target = self._server.url
+        refuse_unknown_options(context, Credentials.KEYS)
+        self._credentials = Credentials(context, "mlops")
+        self.target = checked_url(context.target, _EXAMPLE, self._credentials.secrets_go)
+        self._server = Endpoint(self.target, own_words=lambda body: json.loads(body)["detail"])
         if not re.fullmatch(r".*[^/]/stats/[^/]+", self.target):
             raise ConfigError(f"the URL must end in the pipeline instance's id. Write it as in {_EXAMPLE}.")
 
     def open(self) -> None:
-        self._server.open()
+        self._server.open(self._credentials.read(lambda token: {"Cookie": f"token={token}"}))
 
     def write(self, batches: Sequence[Batch]) -> Counter[str]:
         reasons = (
@@ -48,10 +52,8 @@ class MlopsSink:
         if not 0 <= wall_time < _LAST_SECOND:
             return "bad_time"
         headers = {"Content-Type": "application/json;charset=UTF-8"}
-        if self._server.token:
-            headers["Cookie"] = f"token={self._server.token}"
         try:
-            self._server.post("?statType=accumulator", _body(tag, value, wall_time), headers)
+            self._server.post("?statType=accumulator", _body(tag, value, wall_time), headers).json()
         except Refused as refusal:
             if refusal.is_for_size_of(tag):
                 return "too_large"

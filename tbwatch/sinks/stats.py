@@ -1,11 +1,14 @@
 """The sink `stats:URL`: every point exactly once, to `tbwatch serve` or a service with its ingest route."""
 
+import json
 from collections.abc import Sequence
 
 from tbwatch.errors import NewStore, StoreError
 from tbwatch.model import Batch
+from tbwatch.sinks.checks import refuse_unknown_options
+from tbwatch.sinks.credentials import Credentials
 from tbwatch.sinks.protocol import SinkContext, TooLarge
-from tbwatch.sinks.web import Endpoint, Refused
+from tbwatch.sinks.web import Endpoint, Refused, checked_url
 from tbwatch.stats import wire
 
 
@@ -14,12 +17,15 @@ class StatsSink:
     points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
 
     def __init__(self, context: SinkContext) -> None:
-        self._server = Endpoint(context, "stats", example="stats:http://127.0.0.1:9607")
-        self.target = self._server.url = self._server.url.removesuffix(wire.INGEST_PATH)
+        refuse_unknown_options(context, Credentials.KEYS)
+        self._credentials = Credentials(context, "stats")
+        url = checked_url(context.target, "stats:http://127.0.0.1:9607", self._credentials.secrets_go)
+        self.target = url.removesuffix(wire.INGEST_PATH)
+        self._server = Endpoint(self.target, own_words=lambda body: json.loads(body)["detail"])
         self._store_id: str | None = None
 
     def open(self) -> str | None:
-        self._server.open()
+        self._server.open(self._credentials.read())
         self._store_id = self._send([])
         return self._store_id
 
@@ -45,9 +51,7 @@ class StatsSink:
     def _send(self, batches: Sequence[Batch]) -> str | None:
         """Returns the id of the store that has the points."""
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-        if self._server.token:
-            headers["Authorization"] = f"Bearer {self._server.token}"
-        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches), headers)
+        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches), headers).json()
         if not isinstance(reply, dict) or reply.get("points") != sum(map(len, batches)):
             raise StoreError(
                 "the reply does not confirm the points. Check that the URL is a stats API", "reply"
