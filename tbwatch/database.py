@@ -32,15 +32,20 @@ class NewerDatabase(UnusableDatabase):
 
 
 def open_database(
-    path: str, schema: Schema, *, durable: bool, create: bool = True
+    path: str, schema: Schema, *, durable: bool, create: bool = True, verify: bool = False
 ) -> tuple[sqlite3.Connection, str]:
-    """A connection, and the database's id. Without `durable`, a power cut may undo the last commits."""
+    """A connection, and the database's id. Without `durable`, a power cut may undo the last commits.
+
+    `verify` reads all of it, to find damage now.
+    """
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=_PATIENCE)
     try:
         database_id, version = _identify(connection, schema)
         if not version and not create:
             raise UnusableDatabase("has no tables of tbwatch")
+        if verify and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise UnusableDatabase("is damaged")
         _use_wal(connection)
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         connection.execute("PRAGMA journal_size_limit = 67108864")

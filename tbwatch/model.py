@@ -6,9 +6,9 @@ import importlib
 import json
 import math
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tbwatch.text import as_unicode
@@ -105,7 +105,7 @@ class Batch:
             return pa.Array.from_buffers(types[typecode], len(self), [None, pa.py_buffer(column)])
 
         def text(codes: array[int], names: Sequence[str]) -> Any:
-            return pa.DictionaryArray.from_arrays(numbers(codes, "i"), pa.array(names, pa.string()))
+            return pa.DictionaryArray.from_arrays(numbers(codes, "i"), arrow_strings(pa, names))
 
         return pa.table(self._columns(numbers, text))
 
@@ -209,6 +209,13 @@ def recency(wall_time: float, file: str, now: float) -> tuple[float, str]:
 def labels_json(labels: Mapping[str, str]) -> str:
     """The one spelling of a set of labels in every stored format."""
     return json.dumps(dict(labels), sort_keys=True, separators=(",", ":")) if labels else "{}"
+
+
+def arrow_strings(pa: Any, names: Iterable[str]) -> Any:
+    """As `pyarrow.array` would make them, but that imports pandas, which takes longer than most backfills."""
+    encoded = [name.encode() for name in names]
+    offsets = array("i", accumulate(map(len, encoded), initial=0))
+    return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def _import_extra(module: str, extra: str) -> Any:

@@ -54,4 +54,5 @@ class Parcel:
         by_file = sorted(self.batches, key=lambda batch: kind(batch)[:3])
         self.batches, self._loose = [], 0
         for (*_, is_small), group in groupby(by_file, key=kind):
-            self.batches += [join_batches(list(group))] if is_small else group
+            batches = list(group)
+            self.batches += [join_batches(batches)] if is_small else batches

@@ -289,14 +289,8 @@ def _lock(directory: str) -> sqlite3.Connection:
 
 
 def _open(path: str) -> sqlite3.Connection:
-    db, _ = open_database(path, _SCHEMA, durable=False)
-    try:
-        db.execute("PRAGMA foreign_keys = ON")
-        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise UnusableDatabase("is damaged")
-    except BaseException:
-        db.close()
-        raise
+    db, _ = open_database(path, _SCHEMA, durable=False, verify=True)
+    db.execute("PRAGMA foreign_keys = ON")
     return db
 
 

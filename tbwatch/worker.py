@@ -138,14 +138,18 @@ class Worker:
         """Read on, and seal the parcel unless the sink wants it to grow. False if nothing was read."""
         parcel, gatherer = self._parcel, self._gatherer
         has_read = gatherer.gather(parcel)
-        is_last = gatherer.is_finishing and not (has_read or (gatherer.awaited and self._settings.once))
+        is_last = gatherer.is_finishing and not has_read and not gatherer.expects_more()
         if not parcel.batches or parcel.is_full or is_last or time.monotonic() >= self._write_at():
             parcel.is_sealed = True
             self.outlet.load(parcel.batches, parcel.hparams)
         return has_read
 
     def _write_at(self) -> float:
-        return self._parcel.began + self.outlet.write_every
+        """A single pass writes only full parcels and its last. A drain has no time for that."""
+        hold = self.outlet.write_every
+        if hold and self._settings.once:
+            return math.inf
+        return self._parcel.began + (min(hold, _LAST_TRIES) if self._gatherer.is_finishing else hold)
 
     def _commit(self, parcel: Parcel) -> bool:
         """If this fails, it alone is tried again: the points are stored."""
@@ -177,7 +181,7 @@ class Worker:
         if self.outlet.error and (self.backlog or self._settings.once):
             return False
         self.is_complete = not self.backlog
-        if self._gatherer.expects_more():
+        if self._gatherer.expects_more() or self._parcel.batches:
             return False
         now = time.monotonic()
         self._waiting_since = self._waiting_since or now

@@ -50,7 +50,7 @@ about = st.fixed_dictionaries(
     {"tag": tags},
     optional={
         "node_name": tags,
-        "metadata": st.sampled_from(["scalars", "scalars", "text", "", "scalarsx"]).map(
+        "metadata": st.sampled_from(["scalars", "scalars", "text", "hparams", "", "scalarsx"]).map(
             lambda plugin: {"plugin_data": {"plugin_name": plugin}, "display_name": "é"}
         ),
     },

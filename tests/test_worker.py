@@ -7,8 +7,11 @@ from itertools import pairwise
 import pytest
 from structlog.testing import capture_logs
 
+import tbwatch
 from tbwatch.config.load import load_settings
 from tbwatch.errors import StateError
+from tbwatch.model import slice_batch
+from tbwatch.parcel import Parcel
 from tbwatch.scan import Scanner, open_source
 from tbwatch.schedule import Schedule
 from tbwatch.state import State
@@ -170,3 +173,20 @@ def test_bytes_that_are_cut_off_before_they_are_read_are_counted(logs):
     rig.sees(A)
     assert rig.deliver() == [(".", 1), (".", 2)]
     assert (rig.events, rig.lost_bytes()) == (["file_gone"], len(scalars(3, 5)))
+
+
+def test_a_held_parcel_joins_its_small_batches_and_keeps_each_files_order(logs, monkeypatch):
+    monkeypatch.setattr("tbwatch.parcel._MOST_LOOSE_BATCHES", 5)
+    tags = ["loss", "acc", "lr"]
+    for run in "ab":
+        write(logs / run / A, b"".join(scalar(step, tags[step % 3]) for step in range(12)))
+    parcel, whole = Parcel(), list(tbwatch.read(logs))
+    for start in range(0, 12, 2):
+        parcel.add(slice_batch(batch, start, start + 2) for batch in whole)
+    held = [
+        (batch.run, batch.tags[index], step)
+        for batch in parcel.batches
+        for index, step in zip(batch.tag_index, batch.step, strict=True)
+    ]
+    assert held == [(run, tags[step % 3], step) for run in "ab" for step in range(12)]
+    assert (len(parcel.batches), parcel.points) == (2, 24)

@@ -27,7 +27,8 @@ _COST_OF_A_FILE = 64 << 10
 
 _ONE_FILE = "it is a file on one machine, with one writer at a time"
 _WHY_NOT = dict.fromkeys(("sqlite", "jsonl", "csv"), _ONE_FILE) | {
-    "prometheus": "its values are kept and served by one process"
+    "prometheus": "its values are kept and served by one process",
+    "parquet": "a job that Dask runs twice would store its points twice",
 }
 
 

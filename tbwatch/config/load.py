@@ -141,7 +141,7 @@ def _sink(entry: object, where: str) -> SinkSettings:
         return SinkSettings(*split_sink(entry), name="")
     if not isinstance(entry, dict):
         raise ConfigError(f'{where} is neither text, as in "sqlite:tbwatch.db", nor a table.')
-    _refuse_misplaced(entry, SINK_KEYS, where)
+    _refuse_misplaced(entry, (*SINK_KEYS, "storage_options"), where)
     table = normalized(entry, where)
     if "kind" not in table:
         raise ConfigError(f"{where} has no key 'kind'. Add one, as in kind = \"sqlite\".")

@@ -28,7 +28,8 @@ GROUPS = {
         Option("logdir", values.as_list, "LOGDIR", "the same as the argument", True),
         Option("name", values.name, "NAME", "a name for the source that survives a move (its path)"),
         Option("sink", values.as_list, "KIND[:TARGET]",
-               "sqlite:FILE, postgresql://..., stats:URL, jsonl:FILE, csv:FILE, prometheus or mlops:URL; "
+               "sqlite:FILE, postgresql://..., stats:URL, jsonl:FILE, csv:FILE, parquet:DIR, "
+               "mlflow:URL, prometheus, remote-write:URL, otlp:URL or mlops:URL; "
                "FILE - is standard output "
                "(sqlite:tbwatch.db, and prometheus when watching)", True),
         Option("label", values.labels, "KEY=VALUE", "goes with every point", True),

@@ -43,6 +43,23 @@ class Location:
 
 def resolve(logdir: str, options: Mapping[str, Any] | None = None) -> Location:
     """The one spelling of a log directory. Credentials in its URL beat those in `options`."""
+    location = _resolve(logdir, options)
+    path = location.name
+    if not location.is_remote and os.path.isfile(path) and "tfevents" not in os.path.basename(path):
+        remedy = f"Did you mean --config {logdir}?" if path.endswith(".toml") else "Give a log directory."
+        raise ConfigError(f"{logdir} is not an event file: those have 'tfevents' in their names. {remedy}")
+    return location
+
+
+def resolve_directory(target: str, options: Mapping[str, Any]) -> Location:
+    """The same for a directory that a sink writes to."""
+    location = _resolve(target, options)
+    if not location.is_remote and os.path.isfile(location.name):
+        raise ConfigError(f"{location.name} is a file. Name a directory.")
+    return location
+
+
+def _resolve(logdir: str, options: Mapping[str, Any] | None) -> Location:
     if not (url := _URL.fullmatch(logdir)):
         return _local(logdir)
     wrappers, scheme, rest = url[1], url[2].lower(), url[3]
@@ -69,9 +86,6 @@ def _local(logdir: str) -> Location:
             f"A URL has a colon and two slashes, as in {mistyped[1].lower()}://bucket/logs. "
             "For a directory of this name, put ./ before it."
         )
-    if os.path.isfile(path) and "tfevents" not in os.path.basename(path):
-        remedy = f"Did you mean --config {logdir}?" if path.endswith(".toml") else "Give a log directory."
-        raise ConfigError(f"{logdir} is not an event file: those have 'tfevents' in their names. {remedy}")
     return Location(path)
 
 

@@ -1,42 +1,26 @@
 """Any other fsspec file system, by the calls that they all have."""
 
 import errno
-import ftplib
-import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import fsspec
-from fsspec.archive import AbstractArchiveFileSystem
-from fsspec.dircache import DirCache
-
-from tbwatch.background import in_background
-from tbwatch.errors import ConfigError, StoreError
+from tbwatch.errors import StoreError
 from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.selection import Globs
+from tbwatch.storage.filesystem import Entry, FileSystem, entries, info
 from tbwatch.storage.location import Location
 from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
 from tbwatch.storage.protocol import RANGE_IGNORED, REMOTE_WINDOW, Listing, Observer, Watch
-from tbwatch.storage.sender import Sender
-from tbwatch.text import suggestion
 
 T = TypeVar("T")
-_Entry = Mapping[str, Any]
 
-_TIMEOUT = 120.0  # Many of these clients have none of their own.
 _STORE_IS_DOWN_AFTER = 3  # Directories that fail in a row.
 _LINK_SKIPPED = "Left out a symbolic link to a directory. If that is outside the tree, watch it too."
 _TIME_KEYS = ("mtime", "last_modified", "LastModified", "updated", "modificationTime", "modify", "created")
 _VERSION_KEYS = ("etag", "ETag", "generation", "sha", "blob_id", "CRC", *_TIME_KEYS)
-
-
-class _Connection(NamedTuple):
-    fs: Any
-    root: str
-    turn: threading.Lock  # A synchronous client, such as FTP's, can do one thing at a time.
 
 
 class OtherStorage:
@@ -44,22 +28,17 @@ class OtherStorage:
     window = REMOTE_WINDOW
 
     def __init__(self, location: Location, runs: Globs, observer: Observer) -> None:
-        for link in location.name.split("::"):
-            if "://" in link:
-                _require_package(link.partition("://")[0])
         self._location = location
         self._runs = runs
         self._warn = observer.warn
-        self._sender = Sender(location, _TIMEOUT, observer)
-        self._connection: _Connection | None = None
-        self._connecting = threading.Lock()
+        self._fs = FileSystem(location, observer)
         self._root_name = location.name.partition("::")[0].rpartition("/")[2]
         self._is_one_file = False
         self._first_seen: dict[str, tuple[str, float]] = {}  # Version and time, where the store has no clock.
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
-        if not directory and self._connection and isinstance(self._connection.fs, AbstractArchiveFileSystem):
-            self._connection = None  # It shows the archive as it was when it was opened.
+        if not directory:
+            self._fs.refresh()
         return self._walk([directory], lambda path: is_worth_listing(path, self._runs), meanwhile)
 
     def poll(self, paths: Collection[str]) -> Listing:
@@ -112,14 +91,14 @@ class OtherStorage:
     def _scan(self, directory: str, listing: Listing) -> Iterable[str]:
         """Add the directory's event files to the listing, and return its subdirectories."""
         if not directory and MARK in self._root_name:
-            entry = self._call("stat", "", _info)
+            entry = self._call("stat", "", info)
             self._is_one_file = entry["type"] == "file"
             if self._is_one_file:
                 listing.files += [self._file_info(self._root_name, entry)] if self._runs.admits(".") else []
                 return []
-        full, entries = self._call("list", directory, _entries)
+        full, found = self._call("list", directory, entries)
         subdirectories = []
-        for full_name, entry in entries.items():
+        for full_name, entry in found.items():
             name = full_name.rpartition("/")[2]
             path = f"{directory}/{name}" if directory else name
             if full_name == full:  # The directory's own marker.
@@ -127,7 +106,7 @@ class OtherStorage:
             is_link = entry.get("islink") or entry["type"] == "link"
             with suppress(FileNotFoundError):
                 if is_link or (is_event_file(name) and entry["type"] == "file" and entry.get("size") is None):
-                    entry = self._call("stat", path, _info)
+                    entry = self._call("stat", path, info)
                 if entry["type"] == "directory" and is_link:
                     self._warn(self.locate(path), "link_skipped", _LINK_SKIPPED)
                 elif entry["type"] == "directory":
@@ -136,7 +115,7 @@ class OtherStorage:
                     listing.files.append(self._file_info(path, entry))
         return subdirectories
 
-    def _file_info(self, path: str, entry: _Entry) -> FileInfo:
+    def _file_info(self, path: str, entry: Entry) -> FileInfo:
         if entry.get("size") is None:
             raise StoreError(
                 f"The store tells no size for {path}. Use another scheme.", "size", may_pass=False
@@ -151,51 +130,7 @@ class OtherStorage:
         return FileInfo(path, size, version, modified)
 
     def _call(self, kind: str, path: str, call: Callable[[Any, str], T]) -> T:
-        def request() -> T:
-            fs, root, turn = self._connect()
-            full = f"{root.rstrip('/')}/{path}" if root and path else root or path
-            try:
-                with nullcontext() if fs.async_impl else turn:
-                    return in_background(call, fs, root if self._is_one_file else full).result(_TIMEOUT)
-            except FileNotFoundError:
-                raise
-            except Exception:
-                self._connection = None  # It may have been dropped.
-                raise
-
-        return self._sender.send(kind, request)
-
-    def _connect(self) -> _Connection:
-        def make() -> tuple[Any, str]:
-            options = {**self._location.options, "skip_instance_cache": True}
-            fs, root = in_background(lambda: fsspec.url_to_fs(self._location.url, **options)).result(_TIMEOUT)
-            # Not as an argument, which sftp would pass on to paramiko.
-            if isinstance(fs.dircache, DirCache):
-                fs.dircache.use_listings_cache = False
-            return fs, root
-
-        with self._connecting:
-            connection = self._connection or _Connection(*self._sender.connect(make), threading.Lock())
-            self._connection = connection
-        return connection
-
-
-def _info(fs: Any, full: str) -> _Entry:
-    entry: _Entry = fs.info(full)
-    return entry
-
-
-def _entries(fs: Any, full: str) -> tuple[str, dict[str, _Entry]]:
-    """Not `find`, which takes a directory that fails for an empty one."""
-    fs.invalidate_cache(full)
-    entries = fs.ls(full, detail=True)
-    if not entries and hasattr(fs, "ftp"):  # FTP's `ls` does the same.
-        try:
-            fs.ftp.cwd(full)
-        except ftplib.error_perm as error:
-            fs.info(full)  # It may only be missing.
-            raise PermissionError(str(error)) from None
-    return full.strip("/"), {entry["name"].strip("/"): entry for entry in entries}
+        return self._fs.call(kind, "" if self._is_one_file else path, call)
 
 
 def _seconds(moment: object) -> float | None:
@@ -204,15 +139,3 @@ def _seconds(moment: object) -> float | None:
     if isinstance(moment, int | float):
         return moment / 1000 if moment > 1e11 else moment  # HDFS counts milliseconds.
     return None
-
-
-def _require_package(scheme: str) -> None:
-    try:
-        fsspec.get_filesystem_class(scheme)
-    except ImportError as error:
-        missing = getattr(error.__cause__, "name", None) or "the package for it"
-        advice = f" fsspec says: {error.args[0]}" if error.args and error.args[0] else ""
-        raise ConfigError(f"{scheme}:// needs {missing}, which is not installed.{advice}") from None
-    except ValueError:
-        nearest = suggestion(scheme, ["gs", "s3", "oss", *fsspec.available_protocols()], "Check the URL.")
-        raise ConfigError(f"No installed fsspec package reads {scheme}:// URLs. {nearest}") from None

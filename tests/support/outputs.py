@@ -89,3 +89,10 @@ def _typed(row):
     if isinstance(row["labels"], str):
         row["labels"] = json.loads(row["labels"])
     return row
+
+
+def parquet_rows(directory, **options):
+    """By pandas, from a path or a URL."""
+    import pandas
+
+    return [_typed(row) for row in pandas.read_parquet(directory, **options).to_dict("records")]

@@ -27,12 +27,13 @@
   {{- $sink := tpl . $ }}
   {{- include "tbwatch.refuseSecret" (list "sinks" $sink) }}
   {{- $file := regexReplaceAll "^[^:]*:?" $sink "" }}
-  {{- $isFile := and (regexMatch "(?i)^(sqlite|jsonl|csv):" $sink) (ne $file "-") }}
+  {{- $isDirectory := and (regexMatch "(?i)^parquet:" $sink) (not (contains "://" $file)) }}
+  {{- $isFile := or $isDirectory (and (regexMatch "(?i)^(sqlite|jsonl|csv):" $sink) (ne $file "-")) }}
   {{- if and (eq $mode "backfill") (eq (lower $sink) "prometheus") }}
     {{- fail "sinks: a backfill serves no metrics. Remove prometheus." }}
   {{- else if or (not $isFile) (and (eq $mode "watcher") (not (isAbs $file))) }}
     {{- /* A watcher's working directory is a volume of its own. */}}
-  {{- else if gt $shards 1 }}
+  {{- else if and (gt $shards 1) (not $isDirectory) }}
     {{- fail (printf "sinks: shards cannot share the file of %s. Use stats or postgresql." $sink) }}
   {{- else if not (include "tbwatch.isMounted" (list $file $writable)) }}
     {{- fail (printf "sinks: %s would go with the pod. Put it on a writable one of volumeMounts." $sink) }}

@@ -1,4 +1,4 @@
-"""One module per cloud: its credentials, a page of keys and a range of bytes."""
+"""One module per cloud: its credentials, a page of keys, a range of bytes and an upload."""
 
 import importlib
 
@@ -18,12 +18,12 @@ _CLOUDS = {
 }
 
 
-def load_client(location: Location) -> Connector:
+def load_client(location: Location, *, writes: bool = False) -> Connector:
     """Checks the options, and looks up nothing."""
     name, package, remedy = _CLOUDS[location.scheme]
     try:
         module = importlib.import_module(f"{__name__}.{name}")
     except ImportError as error:
         raise ConfigError(f"{location.scheme}:// needs {package} ({error}). {remedy}") from None
-    connector: Connector = module.connector(location.options)
+    connector: Connector = module.connector(location.options, writes)
     return connector

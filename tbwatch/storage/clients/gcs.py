@@ -4,6 +4,7 @@ Not through its `find` and `cat_file`, which drop `matchGlob`, hide a reply's st
 for half a minute.
 """
 
+import io
 import json
 import os
 from collections.abc import Awaitable, Callable, Mapping
@@ -20,7 +21,7 @@ from google.auth.exceptions import DefaultCredentialsError, TransportError
 
 from tbwatch.errors import StoreError
 from tbwatch.storage.clients.options import checked
-from tbwatch.storage.clients.protocol import Connector, Page, Query, Stored
+from tbwatch.storage.clients.protocol import Connector, Page, Query, Stored, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
 from tbwatch.storage.names import MARK
 
@@ -28,13 +29,14 @@ T = TypeVar("T")
 
 _FIELDS = "kind,nextPageToken,items(name,size,generation,crc32c,updated)"
 _DENIED = "Check the credentials, and that they have storage.objects.list and storage.objects.get."
+_DENIED_TO_WRITE = "Check the credentials, and that they have the role Storage Object User."
 _ANONYMOUS = (
     "No credentials were used. Set GOOGLE_APPLICATION_CREDENTIALS, or run "
     "`gcloud auth application-default login`."
 )
 
 
-def connector(options: Mapping[str, Any]) -> Connector:
+def connector(options: Mapping[str, Any], writes: bool) -> Connector:
     own, timeout = checked(
         options,
         token=(str, dict, Credentials),
@@ -42,17 +44,17 @@ def connector(options: Mapping[str, Any]) -> Connector:
         endpoint_url=(str,),
         requester_pays=(bool, str),
     )
-    return Connector(partial(GcsClient, own, timeout), timeout)
+    return Connector(partial(GcsClient, own, timeout, writes), timeout)
 
 
 class GcsClient:
     filters_names = True
 
-    def __init__(self, options: Mapping[str, Any], timeout: float, bucket: str) -> None:
+    def __init__(self, options: Mapping[str, Any], timeout: float, writes: bool, bucket: str) -> None:
         make = partial(
             GCSFileSystem,
             project="",  # gcsfs refuses default credentials from any other project than this.
-            access="read_only",
+            access="read_write" if writes else "read_only",
             endpoint_url=options.get("endpoint_url"),
             session_kwargs={"trust_env": True},  # HTTPS_PROXY
             use_listings_cache=False,
@@ -60,6 +62,7 @@ class GcsClient:
         )
         self._fs = _with_credentials(make, options.get("token"))
         self._objects = f"{self._fs.base}b/{bucket}/o"
+        self._denied = _DENIED_TO_WRITE if writes else _DENIED
         self._timeout = aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout)
         self._payer = options.get("requester_pays")
         if self._payer is True:
@@ -90,22 +93,33 @@ class GcsClient:
         url = f"{self._objects.replace('/storage/v1/', '/download/storage/v1/', 1)}/{quote(key, safe='')}"
         self._request(url, {"alt": "media"}, {"Range": span.range, "Accept-Encoding": "identity"}, read)
 
+    def upload(self, key: str, data: bytes) -> None:
+        url = self._objects.replace("/storage/v1/", "/upload/storage/v1/", 1)
+        body = aiohttp.MultipartWriter("related")
+        body.append_json({"name": key, "md5Hash": content_md5(data)})
+        body.append(io.BytesIO(data), {"Content-Type": "application/octet-stream"})
+        reply = self._request(url, {"uploadType": "multipart"}, {}, aiohttp.ClientResponse.read, body)
+        if int(json.loads(reply).get("size", -1)) != len(data):
+            raise garbled("no confirmation of the upload")
+
     def _request(
         self,
         url: str,
         parameters: dict[str, Any],
         headers: dict[str, str],
         read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+        body: aiohttp.MultipartWriter | None = None,
     ) -> T:
         given = {name: value for name, value in {**parameters, "userProject": self._payer}.items() if value}
         self._authorize(headers)
 
         async def request() -> T:
             session = await self._fs._set_session()
-            async with session.get(url, params=given, headers=headers, timeout=self._timeout) as response:
+            send = session.get if body is None else partial(session.post, data=body)
+            async with send(url, params=given, headers=headers, timeout=self._timeout) as response:
                 if response.status in (200, 206, 416):
                     return await read(response)
-                advice = _DENIED if self._fs.credentials.credentials else _ANONYMOUS
+                advice = self._denied if self._fs.credentials.credentials else _ANONYMOUS
                 code, message = _error_fields(await response.read())
                 raise refusal(response.status, code, message, is_listing=url == self._objects, advice=advice)
 
@@ -119,7 +133,7 @@ class GcsClient:
         except Exception as error:
             cause = error.__cause__ or error
             may_pass = isinstance(cause, TransportError) or getattr(cause, "retryable", False)
-            message = f"Cannot get an access token: {cause.args[0] if cause.args else cause}. {_DENIED}"
+            message = f"Cannot get an access token: {cause.args[0] if cause.args else cause}. {self._denied}"
             raise StoreError(message, "token", may_pass=may_pass) from None
 
 

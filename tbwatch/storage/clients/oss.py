@@ -1,4 +1,4 @@
-"""Alibaba Cloud OSS: a read-only fsspec file system on the official SDK.
+"""Alibaba Cloud OSS: a small fsspec file system on the official SDK.
 
 Not ossfs, which takes a denied listing for an empty one, and some ranges for the whole object.
 """
@@ -26,10 +26,11 @@ _REGION_OF_ENDPOINT = re.compile(
 _VARIABLES = {"key": "OSS_ACCESS_KEY_ID", "secret": "OSS_ACCESS_KEY_SECRET", "token": "OSS_SESSION_TOKEN"}
 _PLACE_VARIABLES = {"endpoint": "OSS_ENDPOINT", "region": "OSS_REGION"}
 _DENIED = "Check the key and the region, and that the key has oss:ListObjects and oss:GetObject."
+_DENIED_TO_WRITE = f"{_DENIED} Writing also needs oss:PutObject."
 _ANONYMOUS = "No credentials were used. Set OSS_ACCESS_KEY_ID and OSS_ACCESS_KEY_SECRET."
 
 
-def connector(options: Mapping[str, Any]) -> Connector:
+def connector(options: Mapping[str, Any], writes: bool) -> Connector:
     # A key is taken whole from one place: a session token belongs to its own key alone.
     has_key = options.get("key") or options.get("secret") or options.get("anon")
     variables = _PLACE_VARIABLES | ({} if has_key else _VARIABLES)
@@ -50,7 +51,7 @@ def connector(options: Mapping[str, Any]) -> Connector:
         )
     if "region" in own:
         own["region"] = own["region"].removeprefix("oss-")  # The console shows it with that.
-    return Connector(partial(OssFileSystem, timeout=timeout, **own), timeout)
+    return Connector(partial(OssFileSystem, timeout=timeout, writes=writes, **own), timeout)
 
 
 class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -60,12 +61,13 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
     cachable = False
     filters_names = False
 
-    def __init__(self, bucket: str, timeout: float, **options: Any) -> None:
+    def __init__(self, bucket: str, timeout: float, writes: bool, **options: Any) -> None:
         super().__init__()
         self._bucket = bucket
         if "key" in options and not options.get("anon"):
             keys = (options["key"], options["secret"], options.get("token"))
-            credentials, self._advice = sdk.credentials.StaticCredentialsProvider(*keys), _DENIED
+            credentials = sdk.credentials.StaticCredentialsProvider(*keys)
+            self._advice = _DENIED_TO_WRITE if writes else _DENIED
         else:
             credentials, self._advice = sdk.credentials.AnonymousCredentialsProvider(), _ANONYMOUS
         http = sdk.transport.RequestsHttpClient(
@@ -99,6 +101,12 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
                 for chunk in body.iter_bytes(block_size=_CHUNK):
                     if not span.add(chunk):
                         break
+
+    def upload(self, key: str, data: bytes) -> None:
+        with self._translated(is_listing=False):
+            reply = self._client.put_object(sdk.PutObjectRequest(self._bucket, key, body=data))
+        if not reply.etag:
+            raise garbled("no confirmation of the upload")
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         path = self._strip_protocol(path)

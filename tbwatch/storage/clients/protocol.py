@@ -1,5 +1,7 @@
 """What a bucket needs from a cloud's client. Each call is one request, and is not retried."""
 
+import base64
+import hashlib
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -41,7 +43,15 @@ class Client(Protocol):
     def fill(self, key: str, span: Span) -> None:
         """Fill the span. Raises FileNotFoundError if the object is gone."""
 
+    def upload(self, key: str, data: bytes) -> None:
+        """Store an object, whole or not at all."""
+
 
 class Connector(NamedTuple):
     connect: Callable[[str], Client]  # Takes the bucket, and looks up credentials.
     timeout: float
+
+
+def content_md5(data: bytes) -> str:
+    """With this, a store refuses an upload that was altered on its way."""
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()

@@ -15,30 +15,31 @@ from s3fs import S3FileSystem
 
 from tbwatch.errors import StoreError
 from tbwatch.storage.clients.options import checked
-from tbwatch.storage.clients.protocol import CONNECTIONS, Connector, Page, Query, Stored
+from tbwatch.storage.clients.protocol import CONNECTIONS, Connector, Page, Query, Stored, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
 
 T = TypeVar("T")
 
 _CHUNK = 1 << 18
 _DENIED = "Check the key, and that it has s3:ListBucket and s3:GetObject."
+_DENIED_TO_WRITE = "Check the key, and that it has s3:ListBucket, s3:GetObject and s3:PutObject."
 _NO_CREDENTIALS = (
     "No credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; "
     "for a public bucket, put anon = true in storage_options."
 )
 
 
-def connector(options: Mapping[str, Any]) -> Connector:
+def connector(options: Mapping[str, Any], writes: bool) -> Connector:
     texts = dict.fromkeys(("key", "secret", "token", "profile", "endpoint_url", "region"), (str,))
     switches = dict.fromkeys(("anon", "requester_pays", "use_ssl"), (bool,))
     own, timeout = checked(options, **texts, **switches, client_kwargs=(dict,), config_kwargs=(dict,))
-    return Connector(partial(S3Client, own, timeout), timeout)
+    return Connector(partial(S3Client, own, timeout, writes), timeout)
 
 
 class S3Client:
     filters_names = False
 
-    def __init__(self, options: Mapping[str, Any], timeout: float, bucket: str) -> None:
+    def __init__(self, options: Mapping[str, Any], timeout: float, writes: bool, bucket: str) -> None:
         own = dict(options)
         config = {
             "retries": {"total_max_attempts": 1},
@@ -47,6 +48,7 @@ class S3Client:
             "max_pool_connections": CONNECTIONS,
             # Some servers send the whole object's checksum with a range of it. Records have their own.
             "response_checksum_validation": "when_required",
+            "request_checksum_calculation": "when_required",  # Many of S3's likes refuse the newer ones.
             **own.pop("config_kwargs", {}),
         }
         # AWS_REGION is what the other AWS SDKs read, and what EKS sets.
@@ -56,6 +58,7 @@ class S3Client:
             **own, config_kwargs=config, use_listings_cache=False, skip_instance_cache=True
         )
         self._client = sync(self._fs.loop, self._fs.set_session)
+        self._denied = _DENIED_TO_WRITE if writes else _DENIED
         self._common = {"Bucket": bucket, **self._fs.req_kw}
 
     def page(self, query: Query) -> Page:
@@ -87,12 +90,18 @@ class S3Client:
 
         self._send(read, is_listing=False)
 
+    def upload(self, key: str, data: bytes) -> None:
+        digest = content_md5(data)
+        request = partial(self._client.put_object, **self._common, Key=key, Body=data, ContentMD5=digest)
+        if "ETag" not in self._send(request, is_listing=False):
+            raise garbled("no confirmation of the upload")
+
     def _send(self, request: Callable[[], Awaitable[T]], *, is_listing: bool) -> T:
         try:
             result: T = sync(self._fs.loop, request)
         except ClientError as error:
             code, message = (error.response.get("Error", {}).get(name) or "" for name in ("Code", "Message"))
-            raise refusal(_status(error), code, message, is_listing=is_listing, advice=_DENIED) from None
+            raise refusal(_status(error), code, message, is_listing=is_listing, advice=self._denied) from None
         except NoCredentialsError:
             raise StoreError(_NO_CREDENTIALS, "credentials", may_pass=False) from None
         except ParamValidationError as error:

@@ -69,12 +69,17 @@ class FakeGcs(Fake):
         if exchange.route == "/token":
             return exchange.reply(200, json.dumps({"access_token": "granted", "expires_in": 3600}))
         bucket, key = re.fullmatch(
-            r"(?:/download)?/storage/v1/b/([^/]+)/o/?(.*)", exchange.route, re.S
+            r"(?:/download|/upload)?/storage/v1/b/([^/]+)/o/?(.*)", exchange.route, re.S
         ).groups()
         if bucket in self.private and exchange.headers["Authorization"] != "Bearer granted":
             return exchange.reply(401, json.dumps({"error": {"message": "Anonymous caller has no access."}}))
         if bucket not in self.buckets:
             return exchange.reply(404, json.dumps({"error": {"message": "The bucket does not exist."}}))
+        if exchange.command == "POST":
+            boundary = b"\r\n--" + exchange.headers.get_boundary().encode()
+            about, data = (part.partition(b"\r\n\r\n")[2] for part in exchange.body.split(boundary)[:2])
+            self.put(bucket, json.loads(about)["name"], data)
+            return exchange.reply(200, json.dumps({"size": str(len(data))}))
         if not key:
             return exchange.reply(200, json.dumps(self._page(bucket, exchange.query)))
         if not (blob := self.buckets[bucket].get(key)):
@@ -113,6 +118,9 @@ class FakeOss(Fake):
             return fail(403, refusal)
         if bucket not in self.buckets:
             return fail(404, "NoSuchBucket")
+        if exchange.command == "PUT":
+            self.put(bucket, key, exchange.body)
+            return exchange.reply(200, headers={"ETag": f'"{hashlib.md5(exchange.body).hexdigest()}"'})
         if not key:
             return exchange.reply(200, self._page(bucket, exchange.query))
         if not (blob := self.buckets[bucket].get(key)):
@@ -174,7 +182,7 @@ def _signature_4(exchange):
     pairs = sorted((quote(name, safe=""), quote(value, safe="")) for name, value in exchange.query.items())
     query = "&".join(f"{name}={value}" if value else name for name, value in pairs)
     headers = _signed_headers(exchange, "x-oss-", "content-type", "content-md5")
-    request = f"GET\n{quote(exchange.route)}\n{query}\n{headers}\n\nUNSIGNED-PAYLOAD"
+    request = f"{exchange.command}\n{quote(exchange.route)}\n{query}\n{headers}\n\nUNSIGNED-PAYLOAD"
     moment = exchange.headers["x-oss-date"]
     scope = (moment[:8], REGION, "oss", "aliyun_v4_request")
     text = f"OSS4-HMAC-SHA256\n{moment}\n{'/'.join(scope)}\n{hashlib.sha256(request.encode()).hexdigest()}"
@@ -188,5 +196,5 @@ def _signature_1(exchange):
     fixed = "".join(f"{exchange.headers.get(name, '')}\n" for name in ("Content-MD5", "Content-Type", "Date"))
     token = exchange.query.get("continuation-token")
     resource = exchange.route + (f"?continuation-token={token}" if token else "")
-    text = f"GET\n{fixed}{_signed_headers(exchange, 'x-oss-')}{resource}"
+    text = f"{exchange.command}\n{fixed}{_signed_headers(exchange, 'x-oss-')}{resource}"
     return base64.b64encode(hmac.digest(SECRET.encode(), text.encode(), "sha1")).decode()

@@ -33,7 +33,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.answer(self)
 
-    do_HEAD = do_POST = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def reply(self, status, body=b"", headers=None, length=None):
         body = body.encode() if isinstance(body, str) else body

@@ -1,0 +1,98 @@
+"""A sink's directory in a bucket, or on any other fsspec file system."""
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from tbwatch.errors import StoreError
+from tbwatch.storage.clients import load_client
+from tbwatch.storage.clients.protocol import Client, Page, Query
+from tbwatch.storage.clients.replies import Span
+from tbwatch.storage.filesystem import FileSystem, entries
+from tbwatch.storage.folder import UNFINISHED
+from tbwatch.storage.location import Location
+from tbwatch.storage.protocol import Observer
+from tbwatch.storage.sender import Sender
+
+T = TypeVar("T")
+
+_NOBODY = Observer(lambda kind: None, lambda place, event, message: None)
+
+
+class BucketFolder:
+    def __init__(self, location: Location) -> None:
+        connector = load_client(location, writes=True)
+        bucket, _, root = location.name.partition("://")[2].partition("/")
+        self._base = root and f"{root}/"
+        self._connect = partial(connector.connect, bucket)
+        self._sender = Sender(location, connector.timeout, _NOBODY)
+        self._client: Client | None = None
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        sizes, query = dict[str, int](), Query(self._base + prefix, any_name=True)
+
+        def next_page(client: Client) -> Page:
+            return client.page(query)
+
+        while True:
+            page = self._send("list", next_page)
+            sizes |= {stored.key.removeprefix(self._base): stored.size for stored in page.objects}
+            if not page.token:
+                return {name: size for name, size in sizes.items() if "/" not in name}
+            query = query._replace(token=page.token)
+
+    def read(self, name: str, start: int, end: int) -> bytes:
+        def request(client: Client) -> bytes:
+            client.fill(self._base + name, span := Span(start, end))
+            return span.result()
+
+        return self._send("read", request)
+
+    def put(self, name: str, data: bytes) -> None:
+        self._send("write", lambda client: client.upload(self._base + name, data))
+
+    def remove_unfinished(self) -> None:
+        """An upload in one request leaves nothing behind."""
+
+    def _send(self, kind: str, request: Callable[[Client], T]) -> T:
+        self._client = self._client or self._sender.connect(self._connect)
+        try:
+            return self._sender.send(kind, partial(request, self._client))
+        except StoreError as error:
+            if not error.may_pass:  # A new client looks for credentials again.
+                self._client = None
+            raise
+
+
+class OtherFolder:
+    def __init__(self, location: Location) -> None:
+        self._fs = FileSystem(location, _NOBODY)
+
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        try:
+            _, found = self._fs.call("list", "", entries)
+        except FileNotFoundError:
+            return {}
+        files = ((path.rpartition("/")[2], entry) for path, entry in found.items() if entry["type"] == "file")
+        return {name: int(entry["size"]) for name, entry in files if name.startswith(prefix)}
+
+    def read(self, name: str, start: int, end: int) -> bytes:
+        data: bytes = self._fs.call("read", name, lambda fs, full: fs.cat_file(full, start=start, end=end))
+        return data
+
+    def put(self, name: str, data: bytes) -> None:
+        def store(fs: Any, directory: str) -> None:
+            hidden = f"{directory}/{UNFINISHED}{uuid.uuid4().hex}"
+            if not fs.isdir(directory):
+                fs.mkdir(directory, create_parents=True)
+            fs.pipe_file(hidden, data)
+            fs.mv(hidden, f"{directory}/{name}")
+
+        self._fs.call("write", "", store)
+
+    def remove_unfinished(self) -> None:
+        for name in self.sizes(UNFINISHED):
+            with suppress(FileNotFoundError):
+                self._fs.call("write", name, lambda fs, full: fs.rm_file(full))
