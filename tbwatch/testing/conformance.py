@@ -67,8 +67,8 @@ class SinkConformance:
             trial.write(trial.points(1))
             require(
                 trial.sink.target == target,
-                f"target was {target!r} and then {trial.sink.target!r}. The cursors hang on it, so each start "
-                "would send everything again. Make it from the context alone.",
+                f"target was {target!r} and then {trial.sink.target!r}. The cursors hang on it, so each "
+                "start would send everything again. Make it from the context alone.",
             )
 
     def test_close_is_safe_before_open_and_twice(self, sink_context: SinkContext) -> None:
