@@ -51,8 +51,11 @@ def once(kind: str, logdir: Path, expected: int) -> Cost:
 def speed(logdir: Path) -> bool:
     print(f"\n{'':44}{'scalars':>11}{'CPU s':>8}{'per CPU-s':>13}{'x Rust':>8}{'peak MB':>9}")
     # In turns, so that a slow spell of the machine falls on both alike.
-    rounds = [(rust_server(logdir), *reader("tbwatch", logdir, SCALARS)) for _ in range(REPEATS)]
-    rust, read, read_process = map(median, zip(*rounds, strict=True))
+    rounds = [
+        (rust_server(logdir), *reader("tbwatch", logdir, SCALARS), once("parquet", logdir, SCALARS))
+        for _ in range(REPEATS)
+    ]
+    rust, read, read_process, parquet = map(median, zip(*rounds, strict=True))
 
     def show(name: str, cost: Cost, count: int = SCALARS) -> float:
         ratio = (count / cost.cpu) / (SCALARS / rust.cpu)
@@ -71,11 +74,12 @@ def speed(logdir: Path) -> bool:
     ):
         cost, _ = reader(name, logdir / "run0", SLOW_READER_SCALARS, decoder="python")
         show(label, cost, SLOW_READER_SCALARS)
+    share = 1 / show("tbwatch --once to parquet, whole process", parquet)
     for kind in ("sqlite", "jsonl", "csv"):
         show(f"tbwatch --once to {kind}, whole process", once(kind, logdir, SCALARS))
     return verdict(
         f"tbwatch.read is {ratio:.1f} times the Rust server; target {SPEED_TARGET}", ratio >= SPEED_TARGET
-    )
+    ) & verdict(f"Parquet takes {share:.2f} of the Rust server's CPU; target at most 0.5", share <= 0.5)
 
 
 def memory(small: Path, scratch: Path) -> bool:

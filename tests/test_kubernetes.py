@@ -178,6 +178,7 @@ def test_a_watcher_reads_as_the_given_user_and_cannot_change_the_claim(cluster):
         (WATCHER | {"sinks": ["postgresql://me:hunter2@db/x"]}, "sinks:"),
         (WATCHER | EXTRA_VOLUME | {"sinks": ["sqlite:/extra/x.db"], "shards": 2}, "sinks:"),
         (BACKFILL | {"sinks": ["sqlite:x.db"]}, "sinks:"),
+        (BACKFILL | {"sinks": ["parquet:out"]}, "sinks:"),
         (BACKFILL | {"sinks": ["prometheus"]}, "sinks:"),
         (SERVER | {"tokenSecret": ""}, "tokenSecret:"),
         (SERVER | {"server": {"enabled": True, "replicas": 2}}, "server.replicas:"),

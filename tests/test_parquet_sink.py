@@ -11,6 +11,7 @@ import pytest
 
 import tbwatch
 from tbwatch.sinks.parquet import ParquetSink
+from tbwatch.testing import SinkConformance, make_context
 from tests.support.events import A, append, header, log, scalar, scalars, write
 from tests.support.outputs import DATA, expected_rows, parquet_rows, points
 from tests.support.stores.proxy import refusing
@@ -33,9 +34,8 @@ def configured(tmp_path, target="out", write_every="10ms"):
 
 
 def make_sink(tmp_path, target=None, state="state", **options):
-    target = target or str(tmp_path / "out")
     return ParquetSink(
-        tbwatch.SinkContext(target=target, options=options, once=True, state_dir=tmp_path / state)
+        make_context(target or str(tmp_path / "out"), options=options, state_dir=tmp_path / state)
     )
 
 
@@ -44,6 +44,17 @@ def deliver(sink, logs):
     sink.write(list(tbwatch.read(logs)))
     sink.close()
     return store_id
+
+
+class TestConformance(SinkConformance):
+    make_sink = ParquetSink
+
+    @pytest.fixture
+    def sink_context(self, tmp_path):
+        return make_context(str(tmp_path / "out"), state_dir=tmp_path / "state")
+
+    def read(self, context):
+        return parquet_rows(context.target)
 
 
 def test_pandas_polars_and_duckdb_open_the_directory_as_one_table(run, tmp_path):

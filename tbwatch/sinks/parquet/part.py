@@ -1,6 +1,7 @@
 """One Parquet file of the directory: its name, its columns, and what its footer says that it holds."""
 
 import hashlib
+import io
 import json
 import re
 import time
@@ -39,6 +40,7 @@ _LAYOUT = {
     "compression": {name: "none" if name in ("wall_time", "value", "crc") else "snappy" for name in COLUMNS},
     "write_statistics": ["run", "wall_time"],  # By these, a query can pass over most files.
     "write_batch_size": 1 << 14,
+    "memory_pool": pa.system_memory_pool(),  # Arrow's own clears far more pages than it uses.
 }
 
 
@@ -67,12 +69,12 @@ def encode(files: Mapping[EventFile, Sequence[Batch]]) -> tuple[str, bytes, list
         Stretch(file, *keys.offset_range(group), sum(map(len, group))) for file, group in files.items()
     ]
     batches = [batch for group in files.values() for batch in group]
-    output = pa.BufferOutputStream()
+    output = io.BytesIO()
     with pq.ParquetWriter(output, _SCHEMA, **_LAYOUT) as writer:
         for group in _row_groups(batches):
             writer.write_table(_table(group))
         writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(stretches, separators=(",", ":"))})
-    data: bytes = output.getvalue().to_pybytes()
+    data = output.getvalue()
     newest = time.gmtime(min(max(0, *(batch.modified for batch in batches)), _LAST_SECOND))
     name = (
         f"tbwatch-{time.strftime('%Y%m%dT%H%M%SZ', newest)}-{hashlib.sha256(data).hexdigest()[:24]}.parquet"
