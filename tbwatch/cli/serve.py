@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.loading import loading
 from tbwatch.cli.logs import start_logs
 from tbwatch.cli.store import located
 from tbwatch.config.serving import SERVE_GROUPS, load_serve_settings
@@ -42,9 +43,11 @@ def main(arguments: Sequence[str]) -> int:
             "`serve` takes options only. Name a database with --db, and watch logs in another process"
         )
     settings = load_serve_settings(flags, os.environ)
-    start_logs(settings.log_format, settings.log_level)
     try:
-        from tbwatch.stats.server.run import serve
+        with loading():
+            start_logs(settings.log_format, settings.log_level)
+
+            from tbwatch.stats.server.run import serve
     except ImportError as error:
         raise ConfigError(
             f"`serve` needs tbwatch's extra 'server' ({error}). In a clone, run: pip install '.[server]'"

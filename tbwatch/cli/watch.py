@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import tbwatch
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.loading import loading
 from tbwatch.cli.logs import start_logs
 from tbwatch.config.load import load_settings
 from tbwatch.config.options import GROUPS
@@ -86,12 +87,13 @@ def _refuse_commands(words: list[str]) -> None:
 
 
 def _run(settings: Settings, signals: "_Signals") -> int:
-    start_logs(settings.log_format, settings.log_level)
+    with loading():
+        start_logs(settings.log_format, settings.log_level)
 
-    from tbwatch.app import App
-    from tbwatch.cli.progress import Progress
+        from tbwatch.app import App
+        from tbwatch.cli.progress import Progress
 
-    app = _driver(settings) if settings.dask else App(settings)
+        app = _driver(settings) if settings.dask else App(settings)
     signals.forward_to(app)
     if not settings.once:
         return app.run()
