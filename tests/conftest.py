@@ -2,6 +2,7 @@ import functools
 import importlib
 import os
 import shutil
+import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import faults
 from tests.support.api import Api
+from tests.support.forks import Forks
 from tests.support.postgresql import Postgresql, find_programs
 from tests.support.process import Tbwatch
 from tests.support.stores import fakes, places, servers
@@ -21,6 +23,14 @@ settings.load_profile("seeded")
 DECODERS = {"compiled": "tbwatch.decode._core", "python": "tbwatch.decode.reference"}
 # The emulator has no paging, so GCS is tested on a small server of our own too.
 SCHEMES = {"minio": "s3", "gcs-emulator": "gs", "gcs-fake": "gs", "oss-fake": "oss"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-fork", action="store_true", help="start every tbwatch in a new interpreter")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "no_fork: starts every tbwatch in a new interpreter")
 
 
 def need(found, what):
@@ -42,16 +52,25 @@ def logs(tmp_path):
     return tmp_path / "logs"
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with closing(Forks()) as forks:
+        yield forks
+
+
 @pytest.fixture
-def launch(tmp_path, request):
+def launch(tmp_path, request, forks):
     """Starts tbwatch in the test's directory, and kills what is left at the end."""
     env = faults.install(tmp_path)
     if "decoder" in request.fixturenames:
         env["TBWATCH_DECODER"] = request.getfixturevalue("decoder").NAME
+    never_fork = request.config.getoption("no_fork") or request.node.get_closest_marker("no_fork")
     started = []
 
-    def launch(*arguments, variables=None, **keywords):
-        started.append(Tbwatch(arguments, tmp_path, env | (variables or {}), **keywords))
+    def launch(*arguments, variables=None, prefix=()):
+        variables = variables or {}
+        can_fork = sys.platform == "linux" and not never_fork and not prefix and forks.can_honour(variables)
+        started.append(Tbwatch(arguments, tmp_path, env | variables, prefix, forks if can_fork else None))
         return started[-1]
 
     yield launch

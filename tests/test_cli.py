@@ -17,6 +17,8 @@ import pytest
 from tests.support.events import A, header, log, scalar, scalars, write
 from tests.support.outputs import csv_rows, jsonl_rows, sqlite_rows
 
+pytestmark = pytest.mark.no_fork
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

@@ -26,6 +26,8 @@ from tests.support.events import (
 from tests.support.outputs import csv_rows, jsonl_rows, points, sqlite_rows
 from tests.support.process import http_get
 
+pytestmark = pytest.mark.no_fork  # A restart gets a new hash seed, as it would in use.
+
 BOTH = ("--sink=faulty:slow.jsonl", "--sink=jsonl:out.jsonl")
 ONLY_THE_DRAIN_LOOKS = ("--interval=1h", "--rescan=1h")
 

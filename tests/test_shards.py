@@ -8,6 +8,8 @@ from tbwatch.selection import Shard
 from tests.support.events import A, append, log, scalars, write
 from tests.support.outputs import jsonl_rows, sql_rows
 
+pytestmark = pytest.mark.no_fork  # Forks share a hash seed, and shards must agree without one.
+
 RUNS = [".", "a", "a/b", "a/b/c", *(f"sweep/lr={number}" for number in range(20))]
 
 

@@ -19,6 +19,8 @@ from tests.support.storages import opened
 from tests.support.stores import KEY, SECRET
 from tests.support.stores.fakes import REGION
 
+pytestmark = pytest.mark.no_fork  # What a cloud client reads or says on import counts here.
+
 OSS_FIELDS = {"key": "ID", "secret": "hunter2", "endpoint": "oss-cn-beijing.aliyuncs.com"}
 
 

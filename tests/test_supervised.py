@@ -15,6 +15,8 @@ from tests.support.events import A, append, flipped, log, scalars, write
 from tests.support.outputs import sqlite_rows
 from tests.support.process import TIMEOUT
 
+pytestmark = pytest.mark.no_fork
+
 
 class Manager:
     """systemd's end of the notification socket."""

@@ -31,20 +31,24 @@ def wait_until(condition, describe=lambda: ""):
 
 
 class Tbwatch:
-    """One tbwatch process."""
+    """One tbwatch process: one of `forks` if that is given, and else a new interpreter."""
 
-    def __init__(self, arguments, cwd, env=None, prefix=()):
+    def __init__(self, arguments, cwd, env=None, prefix=(), forks=None):
         self._stderr = Path(cwd) / f"stderr-{time.monotonic_ns()}"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TBWATCH_", "STATE_DIRECTORY"))}
+        arguments, env = list(map(str, arguments)), inherited | (env or {})
         with open(self._stderr, "wb") as stderr:
-            self.process = subprocess.Popen(
-                [*prefix, sys.executable, "-m", "tbwatch", *map(str, arguments)],
-                cwd=cwd,
-                env=inherited | (env or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-            )
+            if forks:
+                self.process = forks.start(arguments, cwd, env, stderr)
+            else:
+                self.process = subprocess.Popen(
+                    [*prefix, sys.executable, "-m", "tbwatch", *arguments],
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                )
 
     @property
     def stderr(self):

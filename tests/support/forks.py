@@ -1,0 +1,138 @@
+"""Starts tbwatch as a fork of a process that has done the imports, which are most of a short run's cost."""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from tests.support.process import TIMEOUT
+
+_ALWAYS = (
+    "tbwatch.cli.watch", "tbwatch.app", "tbwatch.decode.events", "importlib.metadata", "watchdog.observers",
+)  # fmt: skip
+# By a part of the command line. A module that is missing here costs only time.
+_WHERE_NAMED = {
+    " serve ": "tbwatch.stats.server.run",
+    "postgresql://": "psycopg",
+    "gs://": "tbwatch.storage.clients.gcs",
+    "s3://": "tbwatch.storage.clients.s3",
+    "oss://": "tbwatch.storage.clients.oss",
+    "--dask": "distributed",
+}
+# Any other variable might be read by the interpreter or by an import, and a fork is too late for that.
+_READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
+
+
+def _read_early(env):
+    return {name: value for name, value in env.items() if not name.startswith(_READ_AFTER_IMPORTS)}
+
+
+class Forks:
+    """A fork server for each set of modules, started when it is first needed."""
+
+    def __init__(self):
+        self._env = _read_early(os.environ)
+        self._servers = {}
+        self._lock = threading.Lock()
+
+    def can_honour(self, variables):
+        return _read_early(os.environ | variables) == self._env
+
+    def start(self, arguments, cwd, env, stderr):
+        line = f" {' '.join(arguments)} "
+        modules = (*_ALWAYS, *(module for sign, module in _WHERE_NAMED.items() if sign in line))
+        with self._lock:
+            if modules not in self._servers:
+                self._servers[modules] = _Server(modules, self._env)
+        return Fork(self._servers[modules], arguments, cwd, env, stderr)
+
+    def close(self):
+        for server in self._servers.values():
+            server.close()
+
+
+class _Server:
+    def __init__(self, modules, env):
+        self._lock = threading.Lock()
+        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._channel.settimeout(TIMEOUT)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("forkserver.py"), *modules],
+                env={name: value for name, value in env.items() if name != "PYTHONPATH"},
+                stdin=theirs,
+                stdout=subprocess.PIPE,  # Python sets its streams up by their kind.
+            )
+
+    def ask(self, streams=(), **request):
+        with self._lock:
+            socket.send_fds(self._channel, [json.dumps(request).encode()], streams)
+            reply = self._channel.recv(64)
+        assert reply, "The fork server has ended"
+        return json.loads(reply)
+
+    def close(self):
+        with self._process, self._channel:
+            self._process.kill()
+
+
+class Fork:
+    """The part of `subprocess.Popen` that tests use."""
+
+    def __init__(self, server, arguments, cwd, env, stderr):
+        self._server, self.args, self.returncode = server, arguments, None
+        self._lock = threading.RLock()
+        ours, theirs = os.pipe()
+        self.stdout = os.fdopen(ours, "rb")
+        self.pid = server.ask([theirs, stderr.fileno()], arguments=arguments, cwd=str(cwd), env=env)
+        os.close(theirs)
+
+    def poll(self):
+        with self._lock:
+            if self.returncode is None:
+                self.returncode = self._server.ask(poll=self.pid)
+            return self.returncode
+
+    def wait(self, timeout=TIMEOUT):
+        deadline = time.monotonic() + timeout
+        while self.poll() is None:
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            time.sleep(0.01)
+        return self.returncode
+
+    def communicate(self, timeout=TIMEOUT):
+        deadline, output = time.monotonic() + timeout, bytearray()
+        while not self.stdout.closed:
+            if not select.select([self.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            if part := self.stdout.read1():
+                output += part
+            else:
+                self.stdout.close()
+        self.wait(deadline - time.monotonic())
+        return bytes(output), None
+
+    def send_signal(self, number):
+        with self._lock:
+            if self.poll() is None:  # Only a poll reaps it, so the id is still its own.
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stdout.close()
+        self.wait()
