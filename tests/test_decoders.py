@@ -14,7 +14,7 @@ from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from tbwatch.decode import _core, events, reference
-from tests.support.events import flipped, frame, header, log, record, scalar, scalars, tensor_scalar
+from tests.support.events import flipped, frame, frame_quickly, header, log, record, scalar, scalars, tensor_scalar
 from tests.support.outputs import DATA
 
 LIMIT = 1 << 26
@@ -126,6 +126,18 @@ def test_they_agree_on_altered_payloads_behind_valid_checksums(real_payloads):
         decoded = reference.decode(data, 0, 0, LIMIT, {"loss"})
         invalid, points = invalid + len(decoded.invalid), points + len(decoded.columns["step"])
     assert min(invalid, points) > 1000, "the mutations should leave both valid and invalid events"
+
+
+def test_they_agree_on_an_altered_event_where_a_known_one_is_expected(real_payloads):
+    """The core compares an event with the last of its tag, and parses it only if they differ."""
+    rng = random.Random(3)
+    with_numbers = [
+        each for each in real_payloads if reference.decode(frame(each), 0, 0, LIMIT, {"loss"}).tags
+    ]
+    for _ in range(150):
+        usual = rng.choice(with_numbers) + rng.choice([b"", b"", b"\x10\x07", rng.choice(real_payloads)])
+        payloads = [each for _ in range(30) for each in (usual, usual, mutated(usual, rng))]
+        assert_agree(b"".join(map(frame_quickly, payloads)), declared={"loss"})
 
 
 def test_they_agree_on_damaged_and_cut_files(real_payloads):

@@ -16,10 +16,12 @@ cdef extern from "crc32c.h" nogil:
     void crc32c_init()
     uint32_t crc32c(const uint8_t*, size_t)
     uint32_t crc32c_masked(const uint8_t*, size_t)
+    bint record_is_valid(const uint8_t*, size_t)
     uint32_t load_le32(const uint8_t*)
     uint64_t load_le64(const uint8_t*)
 
 include "wire.pxi"
+include "shape.pxi"
 
 NAME = "compiled"
 
@@ -40,11 +42,39 @@ cdef enum Pause:
 cdef struct Tag:
     Span name  # `at` is NULL in a free slot.
     Tag* follower  # The tag that came next last time.
+    Shape shape
     uint32_t hash
     int32_t index  # In the result's tags; -1 until it has a point.
     bint declared
     bint newly_declared
     bint left_out
+
+cdef struct Columns:
+    int32_t* tag_index
+    int64_t* step
+    double* wall_time
+    double* value
+    int64_t* byte_offset
+    uint32_t* ordinal
+    uint32_t* crc
+
+
+cdef inline void put_point(
+    Columns* into, size_t row, int32_t tag, Event* event, double value, int64_t offset, uint32_t ordinal, uint32_t crc
+) noexcept nogil:
+    into.tag_index[row], into.step[row], into.wall_time[row], into.value[row] = tag, event.step, event.wall_time, value
+    into.byte_offset[row], into.ordinal[row], into.crc[row] = offset, ordinal, crc
+
+
+cdef inline bint find_payload(Span rest, uint64_t max_record, Span* payload) noexcept nogil:
+    """False unless `rest` starts with a whole and valid record."""
+    if length(rest) < FRAME_SIZE:
+        return False
+    cdef uint64_t size = load_le64(rest.at)
+    if size > max_record or size > length(rest) - FRAME_SIZE:
+        return False
+    payload.at, payload.end = rest.at + HEADER_SIZE, rest.at + HEADER_SIZE + size
+    return record_is_valid(rest.at, size)
 
 
 cdef inline Span span_of(bytes data):
@@ -63,13 +93,7 @@ cdef class Decoding:
 
     cdef dict columns
     cdef size_t count, capacity
-    cdef int32_t* tag_index
-    cdef int64_t* step
-    cdef double* wall_time
-    cdef double* value
-    cdef int64_t* byte_offset
-    cdef uint32_t* ordinal
-    cdef uint32_t* crc
+    cdef Columns into
 
     cdef Tag* slots
     cdef Tag* last_tag
@@ -96,13 +120,13 @@ cdef class Decoding:
         return column.data.as_voidptr
 
     cdef int resize_columns(self, size_t size) except -1:
-        self.tag_index = <int32_t*>self.resize_column("tag_index", size)
-        self.step = <int64_t*>self.resize_column("step", size)
-        self.wall_time = <double*>self.resize_column("wall_time", size)
-        self.value = <double*>self.resize_column("value", size)
-        self.byte_offset = <int64_t*>self.resize_column("byte_offset", size)
-        self.ordinal = <uint32_t*>self.resize_column("ordinal", size)
-        self.crc = <uint32_t*>self.resize_column("crc", size)
+        self.into.tag_index = <int32_t*>self.resize_column("tag_index", size)
+        self.into.step = <int64_t*>self.resize_column("step", size)
+        self.into.wall_time = <double*>self.resize_column("wall_time", size)
+        self.into.value = <double*>self.resize_column("value", size)
+        self.into.byte_offset = <int64_t*>self.resize_column("byte_offset", size)
+        self.into.ordinal = <uint32_t*>self.resize_column("ordinal", size)
+        self.into.crc = <uint32_t*>self.resize_column("crc", size)
         self.capacity = size
 
     cdef int resize_table(self, size_t size) except -1:
@@ -168,15 +192,28 @@ cdef class Decoding:
         if tag.index < 0:
             tag.index = self.tags_with_points
             self.tags_with_points += 1
-        cdef size_t row = self.count
-        self.tag_index[row] = tag.index
-        self.step[row] = self.event.step
-        self.wall_time[row] = self.event.wall_time
-        self.value[row] = value.number
-        self.byte_offset[row] = self.offset
-        self.ordinal[row] = ordinal
-        self.crc[row] = crc
-        self.count = row + 1
+        put_point(&self.into, self.count, tag.index, &self.event, value.number, self.offset, ordinal, crc)
+        self.count += 1
+
+    cdef void add_expected(self) noexcept nogil:
+        """Take records for as long as each has the shape of the tag that came next last time."""
+        # In locals, since the compiler must assume that a store into a column changes any field.
+        cdef Span rest = self.rest
+        cdef Columns columns = self.into
+        cdef Tag* tag = self.last_tag
+        cdef size_t row = self.count, capacity = self.capacity
+        cdef int64_t offset = self.offset
+        cdef uint64_t max_record = self.max_record
+        cdef Span payload
+        cdef Event event
+        cdef double number
+        while tag != NULL and tag.follower != NULL and row < capacity and find_payload(rest, max_record, &payload):
+            if not has_shape(payload, &tag.follower.shape, &event, &number):
+                break
+            tag = tag.follower
+            put_point(&columns, row, tag.index, &event, number, offset, 0, load_le32(payload.end))
+            row, offset, rest.at = row + 1, offset + FRAME_SIZE + length(payload), payload.end + 4
+        self.rest, self.last_tag, self.count, self.offset = rest, tag, row, offset
 
     cdef inline void pass_record(self, uint64_t size) noexcept nogil:
         self.rest.at += FRAME_SIZE + size
@@ -184,28 +221,26 @@ cdef class Decoding:
 
     cdef Pause run(self) noexcept nogil:
         """Decode until the records end or one needs Python. That one is left in `rest`."""
-        cdef uint64_t size
-        cdef uint32_t crc
         cdef Span payload
         cdef int ordinal
-        while length(self.rest) >= FRAME_SIZE:
-            size = load_le64(self.rest.at)
-            if size > self.max_record or size > length(self.rest) - FRAME_SIZE:
-                break
-            payload = Span(self.rest.at + HEADER_SIZE, self.rest.at + HEADER_SIZE + size)
-            crc = load_le32(payload.end)
-            if not has_valid_header(self.rest.at) or crc32c_masked(payload.at, size) != crc:
-                break
+        cdef size_t count_before
+        while True:
+            if self.event.count == 1:
+                self.add_expected()
+            if not find_payload(self.rest, self.max_record, &payload):
+                return FINISHED
             if not parse_event(payload, &self.event):
                 return NEEDS_REFERENCE
             if not self.has_room(self.event.count):
                 return NEEDS_ROOM
+            count_before = self.count
             for ordinal in range(self.event.count):
-                self.add(&self.event.values[ordinal], ordinal, crc)
+                self.add(&self.event.values[ordinal], ordinal, load_le32(payload.end))
             if self.event.has_hparams:
                 return HAS_HPARAMS
-            self.pass_record(size)
-        return FINISHED
+            if self.event.count == 1 and self.count > count_before:
+                learn_shape(&self.last_tag.shape, payload, self.event.values[0].number_bytes)
+            self.pass_record(length(payload))
 
     cdef int keep_hparams(self) except -1:
         cdef uint64_t size = load_le64(self.rest.at)
@@ -225,9 +260,8 @@ cdef class Decoding:
             self.event.step, self.event.wall_time, values = event
             self.make_room(len(values))
             for ordinal, (tag, number, declares, needs_declaration, _) in enumerate(values):
-                value = Value(self.encode(tag), 0, number is not None, declares, needs_declaration, False)
-                if value.has_number:
-                    value.number = number
+                value.tag, value.declares, value.needs_declaration = self.encode(tag), declares, needs_declaration
+                value.has_number, value.number = number is not None, 0 if number is None else number
                 self.add(&value, ordinal, load_le32(payload + size))
             if events.has_hparams(values):
                 return self.keep_hparams()

@@ -61,8 +61,14 @@ static uint32_t crc32c_portable(const uint8_t *p, size_t n) {
 #define CRC32C_1(crc, byte) CRC32C_ARM("crc32cb %w0, %w0, %w1", crc, (uint32_t)(byte))
 #endif
 
+static inline uint32_t crc32c_mask(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xA282EAD8u; }
+
+/* Both checksums of the record at p, whose payload has n bytes, so that one indirect call serves for two. */
+#define RECORD_IS_VALID(crc, p, n) \
+    (crc32c_mask(crc(p, 8)) == load_le32(p + 8) && crc32c_mask(crc(p + 12, n)) == load_le32(p + 12 + n))
+
 #ifdef CRC32C_AVAILABLE
-CRC32C_TARGET static uint32_t crc32c_hardware(const uint8_t *p, size_t n) {
+CRC32C_TARGET static inline uint32_t crc32c_hardware(const uint8_t *p, size_t n) {
     uint32_t crc = 0xFFFFFFFFu;
     for (; n >= 8; p += 8, n -= 8) CRC32C_8(crc, load_le64(p));
     if (n >= 4) {
@@ -72,9 +78,18 @@ CRC32C_TARGET static uint32_t crc32c_hardware(const uint8_t *p, size_t n) {
     for (; n; p++, n--) CRC32C_1(crc, *p);
     return ~crc;
 }
+
+CRC32C_TARGET static int record_is_valid_hardware(const uint8_t *p, size_t n) {
+    return RECORD_IS_VALID(crc32c_hardware, p, n);
+}
 #endif
 
+static int record_is_valid_portable(const uint8_t *p, size_t n) {
+    return RECORD_IS_VALID(crc32c_portable, p, n);
+}
+
 static uint32_t (*crc32c)(const uint8_t *, size_t) = crc32c_portable;
+static int (*record_is_valid)(const uint8_t *, size_t) = record_is_valid_portable;
 
 static void crc32c_init(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
@@ -89,13 +104,10 @@ static void crc32c_init(void) {
         }
     }
 #ifdef CRC32C_AVAILABLE
-    if (CRC32C_AVAILABLE) crc32c = crc32c_hardware;
+    if (CRC32C_AVAILABLE) crc32c = crc32c_hardware, record_is_valid = record_is_valid_hardware;
 #endif
 }
 
-static inline uint32_t crc32c_masked(const uint8_t *p, size_t n) {
-    uint32_t crc = crc32c(p, n);
-    return (crc >> 15 | crc << 17) + 0xA282EAD8u;
-}
+static inline uint32_t crc32c_masked(const uint8_t *p, size_t n) { return crc32c_mask(crc32c(p, n)); }
 
 #endif

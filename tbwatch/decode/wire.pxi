@@ -17,6 +17,7 @@ cdef struct Span:
 cdef struct Value:
     Span tag
     double number
+    Span number_bytes
     bint has_number
     bint declares
     bint needs_declaration
@@ -62,6 +63,14 @@ cdef inline double load_double(const uint8_t* at) noexcept nogil:
     cdef double number
     memcpy(&number, &bits, 8)
     return number
+
+
+cdef inline double load_number(const uint8_t* at, size_t size) noexcept nogil:
+    return load_float(at) if size == 4 else load_double(at)
+
+
+cdef inline void set_number(Value* value, Span field) noexcept nogil:
+    value.number, value.number_bytes, value.has_number = load_number(field.at, length(field)), field, True
 
 
 cdef inline uint8_t take_byte(Span* rest) noexcept nogil:
@@ -242,13 +251,9 @@ cdef bint parse_tensor(Span rest, Value* value) noexcept nogil:
         return sure
     if not length(content):
         content = floats if dtype == DT_FLOAT else doubles
-    if dtype == DT_FLOAT and length(content) == 4:
-        value.number = load_float(content.at)
-    elif dtype == DT_DOUBLE and length(content) == 8:
-        value.number = load_double(content.at)
-    else:
+    if not (dtype == DT_FLOAT and length(content) == 4 or dtype == DT_DOUBLE and length(content) == 8):
         return False
-    value.has_number = True
+    set_number(value, content)
     return True
 
 
@@ -273,7 +278,8 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
         elif key == 0x15:  # simple_value
             if not take_fixed(&rest, 4, &field):
                 return False
-            kind, value.number, value.has_number = key, load_float(field.at), True
+            kind = key
+            set_number(value, field)
         elif take_bytes(&rest, &field) and (
             key == 0x42 and parse_tensor(field, value)
             or key == 0x22 and parse_image(field)
