@@ -12,7 +12,7 @@ from tbwatch.backoff import backoff
 from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, explain
 from tbwatch.model import Batch, Hparams
 from tbwatch.portions import Portions
-from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge
+from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge, is_count_by_reason
 from tbwatch.telemetry.metrics import Metrics
 from tbwatch.text import as_unicode, counted
 
@@ -31,7 +31,7 @@ class Outlet:
         self.delivered = 0
         self.refused: Counter[str] = Counter()
         self.is_open = False
-        self.error: Exception | None = None  # Why the sink is failing.
+        self.error: BaseException | None = None  # Why the sink is failing.
         self.failing_since = self.retry_at = 0.0
         self.check_at = math.inf
         self._sink = sink
@@ -64,9 +64,11 @@ class Outlet:
 
     def open(self, adopt_store: Callable[[str], None]) -> None:
         try:
-            if (store_id := self._sink.open()) is not None:
+            if isinstance(store_id := self._sink.open(), str):
                 adopt_store(store_id)
-        except Exception as error:
+            elif store_id is not None:
+                raise self._breach(f"open() returned {type(store_id).__name__}, and no store's id as text")
+        except (Exception, SystemExit) as error:
             self._sink_failed(error)
         else:
             self.is_open, self.check_at = True, time.monotonic() + self._check_every
@@ -76,7 +78,7 @@ class Outlet:
         if self.is_loaded:
             try:
                 self._write()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._sink_failed(error)
         elif self._check_store and time.monotonic() >= self.check_at:
             try:
@@ -111,7 +113,7 @@ class Outlet:
             self.refused[reason] += count
             self._metrics.points_refused.labels(self.name, reason).inc(count)
 
-    def failed(self, error: Exception, message: str) -> None:
+    def failed(self, error: BaseException, message: str) -> None:
         now = time.monotonic()
         if self.error is None:
             self.failing_since = now
@@ -140,14 +142,20 @@ class Outlet:
         portion = self._unstored.next()
         points = sum(map(len, portion))
         try:
-            refused = self._sink.write(portion) or {}
+            returned = self._sink.write(portion)
         except TooLarge:
             self._unstored.too_large(points)
             return
+        refused = {} if returned is None else returned
+        if not is_count_by_reason(refused, points):  # As from `async def write`, which has stored nothing.
+            raise self._breach(f"write() returned {type(returned).__name__}, and no count of refused points")
         self._unstored.stored(points)
         self.count(points - sum(refused.values()), refused)
 
-    def _sink_failed(self, error: Exception) -> None:
+    def _breach(self, what: str) -> ConfigError:
+        return ConfigError(f"The sink's {what}. Tell the authors of {type(self._sink).__module__}.")
+
+    def _sink_failed(self, error: BaseException) -> None:
         self.close()
         if isinstance(error, NewStore):
             before, self._store_changed_at = self._store_changed_at, time.monotonic()
@@ -161,6 +169,6 @@ class Outlet:
             self.failed(error, f"Cannot write to {self.place}: {explain(error)}")
 
 
-def _kind_of(error: Exception | None) -> tuple[type, str]:
+def _kind_of(error: BaseException | None) -> tuple[type, str]:
     """A sink that fails in a new way is logged again: a wrong token may only show once the server is up."""
     return type(error), error.cause if isinstance(error, StoreError) else ""

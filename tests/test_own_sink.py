@@ -88,6 +88,24 @@ def test_a_faulty_package_is_named_in_one_line(run, logs, install, code, cause):
     )
 
 
+@pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        ("async def write(self, batches): ...", "write() returned coroutine"),
+        ("def write(self, batches): return False", "write() returned bool"),
+        ("def write(self, batches): return {'bad': 99}", "write() returned dict"),
+        ("def write(self, batches): raise SystemExit(0)", "SystemExit: 0"),
+        ("def open(self): return 7", "open() returned int"),
+    ],
+)
+def test_a_sink_that_breaks_the_protocol_moves_no_cursor(run, logs, install, method, cause):
+    write(logs / A, log(1, 3))
+    arguments = ("--once", "--drain-timeout=0", "--sink=own", logs)
+    broken = run(*arguments, variables=install(f"{SOUND.rstrip()}\n    {method}\n"))
+    assert (broken.status != 0, cause in broken.logs("sink_failing")[0]["message"]) == (True, True)
+    assert run(*arguments, variables=install(SOUND)).logs("summary")[0]["delivered"] == {"own": 3}
+
+
 def test_a_kind_that_two_packages_claim_is_refused_and_other_kinds_still_work(run, logs, install):
     variables = install(SOUND, kind="csv")
     ended = run("--once", "--sink=csv:out.csv", logs, variables=variables)

@@ -14,6 +14,7 @@ from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, SinkContext
+from tbwatch.storage.folder import sync_directory
 
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _STDOUT = 1
@@ -95,7 +96,7 @@ class LineSink(ABC):
         finally:
             os.close(descriptor)
         if is_new:
-            _sync_directory(os.path.dirname(self.target))
+            sync_directory(os.path.dirname(self.target))
 
     def _send(self, rows: bytes) -> None:
         assert self._stream is not None
@@ -138,12 +139,3 @@ def _after_last(marker: bytes, file: BinaryIO, start: int, size: int) -> bytes:
         if found or position == start:
             return rest
         span *= 4
-
-
-def _sync_directory(path: str) -> None:
-    with suppress(OSError):  # Windows and some network file systems cannot.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

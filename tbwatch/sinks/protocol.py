@@ -49,6 +49,16 @@ class Sink(Protocol):
         """Release what `open` took. Also called when `open` failed."""
 
 
+def is_count_by_reason(refused: object, points: int) -> bool:
+    """Whether a `write` of that many points may return this."""
+    return (
+        isinstance(refused, Mapping)
+        and all(isinstance(reason, str) and reason for reason in refused)
+        and all(isinstance(count, int) and count >= 0 for count in refused.values())
+        and sum(refused.values()) <= points
+    )
+
+
 class TooLarge(Exception):
     """Nothing was stored, and half as many points should be tried. For sinks with a `points_per_write`."""
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tbwatch.model import COLUMNS, Batch, labels_json
 from tbwatch.portions import Portions
-from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.sinks.protocol import SinkContext, TooLarge, is_count_by_reason
 from tbwatch.testing.inputs import FILE, RECORD_SIZE, Point, batches_of
 
 if TYPE_CHECKING:
@@ -168,10 +168,7 @@ class Trial:
         if refused is None:
             return {}
         require(
-            isinstance(refused, Mapping)
-            and all(isinstance(reason, str) and reason for reason in refused)
-            and all(isinstance(count, int) and count >= 0 for count in refused.values())
-            and sum(refused.values()) <= points,
+            is_count_by_reason(refused, points),
             f"write() returned {reprlib.repr(refused)} for {points} points. Return None, or how many of this "
             'write\'s points were refused for each reason, as in {"nonfinite": 1}.',
         )
