@@ -1,0 +1,66 @@
+"""Hyperparameters as MLflow's params, which are text and cannot change."""
+
+import structlog
+
+from tbwatch.model import Hparams
+from tbwatch.sinks.mlflow.api import MOST_PARAMS_OR_TAGS, Api, is_invalid
+from tbwatch.sinks.mlflow.names import fitted, mapped, with_digest
+from tbwatch.sinks.mlflow.runs import KEY_TAG, Run, entries
+from tbwatch.sinks.web import Refused
+from tbwatch.text import counted
+
+log = structlog.get_logger()
+
+_LONGEST_VALUE = 6000
+_MOST_NAMED = 5
+
+
+def write_params(api: Api, run: Run, present: dict[str, str], hparams: Hparams) -> None:
+    """`present` is what the run has already."""
+    new, changed, cut = {}, [], []
+    for name, value in hparams.values.items():
+        text = _spelt(value)
+        key, kept = mapped(name), fitted(text, _LONGEST_VALUE)
+        if has_changed := present.get(key, kept) != kept:
+            key = with_digest(name, text)
+        if key not in present:
+            new[key] = kept
+            changed += [key] * has_changed
+            cut += [key] * (len(text) > _LONGEST_VALUE)
+    rejected = _store(api, run, entries(new))
+    _warn(hparams, "changed", changed, "MLflow keeps the first value, so the new one is in")
+    _warn(hparams, "cut", cut, f"MLflow takes {_LONGEST_VALUE} characters, so the end is missing in")
+    _warn(hparams, "rejected", rejected, "MLflow takes other requests, but not")
+
+
+def _spelt(value: str | float | bool) -> str:
+    """The plugin has only floats, and a batch size of 32 should not read 32.0."""
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _store(api: Api, run: Run, params: list[dict[str, str]]) -> list[str]:
+    """Returns the keys of those that the server refuses."""
+    if len(params) <= MOST_PARAMS_OR_TAGS and (not params or _is_taken(api, run, params)):
+        return []
+    if half := len(params) // 2:
+        return _store(api, run, params[:half]) + _store(api, run, params[half:])
+    # This changes nothing, and raises if the server refuses everything.
+    api.call("runs/log-batch", run_id=run.id, tags=entries({KEY_TAG: run.key}))
+    return [] if _is_taken(api, run, params) else [params[0]["key"]]
+
+
+def _is_taken(api: Api, run: Run, params: list[dict[str, str]]) -> bool:
+    try:
+        api.call("runs/log-batch", run_id=run.id, params=params)
+    except Refused as refusal:
+        if is_invalid(refusal) or refusal.status == 413:
+            return False
+        raise
+    return True
+
+
+def _warn(hparams: Hparams, reason: str, keys: list[str], lead: str) -> None:
+    if keys:
+        named = ", ".join(keys[:_MOST_NAMED]) + ", ..." * (len(keys) > _MOST_NAMED)
+        message = f"{lead} {counted(len(keys), 'param')}: {named}."
+        log.warning("mlflow_params", message=message, reason=reason, source=hparams.source, run=hparams.run)

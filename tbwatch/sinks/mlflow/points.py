@@ -1,0 +1,114 @@
+"""Points as MLflow's metrics, and how to store all of them that a server takes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import NamedTuple
+
+import structlog
+
+from tbwatch.model import Batch
+from tbwatch.sinks.mlflow.api import MOST_METRICS, Api, is_invalid
+from tbwatch.sinks.mlflow.names import mapped
+from tbwatch.sinks.web import Refused
+
+log = structlog.get_logger()
+
+_LAST_SECOND = 2**63 // 1000 - 1  # Past this MLflow answers 200, and drops the rest of the request.
+_MOST_SAMPLES = 20
+
+
+class Point(NamedTuple):
+    """MLflow's fields. It keeps one of any points that are equal in all of them."""
+
+    key: str
+    step: int
+    timestamp: int
+    value: float | str
+
+
+class Unstored(NamedTuple):
+    run_id: str
+    points: list[Point]
+    stored: Point | None  # Any one that the run has.
+
+
+def milliseconds(wall_time: float) -> int | None:
+    return round(wall_time * 1000) if 0 <= wall_time < _LAST_SECOND else None
+
+
+def convert(batches: Iterable[Batch]) -> tuple[list[Point], Counter[str]]:
+    """The points of one run, and the count of those that MLflow cannot hold."""
+    points: dict[Point, None] = {}
+    refused: Counter[str] = Counter()
+    for batch in batches:
+        keys = [mapped(tag) for tag in batch.tags]
+        columns = zip(batch.tag_index, batch.step, batch.wall_time, batch.value, strict=True)
+        for index, step, wall_time, value in columns:
+            if (timestamp := milliseconds(wall_time)) is None:
+                refused["bad_time"] += 1
+            elif (point := Point(keys[index], step, timestamp, _spelt(value))) in points:
+                refused["duplicate"] += 1
+            else:
+                points[point] = None
+    return list(points), refused
+
+
+def _spelt(value: float) -> float | str:
+    if math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+class PointWriter:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._stored: tuple[str, Point] | None = None  # With its run's id.
+        self._has_explained = False
+
+    def write(self, run_id: str, points: Sequence[Point]) -> None:
+        for start in range(0, len(points), MOST_METRICS):
+            metrics = [point._asdict() for point in points[start : start + MOST_METRICS]]
+            self._api.call("runs/log-batch", run_id=run_id, metrics=metrics)
+            self._stored = run_id, points[start]
+
+    def salvage(self, refused: Sequence[Unstored]) -> int:
+        """Store what the server takes of points that it refused together. Returns how many it does not.
+
+        A point is given up only if the server takes another between two refusals of it. That other is
+        one that it has already, so the proof leaves no trace.
+        """
+        self._stored = next(((each.run_id, each.stored) for each in refused if each.stored), self._stored)
+        samples = {(each.run_id, point.key): point for each in refused for point in each.points}
+        for (run_id, _), point in islice(samples.items(), _MOST_SAMPLES):
+            if not self._stored:
+                self._refusal(run_id, [point])
+        # By name, so that the points of a bad one are in few halves.
+        return sum(self._halve(each.run_id, sorted(each.points, key=attrgetter("key"))) for each in refused)
+
+    def _halve(self, run_id: str, points: Sequence[Point]) -> int:
+        if not (refusal := self._refusal(run_id, points)):
+            return 0
+        if half := len(points) // 2:
+            return self._halve(run_id, points[:half]) + self._halve(run_id, points[half:])
+        proof, self._stored = self._stored, None  # If its run is gone, it is not tried again.
+        if not proof or self._refusal(proof[0], [proof[1]]):
+            raise refusal
+        if not (refusal := self._refusal(run_id, points)):
+            return 0
+        if not self._has_explained:
+            self._has_explained = True
+            message = f"MLflow takes other points, but not one of '{points[0].key}': {refusal}"
+            log.warning("mlflow_point_rejected", message=message)
+        return 1
+
+    def _refusal(self, run_id: str, points: Sequence[Point]) -> Refused | None:
+        try:
+            self.write(run_id, points)
+        except Refused as refusal:
+            if is_invalid(refusal):
+                return refusal
+            raise
+        return None

@@ -1,0 +1,119 @@
+"""The sink itself: sorts points into runs, and tells a deleted run from a bad point and a failing server."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tbwatch.errors import StoreError
+from tbwatch.model import Batch, Hparams
+from tbwatch.sinks.mlflow.access import read_access
+from tbwatch.sinks.mlflow.api import MOST_METRICS, Api, is_invalid, is_missing
+from tbwatch.sinks.mlflow.experiment import Experiment
+from tbwatch.sinks.mlflow.params import write_params
+from tbwatch.sinks.mlflow.points import Point, PointWriter, Unstored, convert, milliseconds
+from tbwatch.sinks.mlflow.runs import Runs, believable
+from tbwatch.sinks.mlflow.settings import read_settings
+from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.sinks.web import Refused
+
+
+class MlflowSink:
+    is_shared = True  # A run needs a single writer, and --dask gives each job whole runs.
+    points_per_write = MOST_METRICS
+
+    def __init__(self, context: SinkContext) -> None:
+        self._settings = read_settings(context)
+        self.target = self._settings.target
+        self._once = context.once
+        self._api = Api(self._settings.url)
+        self._experiment = Experiment(self._api, self._settings)
+        self._start_anew()
+
+    def open(self) -> str:
+        self._api.open(read_access(self._settings))
+        before = self._experiment.store_id
+        self._experiment.open()
+        if self._experiment.store_id != before:
+            self._start_anew()
+        self._is_sound = True
+        return self._experiment.store_id
+
+    def write(self, batches: Sequence[Batch]) -> Counter[str]:
+        self._is_sound = False
+        self._runs.tidy_if_due()
+        by_run: dict[tuple[str, str], list[Batch]] = {}
+        for batch in filter(len, batches):
+            by_run.setdefault((batch.source, batch.run), []).append(batch)
+        refused: Counter[str] = Counter()
+        troubled = []
+        for group in by_run.values():
+            points, unfit = convert(group)
+            refused += unfit
+            try:
+                refused += self._write_run(group[-1], points)
+            except Refused as refusal:
+                if refusal.status == 413 and sum(map(len, batches)) > 1:
+                    raise TooLarge from None
+                if not (is_invalid(refusal) or is_missing(refusal)):
+                    self._runs.forget(group[-1])  # With logins, a run that is gone can give 403.
+                    raise
+                troubled.append((group[-1], points))
+        refused += self._salvage(troubled)  # Last, when the others have shown that the server works.
+        self._is_sound = True
+        return refused
+
+    def write_hparams(self, hparams: Hparams) -> None:
+        self._is_sound = False
+        times = believable([milliseconds(hparams.wall_time) or 0])
+        run, present = self._runs.look_up(hparams, min(times, default=round(time.time() * 1000)))
+        if not run.is_deleted:
+            write_params(self._api, run, present, hparams)
+            self._runs.note_activity(run, times)
+        self._is_sound = True
+
+    def check_store(self) -> None:
+        self._is_sound = False
+        self._experiment.check()
+        self._runs.tidy_if_due()
+        self._is_sound = True
+
+    def close(self) -> None:
+        is_the_end, self._is_sound = self._is_sound, False  # After a failure, `open` follows.
+        try:
+            if is_the_end:
+                with suppress(StoreError):  # The next watcher of the experiment makes up for it.
+                    self._runs.finish()
+        finally:
+            self._api.close()
+
+    def _start_anew(self) -> None:
+        self._runs = Runs(self._api, self._experiment, once=self._once)
+        self._writer = PointWriter(self._api)
+        self._is_sound = False  # Whether the last call succeeded.
+
+    def _write_run(self, origin: Batch, points: list[Point]) -> Counter[str]:
+        run = self._runs.get(origin, _start_time(origin, points))
+        if run.is_deleted:
+            return Counter(run_deleted=len(points))
+        self._writer.write(run.id, points)
+        self._runs.note_activity(run, _times(points))
+        return Counter()
+
+    def _salvage(self, troubled: list[tuple[Batch, list[Point]]]) -> Counter[str]:
+        """Each of these runs was deleted since it was looked up, or the server refuses some of its points."""
+        runs = [(self._runs.look_up(origin, _start_time(origin, each))[0], each) for origin, each in troubled]
+        active = [(run, points) for run, points in runs if not run.is_deleted]
+        rejected = self._writer.salvage([Unstored(run.id, points, run.stored) for run, points in active])
+        for run, points in active:
+            self._runs.note_activity(run, _times(points))
+        deleted = sum(len(points) for run, points in runs if run.is_deleted)
+        return Counter(rejected=rejected, run_deleted=deleted)
+
+
+def _times(points: list[Point]) -> list[int]:
+    return believable(point.timestamp for point in points)
+
+
+def _start_time(origin: Batch, points: list[Point]) -> int:
+    return min(_times(points), default=milliseconds(origin.modified) or 0)
