@@ -1,0 +1,70 @@
+"""Batches as the points of series, oldest first."""
+
+import heapq
+import math
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from tbwatch.model import Batch
+
+_LONGEST_LABEL = 2048  # In bytes. It is Mimir's default limit, and other servers cut labels in silence.
+
+
+class Series:
+    """One run's tag."""
+
+    __slots__ = ("has_long_label", "id", "labels")
+
+    def __init__(self, batch: Batch, tag: str) -> None:
+        labels = {**batch.labels, "source": batch.source, "run": batch.run, "tag": tag}
+        self.labels = {name: text for name, text in labels.items() if text}  # The protocol has no empty ones.
+        self.id = hash(frozenset(self.labels.items()))
+        self.has_long_label = any(len(text.encode()) > _LONGEST_LABEL for text in labels.values())
+
+
+class Point(NamedTuple):
+    time: int  # In milliseconds. 0 if the wall time is no time.
+    series: Series
+    value: float
+    step: int
+    file: str
+    byte_offset: int
+    id: int  # Tells a point that comes again from another one in its millisecond.
+
+    def was_written_before(self, other: "Point") -> bool:
+        return self.file == other.file and self.byte_offset <= other.byte_offset
+
+
+def oldest_first(batches: Sequence[Batch]) -> Iterator[Point]:
+    """Points of one millisecond keep their order. They are made lazily: a write can hold a million."""
+    return heapq.merge(*map(_points, batches), key=attrgetter("time"))
+
+
+def by_series(points: Iterable[Point]) -> list[list[Point]]:
+    groups: dict[int, list[Point]] = {}
+    for point in points:
+        groups.setdefault(point.series.id, []).append(point)
+    return list(groups.values())
+
+
+def _points(batch: Batch) -> Iterator[Point]:
+    series = [Series(batch, tag) for tag in batch.tags]
+    times = array("q", map(_milliseconds, batch.wall_time))
+    for row in array("q", sorted(range(len(batch)), key=times.__getitem__)):
+        value = batch.value[row]
+        yield Point(
+            times[row],
+            series[batch.tag_index[row]],
+            math.nan if math.isnan(value) else value,  # One particular NaN would mark the series as stale.
+            batch.step[row],
+            batch.file,
+            batch.byte_offset[row],
+            hash((batch.file, batch.byte_offset[row], batch.crc[row], batch.ordinal[row])),
+        )
+
+
+def _milliseconds(wall_time: float) -> int:
+    # By way of microseconds, since the float for 0.123 may lie just below it.
+    return round(min(wall_time, 1e15) * 1e6) // 1000 if 0 < wall_time < math.inf else 0
