@@ -2,7 +2,6 @@ import functools
 import importlib
 import os
 import shutil
-import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -67,9 +66,14 @@ def launch(tmp_path, request, forks):
     never_fork = request.config.getoption("no_fork") or request.node.get_closest_marker("no_fork")
     started = []
 
+    def may_hide_a_module():
+        """A test's own file cannot stand in for what a fork has imported already."""
+        files = [*tmp_path.glob("*.py"), *tmp_path.glob("*/__init__.py"), *tmp_path.glob("plugins/**/*.py")]
+        return any(file.name != "faults.py" for file in files)
+
     def launch(*arguments, variables=None, prefix=()):
         variables = variables or {}
-        can_fork = sys.platform == "linux" and not never_fork and not prefix and forks.can_honour(variables)
+        can_fork = not (never_fork or prefix or may_hide_a_module()) and forks.can_honour(variables)
         started.append(Tbwatch(arguments, tmp_path, env | variables, prefix, forks if can_fork else None))
         return started[-1]
 

@@ -37,9 +37,9 @@ class Gate(Server):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, forks):
     (tmp_path / "dask").mkdir()
-    with closing(Cluster(tmp_path / "dask")) as cluster:
+    with closing(Cluster(tmp_path / "dask", forks)) as cluster:
         yield cluster
 
 
@@ -91,12 +91,12 @@ def test_an_interrupted_backfill_resumes(run, launch, serve, cluster, many_runs,
 
 
 def test_a_bucket_goes_to_postgresql_and_the_state_serves_an_ordinary_pass(
-    run, make_bucket, postgresql, tmp_path
+    run, make_bucket, postgresql, forks, tmp_path
 ):
     bucket, url = make_bucket("gcs-fake"), postgresql.make_database()
     declaring = log(1, 0) + tensor_scalar(1, plugin="scalars")
     bucket.put_all({f"logs/a/{A}": declaring, f"logs/b/{A}": log(1, 3)})
-    with closing(Cluster(tmp_path)) as cluster:
+    with closing(Cluster(tmp_path, forks)) as cluster:
         cluster.add_worker()
         assert sent(run("--once", f"--dask={cluster.address}", sink_of(url), bucket.logs)) == 4
     bucket.put_all({f"logs/a/{B}": log(1, 0) + tensor_scalar(2)})

@@ -3,16 +3,14 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 from contextlib import suppress
 
 from tests.support.process import wait_until
 
 
 class Cluster:
-    def __init__(self, directory):
-        self._directory, self.workers = directory, []
+    def __init__(self, directory, forks):
+        self._directory, self._forks, self.workers = directory, forks, []
         file = directory / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port=0", f"--scheduler-file={file}")
 
@@ -35,9 +33,8 @@ class Cluster:
 
     def kill(self, process):
         """With all that it started, as when its machine is lost."""
-        with suppress(ProcessLookupError):
+        with process, suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
     def close(self):
         for process in (*self.workers, self.scheduler):
@@ -45,12 +42,6 @@ class Cluster:
 
     def _start(self, role, *options, variables=None):
         local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        module, env = f"distributed.cli.dask_{role}", os.environ | (variables or {})
         with open(self._directory / f"{role}.log", "ab") as log:
-            return subprocess.Popen(
-                [sys.executable, "-m", f"distributed.cli.dask_{role}", *local, *options],
-                cwd=self._directory,
-                env=os.environ | (variables or {}),
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            return self._forks.start(module, [*local, *options], self._directory, env, log, own_group=True)

@@ -1,4 +1,4 @@
-"""Starts tbwatch as a fork of a process that has done the imports, which are most of a short run's cost."""
+"""Runs a module in a fork of a process that has done the imports, which are most of a short run's cost."""
 
 import json
 import os
@@ -24,6 +24,7 @@ _WHERE_NAMED = {
     "s3://": "tbwatch.storage.clients.s3",
     "oss://": "tbwatch.storage.clients.oss",
     "--dask": "distributed",
+    "distributed.cli": "distributed",
 }
 # Any other variable might be read by the interpreter or by an import, and a fork is too late for that.
 _READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
@@ -42,15 +43,16 @@ class Forks:
         self._lock = threading.Lock()
 
     def can_honour(self, variables):
-        return _read_early(os.environ | variables) == self._env
+        return sys.platform == "linux" and _read_early(os.environ | variables) == self._env
 
-    def start(self, arguments, cwd, env, stderr):
-        line = f" {' '.join(arguments)} "
-        modules = (*_ALWAYS, *(module for sign, module in _WHERE_NAMED.items() if sign in line))
+    def start(self, module, arguments, cwd, env, stderr, own_group=False):
+        line = f"{module} {' '.join(arguments)} "
+        modules = (*_ALWAYS, *(name for sign, name in _WHERE_NAMED.items() if sign in line))
         with self._lock:
             if modules not in self._servers:
                 self._servers[modules] = _Server(modules, self._env)
-        return Fork(self._servers[modules], arguments, cwd, env, stderr)
+        request = {"module": module, "arguments": arguments, "cwd": str(cwd), "env": env}
+        return Fork(self._servers[modules], stderr, **request, own_group=own_group)
 
     def close(self):
         for server in self._servers.values():
@@ -85,12 +87,12 @@ class _Server:
 class Fork:
     """The part of `subprocess.Popen` that tests use."""
 
-    def __init__(self, server, arguments, cwd, env, stderr):
-        self._server, self.args, self.returncode = server, arguments, None
+    def __init__(self, server, stderr, **request):
+        self._server, self.args, self.returncode = server, request["arguments"], None
         self._lock = threading.RLock()
         ours, theirs = os.pipe()
         self.stdout = os.fdopen(ours, "rb")
-        self.pid = server.ask([theirs, stderr.fileno()], arguments=arguments, cwd=str(cwd), env=env)
+        self.pid = server.ask([theirs, stderr.fileno()], **request)
         os.close(theirs)
 
     def poll(self):

@@ -1,4 +1,4 @@
-"""Imports the modules in its arguments once, and then forks a `python -m tbwatch` for each request.
+"""Imports the modules in its arguments once, and then forks a `python -m MODULE` for each request.
 
 It runs as a script, with a socket as its standard input. `forks.py` is the other end.
 """
@@ -24,6 +24,8 @@ def serve(channel):
             reply = os.waitstatus_to_exitcode(status) if has_ended else None
         elif not (reply := os.fork()):
             return request, streams
+        elif request["own_group"]:
+            os.setpgid(reply, reply)
         for stream in streams:
             os.close(stream)
         channel.send(json.dumps(reply).encode())
@@ -48,6 +50,6 @@ if __name__ == "__main__":
         importlib.import_module(module)
     gc.freeze()  # Else each child's collector would copy every page.
     with socket.socket(fileno=os.dup(0)) as channel:
-        forked = serve(channel)
-    become(*forked)
-    runpy.run_module("tbwatch", run_name="__main__", alter_sys=True)
+        request, streams = serve(channel)
+    become(request, streams)
+    runpy.run_module(request["module"], run_name="__main__", alter_sys=True)

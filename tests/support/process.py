@@ -39,7 +39,7 @@ class Tbwatch:
         arguments, env = list(map(str, arguments)), inherited | (env or {})
         with open(self._stderr, "wb") as stderr:
             if forks:
-                self.process = forks.start(arguments, cwd, env, stderr)
+                self.process = forks.start("tbwatch", arguments, cwd, env, stderr)
             else:
                 self.process = subprocess.Popen(
                     [*prefix, sys.executable, "-m", "tbwatch", *arguments],
