@@ -50,7 +50,7 @@ class Scene:
         """Wait until `count` points are delivered. With restarts, tbwatch stays down until the next call."""
         if self.tbwatch.process.poll() is not None:
             self._start()
-        self.tbwatch.until(lambda: len(self.rows()) >= count)
+        self.tbwatch.until(lambda: self._lines() >= count)
         self.tbwatch.until_scanned()
         if not in_doubt:
             self.tbwatch.until(lambda: self.tbwatch.metric("tbwatch_sink_lag_bytes") == 0)
@@ -64,6 +64,11 @@ class Scene:
         delivered = points(self.rows())
         assert points(sqlite_rows(self.directory / "out.db")) == delivered
         assert points(csv_rows(self.directory / "out.csv")) == delivered
+
+    def _lines(self):
+        """Cheaper than `rows`, to ask while waiting."""
+        path = self.directory / "out.jsonl"
+        return path.read_bytes().count(b"\n") if path.exists() else 0
 
     def rows(self):
         return jsonl_rows(self.directory / "out.jsonl")

@@ -60,6 +60,8 @@ def test_one_event_file_is_a_log_directory_of_its_own(place):
         one.list()
 
 
+# Not on the GCS emulator: it has no paging, and writes its whole index at each upload.
+@pytest.mark.parametrize("place", ["disk", "fsspec", "minio", "gcs-fake", "oss-fake"], indirect=True)
 def test_a_listing_is_paged_to_its_end(place):
     wanted = sorted(f"run{number}/{A}" for number in range(1100))
     place.put_all({f"logs/{path}": b"x" for path in wanted})
