@@ -88,7 +88,9 @@ def relay(mlflow):
 
 
 @pytest.fixture
-def opened():
+def opened(monkeypatch):
+    monkeypatch.setattr(runs, "_TIME_TO_TIDY", math.inf)
+
     def opened(server, **keywords):
         sink = sinks.enter_context(closing(make_sink(server.url, **keywords)))
         sink.open()
@@ -144,7 +146,7 @@ class TestConformance(SinkConformance):
             tags = run["tags"]
             labels = {key: value for key, value in tags.items() if "." not in key}
             shared = {"source": tags["tbwatch.source"], "run": tags["tbwatch.run"], "labels": labels}
-            for tag, step, timestamp, value in self.mlflow.history(run):
+            for tag, step, timestamp, value in self.mlflow.history_from_database(run):
                 yield shared | {"tag": tag, "step": step, "wall_time": timestamp, "value": value}
 
     def stored_as(self, point):
@@ -365,7 +367,7 @@ def test_runs_are_found_again_whatever_their_names(opened, mlflow):
     for step in (1, 2):
         opened(mlflow).write([batch(step, source=source, run=run) for source, run in places])
     made = mlflow.runs()
-    assert [len(mlflow.history(run)) for run in made] == [2] * len(places)
+    assert [len(mlflow.history_from_database(run)) for run in made] == [2] * len(places)
     assert {run["run_name"] for run in made} == {"a", "A", "top", "損" * 249 + "…", "b", "a/b"}
 
 
@@ -406,15 +408,24 @@ def test_a_run_is_running_while_points_come(opened, mlflow):
         assert (made["status"], made["end_time"]) == ("FINISHED", (began + step) * 1000)
 
 
+def test_a_run_that_somebody_marked_as_failed_stays_so(opened, mlflow):
+    sink, began = opened(mlflow), time.time()
+    sink.write([batch(1, began=began)])
+    mlflow.post("runs/update", run_id=only(mlflow.runs())["run_id"], status="FAILED")
+    sink.close()
+    opened(mlflow).write([batch(2, began=began)])
+    assert only(mlflow.runs())["status"] == "FAILED"
+
+
 def test_quiet_runs_are_finished_also_those_of_a_killed_watcher(opened, mlflow, monkeypatch):
     monkeypatch.setattr(runs, "_TIDY_EVERY", 0)
-    monkeypatch.setattr(runs, "_TIME_TO_TIDY", math.inf)
+    monkeypatch.setattr(runs, "_QUIET", 20_000)
     monkeypatch.setattr(runs, "_PAGE", 2)
-    began, sink = int(time.time()) - 100, opened(mlflow)
+    began, sink = int(time.time()) - 10_000, opened(mlflow)
     mlflow.post("runs/create", experiment_id=mlflow.experiment_id(), run_name="foreign", start_time=1)
-    opened(mlflow).write([batch(1, 2, run="killed", began=began), batch(1, run="live", began=began + 100)])
+    opened(mlflow).write([batch(1, 2, run="killed", began=began), batch(1, run="live", began=began + 10_000)])
     sink.write([batch(3, run="own", began=began)])
-    monkeypatch.setattr(runs, "_QUIET", 90)
+    monkeypatch.setattr(runs, "_QUIET", 5000)
     sink.check_store()
     assert {run["run_name"]: (run["status"], run.get("end_time")) for run in mlflow.runs()} == {
         "killed": ("FINISHED", (began + 2) * 1000),
@@ -447,6 +458,17 @@ def test_a_deleted_run_stays_deleted_and_holds_up_no_other(opened, mlflow):
     mlflow.post("runs/restore", run_id=run_id)
     assert not sink.write([batch(5)])
     assert mlflow.points() == stored(1, run="other") + stored(1, 5)
+
+
+def test_a_run_that_was_removed_for_good_is_made_anew(opened, mlflow, relay):
+    sink = opened(relay)
+    sink.write([batch(1)])
+    gone = only(mlflow.runs())["run_id"]
+    mlflow.post("runs/delete-tag", run_id=gone, key="tbwatch.key")
+    mlflow.post("runs/delete", run_id=gone)
+    missing = 404, json.dumps({"error_code": "RESOURCE_DOES_NOT_EXIST"})
+    relay.fault = lambda _, fields: fields.get("run_id") == gone and missing
+    assert (sink.write([batch(2)]), mlflow.points()) == ({}, stored(2))
 
 
 # Experiments

@@ -2,11 +2,14 @@
 
 import fcntl
 import json
+import math
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import urllib3
@@ -91,6 +94,13 @@ class Mlflow:
             for key in run["metrics"]
             for each in self.get("metrics/get-history", run_id=run["run_id"], metric_key=key)["metrics"]
         ]
+
+    def history_from_database(self, run):
+        """The same with no request for each name."""
+        sql = "SELECT key, step, timestamp, value, is_nan FROM metrics WHERE run_uuid = ?"
+        with closing(sqlite3.connect(self._directory / "mlflow.db", timeout=TIMEOUT)) as database:
+            rows = database.execute(sql, [run["run_id"]])
+            return [(*place, math.nan if is_nan else value) for *place, value, is_nan in rows]
 
     def points(self):
         """Sorted (run, metric, step, milliseconds, value), with the run as tbwatch names it."""

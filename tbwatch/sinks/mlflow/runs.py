@@ -101,34 +101,25 @@ class Runs:
         if (now := time.monotonic()) >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY  # Also if it fails: it must not hold up the points.
             self._experiment.check()
-            self._tidy(now + _TIME_TO_TIDY)
+            self.tidy(is_the_end=False)
 
-    def finish(self) -> None:
-        deadline = time.monotonic() + _TIME_TO_TIDY
-        for run in self._known.values():
-            if not run.is_deleted and time.monotonic() < deadline:
-                with suppress(Refused):  # It may have been deleted since.
-                    self._set_status(run, "FINISHED")
-        self._tidy(deadline)
-
-    def _tidy(self, deadline: float) -> None:
+    def tidy(self, *, is_the_end: bool) -> None:
         """Finish the quiet runs, also those of a watcher that was killed, and delete twins that came late."""
+        deadline = time.monotonic() + _TIME_TO_TIDY
         filter = f"attributes.status = 'RUNNING' and tags.`{KEY_TAG}` != ''"
-        running = [_parsed(found) for found in self._search(filter, "ACTIVE_ONLY")]
-        ids = {run.id for run in running}
-        known = {run.id: run for run in self._known.values() if not run.is_deleted}
-        for run in known.values():
-            if run.status == "RUNNING" and run.id not in ids:
-                run.status = "FINISHED"  # By another watcher. Its next point starts it again.
-        for run in running:
+        running = {run.id: run for run in map(_parsed, self._search(filter, "ACTIVE_ONLY"))}
+        own = {run.id: run for run in self._known.values() if run.status == "RUNNING" and not run.is_deleted}
+        for run in own.values():
+            if run.id not in running:  # Somebody ended it. Its next point looks it up again.
+                self._known.pop(run.key, None)
+        for run in (own.get(id, each) for id, each in running.items()):
             if time.monotonic() >= deadline:
                 break
             with suppress(Refused):  # As for a twin that has just been deleted.
-                if run.is_empty and run.id not in known and re.fullmatch("[0-9a-f]+", run.key):
+                if run.is_empty and run.id not in own and re.fullmatch("[0-9a-f]+", run.key):
                     self._find(run.key, is_writer=False)
-                if _is_quiet(mine := known.get(run.id, run)):
-                    mine.status = run.status
-                    self._set_status(mine, "FINISHED")
+                if _is_quiet(run) or (is_the_end and run.id in own):
+                    self._set_status(run, "FINISHED")
 
     def _set_status(self, run: Run, status: str) -> None:
         if run.status in ("FAILED", "KILLED"):  # Somebody knows better.

@@ -83,7 +83,7 @@ class MlflowSink:
         try:
             if is_the_end:
                 with suppress(StoreError):  # The next watcher of the experiment makes up for it.
-                    self._runs.finish()
+                    self._runs.tidy(is_the_end=True)
         finally:
             self._api.close()
 
