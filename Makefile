@@ -65,11 +65,16 @@ $(BIN)/python:
 
 # Each in an environment of its own: boto3, with which TensorBoard reads S3, does not install beside s3fs.
 .services/bin/gcp-storage-emulator: PACKAGES = gcp-storage-emulator
-.services/bin/mlflow: PACKAGES = mlflow
-.services/bin/rotel-agent: PACKAGES = --pre rotel
+.services/bin/mlflow: PACKAGES = 'mlflow==3.18.*' # The tests start its server from its modules.
 .services/bin/tensorboard: PACKAGES = tensorboard boto3
-$(addprefix .services/bin/,gcp-storage-emulator mlflow rotel-agent tensorboard): .services/bin/%:
+$(addprefix .services/bin/,gcp-storage-emulator mlflow tensorboard): .services/bin/%:
 	mkdir -p .services/bin
 	$(PYTHON) -m venv .services/$*
 	.services/$*/bin/pip install --quiet --no-compile $(PACKAGES)
 	ln -sf ../$*/bin/$* $@
+
+.services/bin/rotel-agent:
+	mkdir -p .services/bin
+	$(PYTHON) -m venv .services/rotel
+	.services/rotel/bin/pip install --quiet --pre --no-deps --target .services/rotel/unpacked rotel
+	ln -sf ../rotel/unpacked/rotel/rotel-agent $@

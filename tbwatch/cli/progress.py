@@ -59,6 +59,11 @@ class Progress:
             message=message + self._ending(status),
             files=files,
             delivered={worker.name: worker.outlet.delivered for worker in workers},
+            refused={
+                worker.name: dict(+worker.outlet.refused)
+                for worker in workers
+                if worker.outlet.refused.total()
+            },
             seconds=round(seconds, 3),
         )
 
