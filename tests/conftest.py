@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib
 import os
 import shutil
@@ -30,6 +31,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "no_fork: starts every tbwatch in a new interpreter")
+
+
+def pytest_collection_finish():
+    """The imports stay to the end, and the tests make many rows and few cycles."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def need(found, what):

@@ -112,7 +112,9 @@ class Fork:
     def communicate(self, timeout=TIMEOUT):
         deadline, output = time.monotonic() + timeout, bytearray()
         while not self.stdout.closed:
-            if not select.select([self.stdout], [], [], max(deadline - time.monotonic(), 0))[0]:
+            readable = select.poll()
+            readable.register(self.stdout, select.POLLIN)
+            if not readable.poll(1000 * max(deadline - time.monotonic(), 0)):
                 raise subprocess.TimeoutExpired(self.args, timeout)
             if part := self.stdout.read1():
                 output += part
