@@ -22,7 +22,8 @@ MARKUP = '<img src=x onerror="alert(1)">'
 
 @pytest.fixture(scope="module")
 def browser():
-    program = need(shutil.which("chromium"), "chromium")
+    # The shell is the same engine, with no browser window to build around each page.
+    program = need(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
         yield browser
