@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/decode/*.pyx tbwatch/decode/*.pxi tbwatch/decode/*.h)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/*/*.pyx tbwatch/*/*.pxi tbwatch/*/*.h)
 
 # The tests start tbwatch a thousand times, and it should not be compiled at each.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,7 +31,7 @@ check-install: .venv/installed ## Install from a wheel, from git and with no com
 	.ci/check-install $(BIN)/python
 
 clean: ## Remove all that the other targets made
-	rm -rf .venv .services build demo *.egg-info tbwatch/decode/*.so
+	rm -rf .venv .services build demo *.egg-info tbwatch/*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tbwatch needs Python 3.11 or later. Run: make PYTHON=python3.11 ...")'

@@ -3,11 +3,10 @@
 `_core` is compiled and `reference` is Python. They offer the same three functions and give the same results.
 """
 
-import importlib
-import os
 from collections.abc import Set
 from typing import Protocol, cast
 
+from tbwatch.compiled import compiled_or_reference
 from tbwatch.decode.result import Decoded
 
 
@@ -29,10 +28,4 @@ class Decoder(Protocol):
 
 
 def load_decoder() -> Decoder:
-    """The compiled decoder if it was built, unless TBWATCH_DECODER is `python`."""
-    if os.environ.get("TBWATCH_DECODER") != "python":
-        try:
-            return cast(Decoder, importlib.import_module("tbwatch.decode._core"))
-        except ImportError:
-            pass
-    return cast(Decoder, importlib.import_module("tbwatch.decode.reference"))
+    return cast(Decoder, compiled_or_reference(__name__))

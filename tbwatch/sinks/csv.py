@@ -21,8 +21,8 @@ class CsvSink(LineSink):
         super().__init__(context)
         self._to_terminal = self.target == STANDARD_OUTPUT and os.isatty(1)
 
-    def format(self, batch: Batch) -> str:
-        return "".join(csv_rows(batch, for_terminal=self._to_terminal))
+    def format(self, batch: Batch) -> memoryview:
+        return csv_rows(batch, for_terminal=self._to_terminal)
 
     def torn_length(self, rest: bytes) -> int:
         # Another program may have saved the file with other quoting, so its rows must be told from a cut one.

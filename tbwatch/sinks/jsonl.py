@@ -13,8 +13,8 @@ class JsonlSink(LineSink):
     example = "jsonl:scalars.jsonl, or jsonl:- for standard output"
     row_end = b"\n"
 
-    def format(self, batch: Batch) -> str:
-        return "".join(json_rows(batch))
+    def format(self, batch: Batch) -> memoryview:
+        return json_rows(batch)
 
     def torn_length(self, rest: bytes) -> int:
         # A power cut can leave zeros. Anything else that does not start like a row is someone else's.

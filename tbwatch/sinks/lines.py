@@ -5,8 +5,9 @@ import select
 import stat
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import BinaryIO
 
 from tbwatch.config.values import local_file
@@ -36,7 +37,7 @@ class LineSink(ABC):
         self._stream_has_header = False
 
     @abstractmethod
-    def format(self, batch: Batch) -> str: ...
+    def format(self, batch: Batch) -> memoryview: ...
 
     @abstractmethod
     def torn_length(self, rest: bytes) -> int:
@@ -52,14 +53,14 @@ class LineSink(ABC):
             with open(self.target, "a+b") as file:
                 self._mend(file)
                 is_empty = file.seek(0, os.SEEK_END) <= len(self.header)
-            self._append(b"")
+            self._append([])
             # To a daemon an empty file is a rotated one. To a single pass it is one to fill again.
             return uuid.uuid4().hex if is_empty and self._once else None
-        self._send(b"")
+        self._send([])
         return None
 
     def write(self, batches: Sequence[Batch]) -> None:
-        rows = "".join(map(self.format, batches)).encode()
+        rows = map(self.format, batches)
         if self._stream is None:
             self._append(rows)
         else:
@@ -88,20 +89,20 @@ class LineSink(ABC):
         elif rest and not rest.endswith(b"\n"):
             file.write(b"\n")
 
-    def _append(self, rows: bytes) -> None:
+    def _append(self, rows: Iterable[memoryview]) -> None:
         descriptor = os.open(self.target, _APPEND, 0o666)
         try:
             is_new = os.fstat(descriptor).st_size == 0
-            _write_whole(descriptor, self.header + rows if is_new else rows)
+            _write_whole(descriptor, self.header if is_new else b"", rows)
         finally:
             os.close(descriptor)
         if is_new:
             sync_directory(os.path.dirname(self.target))
 
-    def _send(self, rows: bytes) -> None:
+    def _send(self, rows: Iterable[memoryview]) -> None:
         assert self._stream is not None
         try:
-            _write_whole(self._stream, rows if self._stream_has_header else self.header + rows)
+            _write_whole(self._stream, b"" if self._stream_has_header else self.header, rows)
         except BrokenPipeError:
             if self.target == STANDARD_OUTPUT:
                 raise ReaderGone from None
@@ -110,18 +111,18 @@ class LineSink(ABC):
         self._stream_has_header = True
 
 
-def _write_whole(descriptor: int, data: bytes) -> None:
-    """Write all of `data`. A regular file gets it durably, or not at all."""
+def _write_whole(descriptor: int, header: bytes, rows: Iterable[memoryview]) -> None:
+    """Write it all. A regular file gets it durably, or not at all."""
     before = os.fstat(descriptor)
     is_file = stat.S_ISREG(before.st_mode)
-    rest = memoryview(data)
     try:
-        while rest:
-            try:
-                rest = rest[os.write(descriptor, rest) :]
-            except BlockingIOError:  # The parent process left the pipe non-blocking.
-                select.select([], [descriptor], [])
-        if is_file and data:
+        for rest in chain([memoryview(header)], rows):
+            while rest:
+                try:
+                    rest = rest[os.write(descriptor, rest) :]
+                except BlockingIOError:  # The parent process left the pipe non-blocking.
+                    select.select([], [descriptor], [])
+        if is_file:
             os.fsync(descriptor)
     except OSError:
         if is_file:

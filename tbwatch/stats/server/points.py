@@ -57,9 +57,8 @@ def point_routes(pool: Pool) -> APIRouter:
     async def series(ask: Annotated[PageChoice, Query()]) -> Response:
         """A page of points, in the order of writing."""
         rows, after = await pool.read(lambda db: _page(db, ask, json_rows))
-        return Response(
-            f'{{"points":[{",".join(rows)}],"next":{json.dumps(after)}}}', media_type="application/json"
-        )
+        body = b'{"points":[%b],"next":%b}' % (rows[:-1].replace(b"\n", b","), json.dumps(after).encode())
+        return Response(body, media_type="application/json")
 
     @router.get(
         "/series.csv",
@@ -72,7 +71,7 @@ def point_routes(pool: Pool) -> APIRouter:
         headers = {"Content-Disposition": 'attachment; filename="series.csv"'}
         if after:
             headers["Link"] = f'<?{request.url.include_query_params(after=after).query}>; rel="next"'
-        return Response(CSV_HEADER + "".join(rows), headers=headers, media_type="text/csv")
+        return Response(CSV_HEADER.encode() + rows, headers=headers, media_type="text/csv")
 
     @router.get("/series/sampled")
     async def series_sampled(ask: Annotated[SampleChoice, Query()]) -> schemas.Sampled:
@@ -83,20 +82,20 @@ def point_routes(pool: Pool) -> APIRouter:
 
 
 def _page(
-    db: Connection, ask: PageChoice, spell: Callable[[Batch], list[str]]
-) -> tuple[list[str], str | None]:
+    db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]
+) -> tuple[bytes, str | None]:
     """The rows, and the `after` of the next page."""
     series = ask.series(db)
     points = series.page(ask.place(), ask.limit + 1)
-    rows: list[str] = []
-    room = limits.PAGE_BYTES
+    rows, taken, room = [], 0, limits.PAGE_BYTES
     for batch in series.batches(points[: ask.limit]):
-        width = len(spell(slice_batch(batch, 0, 1))[0])
+        width = len(spell(slice_batch(batch, 0, 1)))
         count = min(len(batch), max(room // width, 1))
-        rows += spell(slice_batch(batch, 0, count))
+        rows.append(spell(slice_batch(batch, 0, count)))
+        taken += count
         if (room := room - count * width) < width:
             break
-    return rows, ".".join(map(str, place_of(points[len(rows) - 1]))) if len(rows) < len(points) else None
+    return b"".join(rows), ".".join(map(str, place_of(points[taken - 1]))) if taken < len(points) else None
 
 
 def _sample(db: Connection, ask: SampleChoice) -> schemas.Sampled:
