@@ -14,7 +14,17 @@ from tensorboard.compat.tensorflow_stub.pywrap_tensorflow import masked_crc32c
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from tbwatch.decode import _core, events, reference
-from tests.support.events import flipped, frame, frame_quickly, header, log, record, scalar, scalars, tensor_scalar
+from tests.support.events import (
+    flipped,
+    frame,
+    frame_quickly,
+    header,
+    log,
+    record,
+    scalar,
+    scalars,
+    tensor_scalar,
+)
 from tests.support.outputs import DATA
 
 LIMIT = 1 << 26

@@ -16,12 +16,23 @@ core = pytest.importorskip("tbwatch.rows._core")
 
 def floats(rng, count):
     edges = [base**power for base in (2.0, 10.0) for power in range(-60, 60)]
-    yield from (near for edge in edges for near in (edge, math.nextafter(edge, 0), math.nextafter(edge, 1e99)))
-    yield from (0.0, -0.0, math.nan, math.inf, -math.inf, 5e-324, -1.7976931348623157e308, -2.2250738585072014e-308)
+    yield from (
+        near for edge in edges for near in (edge, math.nextafter(edge, 0), math.nextafter(edge, 1e99))
+    )
+    yield from (
+        0.0,
+        -0.0,
+        math.nan,
+        math.inf,
+        -math.inf,
+        5e-324,
+        -1.7976931348623157e308,
+        -2.2250738585072014e-308,
+    )
     for _ in range(count):
         yield struct.unpack("d", rng.randbytes(8))[0]
         yield (number := rng.uniform(-1, 1) * 10 ** rng.uniform(-13, 17))
-        yield struct.unpack("f", struct.pack("f", number))[0]  # Few bits, so some lie midway between two spellings.
+        yield struct.unpack("f", struct.pack("f", number))[0]  # Some lie midway between two spellings.
         yield float(f"{number:.{rng.randint(1, 17)}g}")
 
 

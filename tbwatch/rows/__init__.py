@@ -23,7 +23,9 @@ def json_rows(batch: Batch) -> memoryview:
         ',"wall_time":', ',"value":', f',"file":{file},"byte_offset":', ',"ordinal":', ',"crc":',
         f',"labels":{labels}}}\n',
     )  # fmt: skip
-    return _spell(batch, (f'{start}{json.dumps(tag)},"step":' for tag in batch.tags), joints, _QUOTED_NONFINITE)
+    return _spell(
+        batch, (f'{start}{json.dumps(tag)},"step":' for tag in batch.tags), joints, _QUOTED_NONFINITE
+    )
 
 
 def csv_rows(batch: Batch, *, for_terminal: bool = False) -> memoryview:
@@ -41,7 +43,9 @@ def csv_rows(batch: Batch, *, for_terminal: bool = False) -> memoryview:
     return _spell(batch, (f"{start}{cell(tag)}," for tag in batch.tags), joints, NONFINITE)
 
 
-def _spell(batch: Batch, starts: Iterable[str], joints: Iterable[str], nonfinite: dict[str, str]) -> memoryview:
+def _spell(
+    batch: Batch, starts: Iterable[str], joints: Iterable[str], nonfinite: dict[str, str]
+) -> memoryview:
     spell = compiled_or_reference(__name__).spell
     rows: memoryview = spell(batch, [*map(str.encode, starts)], [*map(str.encode, joints)], nonfinite)
     return rows

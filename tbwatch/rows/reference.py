@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from tbwatch.model import Batch
 
 
-def spell(batch: Batch, starts: Sequence[bytes], joints: Sequence[bytes], nonfinite: dict[str, str]) -> memoryview:
+def spell(
+    batch: Batch, starts: Sequence[bytes], joints: Sequence[bytes], nonfinite: dict[str, str]
+) -> memoryview:
     """Each row is its tag's start, and then six numbers, each followed by its joint."""
 
     def floats(numbers: Sequence[float]) -> Iterable[bytes]:

@@ -81,9 +81,7 @@ def point_routes(pool: Pool) -> APIRouter:
     return router
 
 
-def _page(
-    db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]
-) -> tuple[bytes, str | None]:
+def _page(db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]) -> tuple[bytes, str | None]:
     """The rows, and the `after` of the next page."""
     series = ask.series(db)
     points = series.page(ask.place(), ask.limit + 1)
