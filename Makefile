@@ -6,7 +6,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/*/*.pyx tbwatch/*/*.p
 # The tests start tbwatch a thousand times, and it should not be compiled at each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-deploy lint bench services check-install clean
+.PHONY: run test test-deploy lint bench stress fuzz mutants services check-install clean
 
 run: .venv/installed ## Tail a small live trainer
 	@$(BIN)/python examples/demo.py
@@ -17,13 +17,23 @@ test: .venv/installed-dev ## Run the tests; TESTS=... picks some
 test-deploy: .venv/installed-dev ## Run the tests that boot systemd, build the image or start Kubernetes
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -m deploy $(TESTS)
 
-lint: .venv/installed-dev ## Run ruff and mypy
+lint: .venv/installed-dev ## Run ruff and mypy, and check the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-bench: .venv/installed-dev .services/bin/minio .services/bin/tensorboard ## Measure beside TensorBoard; PARTS=... picks some
+bench: .venv/installed-dev .services/bin/minio .services/bin/gcp-storage-emulator .services/bin/tensorboard ## Measure beside TensorBoard; PARTS=... picks some
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m bench $(PARTS)
+
+stress: .venv/installed-dev services ## Kill, fill the disk and soak; PARTS=... picks some
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.stress $(PARTS)
+
+fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=... says how long
+	$(BIN)/python -m tests.fuzz $(SECONDS)
+
+mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.mutants
 
 services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm mlflow rotel-agent) ## Fetch the servers that some tests need
 

@@ -7,7 +7,6 @@ from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
 from tbwatch.reader import read
 from tbwatch.sinks.protocol import Sink, SinkContext
-
-__version__ = "0.1.0"
+from tbwatch.version import __version__
 
 __all__ = ["Batch", "ConfigError", "Sink", "SinkContext", "__version__", "read"]

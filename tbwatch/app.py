@@ -9,11 +9,12 @@ from queue import Empty, SimpleQueue
 
 import structlog
 
-import tbwatch
+from tbwatch.common.text import byte_size, counted
 from tbwatch.config.settings import Settings, SourceSettings
 from tbwatch.decode import load_decoder
+from tbwatch.deliver.worker import Worker
 from tbwatch.errors import ConfigError, Exit, StateError
-from tbwatch.scan import Scanner, open_source
+from tbwatch.scan.scanner import Scanner, open_source
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
@@ -21,8 +22,7 @@ from tbwatch.storage.protocol import Storage
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, Metrics
-from tbwatch.text import byte_size, counted
-from tbwatch.worker import Worker
+from tbwatch.version import __version__
 
 log = structlog.get_logger()
 
@@ -129,7 +129,7 @@ class App:
         self._serve()
         log.info(
             "ready",
-            version=tbwatch.__version__,
+            version=__version__,
             decoder=load_decoder().NAME,
             sources=[scanner.settings.name for scanner in self.scanners],
             sinks=[worker.name for worker in self.workers],

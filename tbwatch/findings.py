@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tbwatch.text import counted
+from tbwatch.common.text import counted
 
 
 class Finding(NamedTuple):

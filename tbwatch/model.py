@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tbwatch.text import as_unicode
+from tbwatch.common.text import as_unicode
 
 if TYPE_CHECKING:
     import pandas

@@ -9,16 +9,16 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from tbwatch.common.text import as_unicode, printable
 from tbwatch.config.settings import MAX_RECORD_SIZE
 from tbwatch.decode import load_decoder
-from tbwatch.fetch import READ_AHEAD, Fetcher, share_of_read_ahead
 from tbwatch.model import Batch, FileInfo
 from tbwatch.selection import Globs
 from tbwatch.storage import open_storage
+from tbwatch.storage.fetch import READ_AHEAD, Fetcher, share_of_read_ahead
 from tbwatch.storage.location import resolve
 from tbwatch.storage.protocol import Observer, Storage
 from tbwatch.tail import Read, Tail
-from tbwatch.text import as_unicode, printable
 
 
 def read(

@@ -7,7 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from tbwatch.database import NewerDatabase, Schema, UnusableDatabase, is_damage, open_database, transaction
+from tbwatch.common.database import (
+    NewerDatabase,
+    Schema,
+    UnusableDatabase,
+    is_damage,
+    open_database,
+    transaction,
+)
 from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
 from tbwatch.model import Cursor, FileInfo, parent, run_name
 

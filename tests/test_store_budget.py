@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tbwatch
-from tbwatch.schedule import Schedule
+from tbwatch.scan.schedule import Schedule
 from tbwatch.storage.clients.protocol import Page, Stored
 from tbwatch.storage.sweep import Milestones, Stems, sweep
 from tests.support.events import A, B, header, log, record, scalar, scalars

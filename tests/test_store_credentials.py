@@ -16,6 +16,7 @@ from tests.support.events import A, log
 from tests.support.outputs import jsonl_rows
 from tests.support.process import http_get
 from tests.support.storages import opened
+from tests.support.prometheus import free_address
 from tests.support.stores import KEY, SECRET
 from tests.support.stores.fakes import REGION
 
@@ -96,7 +97,8 @@ def test_a_url_that_cannot_work_is_refused_without_its_secret(run, url, cause):
 @pytest.mark.parametrize(("scheme", "package"), [("s3", "s3fs"), ("oss", "alibabacloud_oss_v2")])
 def test_a_missing_extra_is_named(run, tmp_path, scheme, package):
     (tmp_path / "plugins" / f"{package}.py").write_text(f"raise ModuleNotFoundError('No module {package}')")
-    refused = run("--once", f"{scheme}://bucket/logs")
+    nowhere = dict.fromkeys(("AWS_ENDPOINT_URL", "OSS_ENDPOINT"), f"http://{free_address()}")  # If it loads.
+    refused = run("--once", f"{scheme}://bucket/logs", variables=nowhere)
     assert (refused.status, f"extra '{scheme}'" in refused.stderr) == (2, True)
 
 

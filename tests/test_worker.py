@@ -9,14 +9,14 @@ from structlog.testing import capture_logs
 
 import tbwatch
 from tbwatch.config.load import load_settings
+from tbwatch.deliver.parcel import Parcel
+from tbwatch.deliver.worker import Worker
 from tbwatch.errors import StateError
 from tbwatch.model import slice_batch
-from tbwatch.parcel import Parcel
-from tbwatch.scan import Scanner, open_source
-from tbwatch.schedule import Schedule
+from tbwatch.scan.scanner import Scanner, open_source
+from tbwatch.scan.schedule import Schedule
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics
-from tbwatch.worker import Worker
 from tests.support.events import A, B, append, header, log, make_old, scalar, scalars, write
 from tests.support.process import TIMEOUT
 
@@ -176,7 +176,7 @@ def test_bytes_that_are_cut_off_before_they_are_read_are_counted(logs):
 
 
 def test_a_held_parcel_joins_its_small_batches_and_keeps_each_files_order(logs, monkeypatch):
-    monkeypatch.setattr("tbwatch.parcel._MOST_LOOSE_BATCHES", 5)
+    monkeypatch.setattr("tbwatch.deliver.parcel._MOST_LOOSE_BATCHES", 5)
     tags = ["loss", "acc", "lr"]
     for run in "ab":
         write(logs / run / A, b"".join(scalar(step, tags[step % 3]) for step in range(12)))

@@ -5,8 +5,8 @@ import re
 import sys
 from collections.abc import Sequence
 
+from tbwatch.common.text import printable
 from tbwatch.errors import ConfigError, Exit, Failure
-from tbwatch.text import printable
 
 _COMMANDS = ("prune", "reset", "serve")
 # A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.

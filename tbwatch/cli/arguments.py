@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from tbwatch.common.text import suggestion
 from tbwatch.config.options import Option
 from tbwatch.errors import ConfigError
-from tbwatch.text import suggestion
 
 
 class Parser(argparse.ArgumentParser):

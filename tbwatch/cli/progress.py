@@ -6,9 +6,9 @@ import time
 import structlog
 
 from tbwatch.app import App
+from tbwatch.common.text import byte_size, counted
 from tbwatch.errors import Exit
 from tbwatch.telemetry.logs import CLEAR_LINE, is_terminal, write_stderr
-from tbwatch.text import byte_size, counted
 
 log = structlog.get_logger()
 

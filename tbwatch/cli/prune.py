@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.store import located
+from tbwatch.common.text import counted, printable
 from tbwatch.config import values
 from tbwatch.config.layers import from_flags, from_variables
 from tbwatch.config.options import Option
@@ -16,7 +17,6 @@ from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs
 from tbwatch.stats.store import catalog, prune
 from tbwatch.stats.store.connection import Connection
-from tbwatch.text import counted, printable
 
 _DESCRIPTION = """\
 Delete whole runs from a SQLite or PostgreSQL store. A run must match every kind

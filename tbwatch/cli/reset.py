@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.common.text import absolute_path, printable, suggestion
 from tbwatch.config.load import load_state_directory
 from tbwatch.config.options import OPTIONS
 from tbwatch.errors import ConfigError
 from tbwatch.state import KnownSink, State
-from tbwatch.text import absolute_path, printable, suggestion
 
 _DESCRIPTION = """\
 Forget what a sink was sent, so that the next start sends it everything again.

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import tbwatch
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.loading import loading
 from tbwatch.cli.logs import start_logs
@@ -15,6 +14,7 @@ from tbwatch.config.options import GROUPS
 from tbwatch.config.settings import Settings
 from tbwatch.decode import load_decoder
 from tbwatch.errors import ConfigError
+from tbwatch.version import __version__
 
 if TYPE_CHECKING:
     from tbwatch.app import App
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str]) -> int:
         parser.add_options(title, options)
     flags, logdirs = parser.parse_flags(arguments)
     if flags["version"]:
-        print(f"tbwatch {tbwatch.__version__}\ndecoder: {load_decoder().NAME}")
+        print(f"tbwatch {__version__}\ndecoder: {load_decoder().NAME}")
         return 0
     _refuse_commands(logdirs)
     flags["logdir"] = [*logdirs, *(flags["logdir"] or [])] or None

@@ -10,14 +10,14 @@ import structlog
 from tbwatch.app import App
 from tbwatch.cluster.job import Job, Outcome
 from tbwatch.cluster.scheduler import Scheduler
+from tbwatch.common.text import counted
 from tbwatch.config.settings import Settings
+from tbwatch.deliver.worker import Worker
 from tbwatch.errors import ConfigError
 from tbwatch.model import FileInfo
-from tbwatch.scan import Scanner
+from tbwatch.scan.scanner import Scanner
 from tbwatch.sinks import make_sinks
 from tbwatch.state import Excerpt
-from tbwatch.text import counted
-from tbwatch.worker import Worker
 
 log = structlog.get_logger()
 

@@ -16,10 +16,10 @@ from typing import Any
 import distributed
 import structlog
 
-import tbwatch
-from tbwatch.background import in_background
 from tbwatch.cluster.job import Job, Outcome
+from tbwatch.common.background import in_background
 from tbwatch.errors import ConfigError, Failure, explain
+from tbwatch.version import __version__
 
 log = structlog.get_logger()
 
@@ -108,7 +108,7 @@ class Scheduler:
         if status:
             cause = lines[-1] if lines else f"it ended with status {status}."
             if "No module named 'tbwatch" in cause:
-                cause = f"it has no tbwatch {tbwatch.__version__}. Install that on every worker."
+                cause = f"it has no tbwatch {__version__}. Install that on every worker."
             raise Failure(f"A Dask worker cannot do its part: {cause}")
         outcome: Outcome = pickle.loads(output)
         return outcome
@@ -130,7 +130,7 @@ class Scheduler:
 
 def _launcher(job: Job) -> Callable[[], tuple[int, bytes, bytes]]:
     """Sent by value, so the scheduler needs no tbwatch, and a worker without it can say so."""
-    arguments, payload = ["-P", "-m", "tbwatch.cluster.task", tbwatch.__version__], pickle.dumps(job)
+    arguments, payload = ["-P", "-m", "tbwatch.cluster.task", __version__], pickle.dumps(job)
 
     def launch() -> tuple[int, bytes, bytes]:
         import subprocess

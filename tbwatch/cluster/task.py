@@ -9,18 +9,18 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import tbwatch
 from tbwatch.app import App
 from tbwatch.cluster.job import Job, Outcome, Tally
 from tbwatch.config.settings import SourceSettings
+from tbwatch.deliver.worker import Worker
 from tbwatch.errors import ConfigError, StoreError
 from tbwatch.model import FileInfo
-from tbwatch.scan import open_source
+from tbwatch.scan.scanner import open_source
 from tbwatch.state import State
 from tbwatch.storage.protocol import Listing, Storage
 from tbwatch.telemetry.logs import configure_logs
 from tbwatch.telemetry.metrics import Metrics
-from tbwatch.worker import Worker
+from tbwatch.version import __version__
 
 
 class _BorrowedState(State):
@@ -90,13 +90,13 @@ def _tally(worker: Worker, state: State) -> Tally:
         lost_bytes=sum(feed.lost_bytes for feed in worker.feeds),
         met_damage=any(feed.met_damage for feed in worker.feeds),
         is_complete=worker.is_complete and all(feed.scanner.is_complete for feed in worker.feeds),
-        error=worker.outlet.error and kind("It failed on a Dask worker."),
+        error=kind("It failed on a Dask worker.") if worker.outlet.error else None,
     )
 
 
 def main(driver_version: str) -> None:
-    if driver_version != tbwatch.__version__:
-        sys.exit(f"it has tbwatch {tbwatch.__version__}. Install {driver_version} on every worker.")
+    if driver_version != __version__:
+        sys.exit(f"it has tbwatch {__version__}. Install {driver_version} on every worker.")
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # What a sink prints must not mix with the outcome.
         job = pickle.load(sys.stdin.buffer)

@@ -5,9 +5,9 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from tbwatch.common.text import decoded, suggestion
 from tbwatch.config.options import OPTIONS, Option
 from tbwatch.errors import ConfigError, explain
-from tbwatch.text import decoded, suggestion
 
 Layer = dict[str, Any]
 

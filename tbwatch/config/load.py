@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 
+from tbwatch.common.text import as_unicode
 from tbwatch.config import values
 from tbwatch.config.layers import Layer, from_file, from_flags, from_table, from_variables, normalized, parse
 from tbwatch.config.options import OPTIONS, READING_KEYS, SINK_KEYS, SOURCE_KEYS
@@ -14,7 +15,6 @@ from tbwatch.config.settings import REMOTE_DEFAULTS, Address, Settings, SinkSett
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs, Selection
 from tbwatch.storage.location import resolve
-from tbwatch.text import as_unicode
 
 _PLAIN_KEYS = (
     "once",

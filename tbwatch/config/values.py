@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Callable
 
+from tbwatch.common.text import absolute_path, as_unicode, suggestion
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Shard
-from tbwatch.text import absolute_path, as_unicode, suggestion
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -6,7 +6,7 @@
 from collections.abc import Set
 from typing import Protocol, cast
 
-from tbwatch.compiled import compiled_or_reference
+from tbwatch.common.compiled import compiled_or_reference
 from tbwatch.decode.result import Decoded
 
 

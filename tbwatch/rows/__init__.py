@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterable
 
-from tbwatch.compiled import compiled_or_reference
+from tbwatch.common.compiled import compiled_or_reference
+from tbwatch.common.text import printable
 from tbwatch.model import COLUMNS, Batch, labels_json
-from tbwatch.text import printable
 
 CSV_HEADER = ",".join(COLUMNS) + "\n"
 NONFINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}  # By `repr`.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tbwatch.common.text import suggestion
 from tbwatch.config.settings import Settings, SinkSettings
 from tbwatch.errors import ConfigError
 from tbwatch.sinks.protocol import Sink, SinkContext
-from tbwatch.text import suggestion
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

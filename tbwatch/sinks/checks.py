@@ -4,10 +4,10 @@ import importlib
 from collections.abc import Collection
 from typing import Any
 
+from tbwatch.common.text import suggestion
 from tbwatch.config.options import SINK_KEYS
 from tbwatch.errors import ConfigError
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.text import suggestion
 
 
 def refuse_unknown_options(context: SinkContext, known: Collection[str] = ()) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 import structlog
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from tbwatch.common.database import Schema, UnusableDatabase, open_database, transaction
 from tbwatch.config import values
 from tbwatch.config.layers import parse
-from tbwatch.database import Schema, UnusableDatabase, open_database, transaction
 from tbwatch.errors import ConfigError, StateError
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options

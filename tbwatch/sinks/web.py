@@ -16,8 +16,8 @@ import urllib3
 from urllib3.exceptions import HTTPError, LocationParseError, NewConnectionError, ProtocolError
 from urllib3.util import Url, parse_url
 
-import tbwatch
 from tbwatch.errors import ConfigError, StoreError, explain
+from tbwatch.version import __version__
 
 _CONNECT_TIMEOUT = 10.0
 _REDIRECTS = (301, 302, 307, 308)
@@ -103,7 +103,7 @@ class Endpoint:
 
     def _request(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         """Redirects are followed on the same server only, so credentials stay there."""
-        all_headers = urllib3.HTTPHeaderDict({"User-Agent": f"tbwatch/{tbwatch.__version__}"})
+        all_headers = urllib3.HTTPHeaderDict({"User-Agent": f"tbwatch/{__version__}"})
         all_headers.update({**self._access.headers, **headers})
         for _ in range(_MOST_REDIRECTS):
             reply = self._send(method, url, body, all_headers)

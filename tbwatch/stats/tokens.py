@@ -3,8 +3,8 @@
 import os
 import re
 
+from tbwatch.common.text import decoded
 from tbwatch.errors import ConfigError, explain
-from tbwatch.text import decoded
 
 _LONGEST = 8192
 _TOKEN = re.compile(rf"[!-~]{{1,{_LONGEST}}}")

@@ -10,12 +10,12 @@ import fsspec
 from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.dircache import DirCache
 
-from tbwatch.background import in_background
+from tbwatch.common.background import in_background
+from tbwatch.common.text import suggestion
 from tbwatch.errors import ConfigError
 from tbwatch.storage.location import Location
 from tbwatch.storage.protocol import Observer
 from tbwatch.storage.sender import Sender
-from tbwatch.text import suggestion
 
 T = TypeVar("T")
 Entry = Mapping[str, Any]

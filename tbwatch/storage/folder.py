@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from tbwatch.storage.location import Location
-
-UNFINISHED = ".tbwatch-unfinished-"  # Readers of data sets pass over hidden files.
+from tbwatch.storage.names import UNFINISHED
 
 
 class Folder(Protocol):

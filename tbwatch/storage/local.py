@@ -7,11 +7,11 @@ import stat
 import time
 from collections.abc import Callable, Collection
 
+from tbwatch.common.text import as_unicode
 from tbwatch.model import FileInfo, run_name
 from tbwatch.selection import Globs
 from tbwatch.storage.names import is_event_file, is_worth_listing
 from tbwatch.storage.protocol import Listing, Observer, Watch
-from tbwatch.text import as_unicode
 
 _Entries = list[os.DirEntry[str]]
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
+from tbwatch.common.text import absolute_path
 from tbwatch.errors import ConfigError
-from tbwatch.text import absolute_path
 
 _URL = re.compile(r"\s*((?:\w+::)*)([A-Za-z][A-Za-z0-9+._-]+)://(.*)", re.DOTALL)
 _BUCKET_SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3", "oss": "oss"}

@@ -4,6 +4,7 @@ from tbwatch.model import run_name
 from tbwatch.selection import Globs
 
 MARK = "tfevents"  # Nothing else in an event file's name can be relied on.
+UNFINISHED = ".tbwatch-unfinished-"  # Starts the name of a file that a sink is writing.
 
 # Copies under way, and markers that hold no scalars.
 _IGNORED_ENDINGS = (".profile-empty", ".sagemaker-uploaded", ".partial", ".gstmp", ".tmp", "~", "_$folder$")

@@ -10,7 +10,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
-from tbwatch.background import in_background
+from tbwatch.common.background import in_background
 from tbwatch.errors import explain
 from tbwatch.storage.names import is_event_file
 from tbwatch.storage.protocol import Watch

@@ -11,8 +11,8 @@ from tbwatch.storage.clients import load_client
 from tbwatch.storage.clients.protocol import Client, Page, Query
 from tbwatch.storage.clients.replies import Span
 from tbwatch.storage.filesystem import FileSystem, entries
-from tbwatch.storage.folder import UNFINISHED
 from tbwatch.storage.location import Location
+from tbwatch.storage.names import UNFINISHED
 from tbwatch.storage.protocol import Observer
 from tbwatch.storage.sender import Sender
 

@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from tbwatch.text import printable
+from tbwatch.common.text import printable
 
 CLEAR_LINE = "\r\x1b[K"
 

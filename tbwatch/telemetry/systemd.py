@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import structlog
 
-from tbwatch.pulse import Pulse
+from tbwatch.common.pulse import Pulse
 
 log = structlog.get_logger()
 

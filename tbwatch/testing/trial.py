@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
+from tbwatch.deliver.portions import Portions
 from tbwatch.model import COLUMNS, Batch, labels_json
-from tbwatch.portions import Portions
 from tbwatch.sinks.protocol import SinkContext, TooLarge, is_count_by_reason
 from tbwatch.testing.inputs import FILE, RECORD_SIZE, Point, batches_of
 

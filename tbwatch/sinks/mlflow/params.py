@@ -2,12 +2,12 @@
 
 import structlog
 
+from tbwatch.common.text import counted
 from tbwatch.model import Hparams
 from tbwatch.sinks.mlflow.api import MOST_PARAMS_OR_TAGS, Api, is_invalid
 from tbwatch.sinks.mlflow.names import fitted, mapped, with_digest
 from tbwatch.sinks.mlflow.runs import KEY_TAG, Run, entries
 from tbwatch.sinks.web import Refused
-from tbwatch.text import counted
 
 log = structlog.get_logger()
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-import tbwatch
 from tbwatch.errors import StoreError
 from tbwatch.sinks.checks import import_extra
 from tbwatch.sinks.otlp.settings import ExporterSettings
 from tbwatch.sinks.web import Endpoint, Reply
+from tbwatch.version import __version__
 
 
 class Point(NamedTuple):
@@ -49,7 +49,7 @@ class Receiver:
         """Returns how many of the points the receiver rejected, and its remark if it made one."""
         request = self._service.ExportMetricsServiceRequest()
         scope = request.resource_metrics.add(resource=self._resource).scope_metrics.add(
-            scope={"name": "tbwatch", "version": tbwatch.__version__}
+            scope={"name": "tbwatch", "version": __version__}
         )
         add = scope.metrics.add(name=gauge.name, description=gauge.description).gauge.data_points.add
         for point in points:

@@ -5,12 +5,12 @@ import ssl
 from collections.abc import Callable
 from typing import Any
 
+from tbwatch.common.text import as_unicode
 from tbwatch.config import values
 from tbwatch.config.layers import parse
 from tbwatch.errors import ConfigError, explain
 from tbwatch.sinks.headers import headers, pairs, secrets_in
 from tbwatch.sinks.web import Access, checked_url, trusting
-from tbwatch.text import as_unicode
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _DEFAULT_URL = "http://localhost:4318"

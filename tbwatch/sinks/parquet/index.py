@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from tbwatch.database import Schema, UnusableDatabase, open_database, transaction
+from tbwatch.common.database import Schema, UnusableDatabase, open_database, transaction
 from tbwatch.sinks.parquet.part import EventFile, Stretch
 
 # `event_file` is a hash. Two files with the same one only cause a needless look at their keys.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tbwatch.common.text import decoded
 from tbwatch.config import values
 from tbwatch.config.layers import parse
 from tbwatch.errors import ConfigError, explain
@@ -14,7 +15,6 @@ from tbwatch.sinks.credentials import Credentials
 from tbwatch.sinks.headers import headers, secrets_in
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.sinks.web import Access
-from tbwatch.text import decoded
 
 _PREFIX = "TBWATCH_REMOTE_WRITE_"
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import structlog
 import uvicorn
 
-import tbwatch
+from tbwatch.common.text import counted
 from tbwatch.config.serving import ServeSettings
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError, explain
@@ -23,7 +23,7 @@ from tbwatch.stats.store import catalog
 from tbwatch.stats.store.connection import Database
 from tbwatch.stats.tokens import read_token
 from tbwatch.telemetry import systemd
-from tbwatch.text import counted
+from tbwatch.version import __version__
 
 log = structlog.get_logger()
 
@@ -45,7 +45,7 @@ def serve(settings: ServeSettings, database: Database) -> None:
         log.info(
             "ready",
             message=f"Serving {runs} of {database.target} at {'https' if settings.tls_cert else 'http'}://{listen}/",
-            version=tbwatch.__version__,
+            version=__version__,
             listen=str(listen),
             read=reading.access,
             write=writing.access,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from tbwatch.database import NewerDatabase, UnusableDatabase, check_meta
+from tbwatch.common.database import NewerDatabase, UnusableDatabase, check_meta
 from tbwatch.errors import ConfigError, NewStore
 from tbwatch.model import Batch
 

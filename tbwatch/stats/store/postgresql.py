@@ -10,7 +10,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from tbwatch.database import UnusableDatabase, check_meta
+from tbwatch.common.database import UnusableDatabase, check_meta
 from tbwatch.errors import ConfigError, StoreError
 from tbwatch.model import NUMBER_COLUMNS, Batch
 from tbwatch.stats.store.connection import KIND, Connection, Placement, Row, refusal

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 
-from tbwatch.database import UnusableDatabase, open_database, transaction
+from tbwatch.common.database import UnusableDatabase, open_database, transaction
 from tbwatch.errors import ConfigError, NewStore
 from tbwatch.model import Batch
 from tbwatch.stats.store.connection import Connection, Placement, Row, refusal

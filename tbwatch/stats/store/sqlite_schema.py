@@ -3,7 +3,7 @@
 import sqlite3
 import time
 
-from tbwatch.database import Schema, run_script
+from tbwatch.common.database import Schema, run_script
 from tbwatch.model import recency
 from tbwatch.stats.store.connection import KIND, as_float
 from tbwatch.stats.store.views import create_views

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tbwatch.common.text import suggestion
 from tbwatch.errors import ConfigError
-from tbwatch.text import suggestion
 
 _TIMEOUT = 30.0
 _KINDS = {str: "text in quotes", bool: "true or false", dict: "a table"}

@@ -4,9 +4,9 @@ import time
 
 import structlog
 
+from tbwatch.common.text import as_unicode
 from tbwatch.config.settings import SourceSettings
-from tbwatch.reports import Reporter
-from tbwatch.text import as_unicode
+from tbwatch.scan.reports import Reporter
 
 log = structlog.get_logger()
 

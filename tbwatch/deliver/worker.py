@@ -8,15 +8,15 @@ from itertools import chain
 
 import structlog
 
-from tbwatch.backlog import Backlog
+from tbwatch.common.pulse import Pulse
 from tbwatch.config.settings import Settings, SinkSettings
+from tbwatch.deliver.backlog import Backlog
+from tbwatch.deliver.feed import Feed
+from tbwatch.deliver.gather import Gatherer
+from tbwatch.deliver.outlet import Outlet
+from tbwatch.deliver.parcel import Parcel
 from tbwatch.errors import ConfigError, StateError
-from tbwatch.feed import Feed
-from tbwatch.gather import Gatherer
-from tbwatch.outlet import Outlet
-from tbwatch.parcel import Parcel
-from tbwatch.pulse import Pulse
-from tbwatch.scan import Scanner
+from tbwatch.scan.scanner import Scanner
 from tbwatch.sinks.protocol import ReaderGone, Sink
 from tbwatch.state import State
 from tbwatch.telemetry.metrics import Metrics

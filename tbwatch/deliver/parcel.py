@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from tbwatch.backlog import Run
+from tbwatch.deliver.backlog import Run
+from tbwatch.deliver.task import Task
 from tbwatch.model import Batch, Hparams, join_batches
-from tbwatch.task import Task
 
 # Of a parcel that is held for a sink with rare writes. A point takes 40 bytes.
 _MOST_POINTS = 1 << 20

@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import structlog
 
-from tbwatch.backoff import backoff
+from tbwatch.common.backoff import backoff
+from tbwatch.common.text import as_unicode, counted
+from tbwatch.deliver.portions import Portions
 from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, explain
 from tbwatch.model import Batch, Hparams
-from tbwatch.portions import Portions
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge, is_count_by_reason
 from tbwatch.telemetry.metrics import Metrics
-from tbwatch.text import as_unicode, counted
 
 log = structlog.get_logger()
 

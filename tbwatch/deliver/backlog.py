@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tbwatch.feed import Feed
-from tbwatch.snapshot import Entry
-from tbwatch.task import Task
+from tbwatch.deliver.feed import Feed
+from tbwatch.deliver.task import Task
+from tbwatch.scan.snapshot import Entry
 
 
 @dataclass(slots=True, eq=False)

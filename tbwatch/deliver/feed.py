@@ -11,16 +11,16 @@ from typing import TypeVar
 import structlog
 
 from tbwatch import findings
-from tbwatch.background import in_background
+from tbwatch.common.background import in_background
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
-from tbwatch.fetch import Pending, share_of_read_ahead
+from tbwatch.deliver.task import Task
 from tbwatch.model import Batch, FileInfo, Hparams, select_tags
-from tbwatch.scan import Scanner
+from tbwatch.scan.scanner import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
+from tbwatch.storage.fetch import Pending, share_of_read_ahead
 from tbwatch.tail import Clock, Step, Tail
-from tbwatch.task import Task
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()

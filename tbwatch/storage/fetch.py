@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import Future
 
-from tbwatch.background import in_background
+from tbwatch.common.background import in_background
 from tbwatch.model import FileInfo
 from tbwatch.storage.protocol import CONCURRENT_READS, Storage
 

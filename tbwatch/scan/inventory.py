@@ -8,8 +8,8 @@ from tbwatch import findings
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StateError
 from tbwatch.model import FileInfo, parent, run_name
-from tbwatch.reports import Reporter, is_under_any
-from tbwatch.snapshot import Entry, Snapshot
+from tbwatch.scan.reports import Reporter, is_under_any
+from tbwatch.scan.snapshot import Entry, Snapshot
 from tbwatch.state import State
 
 _RECENT = 300.0  # At a start, a file written this lately is taken to be live.

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tbwatch import findings
-from tbwatch.backlog import Backlog, Run
-from tbwatch.feed import Feed
-from tbwatch.fetch import READ_AHEAD, Pending
-from tbwatch.parcel import Parcel
-from tbwatch.retries import Retries
+from tbwatch.deliver.backlog import Backlog, Run
+from tbwatch.deliver.feed import Feed
+from tbwatch.deliver.parcel import Parcel
+from tbwatch.deliver.retries import Retries
+from tbwatch.deliver.task import Task
+from tbwatch.storage.fetch import READ_AHEAD, Pending
 from tbwatch.tail import Clock, Next
-from tbwatch.task import Task
 
 _QUANTUM = 1 << 20
 _LEAST_COST = 4096  # Of a step, however few bytes it reads.

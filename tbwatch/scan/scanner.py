@@ -9,18 +9,18 @@ from contextlib import closing
 
 import structlog
 
-from tbwatch.backoff import backoff
+from tbwatch.common.backoff import backoff
+from tbwatch.common.pulse import Pulse
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StoreError
-from tbwatch.fetch import Fetcher
-from tbwatch.inventory import Inventory
-from tbwatch.logdir import Logdir
 from tbwatch.model import FileInfo, parent
-from tbwatch.pulse import Pulse
-from tbwatch.reports import Reporter, is_under_any, observer_of
-from tbwatch.schedule import Schedule
+from tbwatch.scan.inventory import Inventory
+from tbwatch.scan.logdir import Logdir
+from tbwatch.scan.reports import Reporter, is_under_any, observer_of
+from tbwatch.scan.schedule import Schedule
 from tbwatch.state import State
 from tbwatch.storage import open_storage
+from tbwatch.storage.fetch import Fetcher
 from tbwatch.storage.protocol import Listing, Storage
 from tbwatch.telemetry.metrics import Metrics
 

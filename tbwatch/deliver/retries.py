@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 
-from tbwatch.backoff import backoff
+from tbwatch.common.backoff import backoff
+from tbwatch.deliver.feed import Feed
+from tbwatch.deliver.task import Task
 from tbwatch.errors import StoreError, explain
-from tbwatch.feed import Feed
 from tbwatch.tail import ShorterThanListed
-from tbwatch.task import Task
 
 _TURN = 0.5
 _LONGEST_QUEUE = 300.0
