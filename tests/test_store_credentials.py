@@ -15,8 +15,8 @@ from tbwatch.storage.location import resolve
 from tests.support.events import A, log
 from tests.support.outputs import jsonl_rows
 from tests.support.process import http_get
-from tests.support.storages import opened
 from tests.support.prometheus import free_address
+from tests.support.storages import opened
 from tests.support.stores import KEY, SECRET
 from tests.support.stores.fakes import REGION
 
@@ -290,7 +290,7 @@ def test_oss_takes_a_session_token_and_says_when_it_has_no_key(make_bucket, monk
 )
 def test_oss_signs_for_the_region_of_its_endpoint(monkeypatch, endpoint, region):
     monkeypatch.setenv("OSS_REGION", "from-variable")
-    assert connector({"endpoint": endpoint}).connect.keywords["region"] == region
+    assert connector({"endpoint": endpoint}, writes=False).connect.keywords["region"] == region
 
 
 def test_the_oss_class_is_an_fsspec_file_system(make_bucket):
