@@ -640,3 +640,15 @@ def test_a_url_that_is_not_mlflows(opened, mlflow, relay):
         relay.fault = lambda *_, answer=answer: answer
         with pytest.raises(StoreError, match=words):
             opened(relay)
+
+
+def test_a_write_of_many_runs_goes_on_where_a_rate_limit_stopped_it(mlflow, relay, opened):
+    def every_other_batch(route, fields):
+        return (429, "{}") if route == "runs/log-batch" and relay.routes.count(route) % 2 == 0 else None
+
+    relay.fault, sink, batches = every_other_batch, opened(relay), [batch(1, run=run) for run in "abc"]
+    for _ in range(2):
+        with pytest.raises(StoreError, match="429"):
+            sink.write(batches)
+    assert not sink.write(batches)
+    assert mlflow.points() == [point for run in "abc" for point in stored(1, run=run)]

@@ -26,8 +26,15 @@ def ftp(tmp_path):
     """The URL of the test's directory on a real server, and that server's permissions."""
     permissions = DummyAuthorizer()
     permissions.add_user("me", "hunter22", str(tmp_path), perm="elr")
-    handler = type("Handler", (FTPHandler,), {"authorizer": permissions})
-    server, ended = FTPServer(("127.0.0.1", 0), handler, IOLoop()), threading.Event()
+
+    class Handler(FTPHandler):
+        authorizer = permissions
+
+        def ftp_MLSD(self, path):
+            is_failing = os.path.exists(f"{path}/failing")
+            return self.respond("451 Local error.") if is_failing else super().ftp_MLSD(path)
+
+    server, ended = FTPServer(("127.0.0.1", 0), Handler, IOLoop()), threading.Event()
 
     def serve():
         while not ended.is_set():
@@ -50,6 +57,16 @@ def test_a_daemon_follows_ftp_and_keeps_the_password_to_itself(ftp, logs, daemon
     tbwatch.until(lambda: len(jsonl_rows(tmp_path / "out")) == 4)
     assert (tbwatch.stop().status, tbwatch.problems()) == (0, [])
     assert "hunter22" not in tbwatch.stderr + (tmp_path / "out").read_text()
+
+
+def test_an_ftp_listing_that_fails_is_no_empty_one(ftp, logs, monkeypatch):
+    monkeypatch.setattr("tbwatch.storage.sender._PAUSES", ())
+    (logs / "empty").mkdir()
+    write(logs / "a" / A, log(1, 1))
+    assert sum(map(len, tbwatch.read(f"{ftp[0]}/logs"))) == 1
+    (logs / "a" / "failing").touch()
+    with pytest.raises(OSError, match="failed to list"):
+        list(tbwatch.read(f"{ftp[0]}/logs"))
 
 
 def test_a_denied_ftp_directory_is_no_empty_one(ftp, logs):

@@ -309,3 +309,12 @@ def test_a_receiver_that_starts_to_refuse_everything_in_mid_write_is_a_fault(con
 def test_a_reply_in_json_is_understood(connect, fake):
     fake.fault = lambda points: (200, '{"partialSuccess": {"rejectedDataPoints": "1"}}')
     assert connect(fake).write(batches("loss", "lr")) == {"rejected": 1}
+
+
+def test_a_write_goes_on_where_a_rate_limit_stopped_it(fake, connect):
+    fake.fault = lambda points: None if len(fake.requests) % 2 else failure(429, "Slow down")
+    sink = connect(fake)
+    with pytest.raises(StoreError, match="429"):
+        sink.write(batches("a", "b"))
+    assert not sink.write(batches("a", "b"))
+    assert fake.taken == {VALUES: [0, 0.5], STEPS: [0, 1]}

@@ -102,6 +102,19 @@ def test_a_daemon_writes_when_it_is_due_and_fills_a_deleted_directory_again(daem
     assert steps(tmp_path / "out") == steps(tmp_path / "moved") == [1, 2]
 
 
+def test_held_points_whose_file_is_gone_reach_a_new_directory(daemon, logs, tmp_path):
+    write(logs / "gone" / A, log(1, 2))
+    write(logs / "kept" / A, log(3, 4))
+    watcher = daemon(SINK, logs)
+    watcher.until(lambda: watcher.metric("tbwatch_store_requests_total", op="read") >= 2)
+    watcher.until_scanned()
+    shutil.rmtree(logs / "gone")
+    watcher.until(lambda: watcher.metric("tbwatch_files") == 1)
+    (tmp_path / "out").rename(tmp_path / "moved")
+    watcher.until_logged("store_changed")
+    assert (watcher.stop().status, steps(tmp_path / "out")) == (0, [1, 2, 3, 4])
+
+
 def test_a_crash_between_the_write_and_the_commit_doubles_nothing(run, logs, tmp_path):
     write(logs / A, log(1, 3))
     run("--once", SINK, logs)

@@ -33,6 +33,7 @@ class Backlog:
         self.feeds = feeds
         self._revisions = dict.fromkeys(feeds, 0)
         self._runs: dict[Feed, dict[str, Run]] = {feed: {} for feed in feeds}  # In order of arrival.
+        self._unread: dict[Feed, dict[str, Run]] = {feed: {} for feed in feeds}  # The rest await a commit.
         self._live: set[Run] = set()
         self._lock = threading.Lock()
 
@@ -40,7 +41,8 @@ class Backlog:
         return any(self._runs.values())
 
     def tasks(self, feed: Feed | None = None) -> Iterator[Task]:
-        runs = (run for each in ([feed] if feed else self.feeds) for run in self._runs[each].values())
+        """Of the runs that have something to read."""
+        runs = (run for each in ([feed] if feed else self.feeds) for run in self._unread[each].values())
         return (task for run in runs for task in run.tasks.values())
 
     def queues(self) -> Iterator[list[tuple[Feed, Iterable[Run]]]]:
@@ -48,7 +50,13 @@ class Backlog:
         # The least behind go first, so that no busy run delays a quiet one.
         live = sorted(self._live, key=lambda run: (run.unread(), run.directory))
         yield [(run.feed, [run]) for run in live]
-        yield [(feed, runs.values()) for feed, runs in self._runs.items()]
+        yield [(feed, runs.values()) for feed, runs in self._unread.items()]
+
+    def note_read(self, runs: Iterable[Run]) -> None:
+        """A parcel may be held for minutes, and the runs that are all in it must cost nothing meanwhile."""
+        for run in runs:
+            if all(task.is_done for task in run.tasks.values()):
+                self._set_aside(run)
 
     def refresh(self, *, favour_live: bool) -> None:
         """Compare the scanners' snapshots with the cursors."""
@@ -64,6 +72,7 @@ class Backlog:
                 feed.start_anew()
                 self._revisions[feed] = 0
                 self._runs[feed].clear()
+                self._unread[feed].clear()
             self._live.clear()
 
     def committed(self, tasks: Iterable[tuple[Run, Task]]) -> None:
@@ -77,6 +86,7 @@ class Backlog:
         with self._lock:
             for directory in directories:
                 self._runs[feed].pop(directory, None)
+                self._unread[feed].pop(directory, None)
 
     def bytes_left(self) -> int:
         return sum(self.files_left().values())
@@ -85,9 +95,10 @@ class Backlog:
         """With their bytes. Also those that the worker, perhaps stuck in its sink, has not seen yet."""
         with self._lock:
             left = {
-                (feed, task.file.path): task.bytes_left(task.newer or task.file)
-                for feed in self.feeds
-                for task in self.tasks(feed)
+                (feed, path): task.bytes_left(task.newer or task.file)
+                for feed, runs in self._runs.items()
+                for run in runs.values()
+                for path, task in run.tasks.items()
             }
             for feed, revision in self._revisions.items():
                 for file, gone_since, _ in feed.scanner.inventory.snapshot.since(revision)[1]:
@@ -105,7 +116,7 @@ class Backlog:
             task.end_step(time.monotonic())
         task.update(file, time.monotonic())
         run.tasks[file.path] = task
-        self._runs[feed][file.directory] = run
+        self._runs[feed][file.directory] = self._unread[feed][file.directory] = run
         if entry.gone_since is not None:
             feed.note_gone(task, entry.gone_since)
             task.mark_done()
@@ -119,4 +130,8 @@ class Backlog:
             del run.tasks[task.file.path]
             if not run.tasks:
                 del self._runs[run.feed][run.directory]
-                self._live.discard(run)
+                self._set_aside(run)
+
+    def _set_aside(self, run: Run) -> None:
+        self._unread[run.feed].pop(run.directory, None)
+        self._live.discard(run)

@@ -41,6 +41,7 @@ class Gatherer:
         self.believe_at = math.inf  # From then on, damage need not settle.
         self.awaited: set[Feed] = set()  # Those with a read under way.
         self._backlog = backlog
+        self._served: set[Run] = set()  # In this call of `gather`.
         self._once = once
         self._wants_hparams = wants_hparams
         self._retries = {
@@ -49,14 +50,14 @@ class Gatherer:
 
     def gather(self, parcel: Parcel) -> bool:
         """Add to the parcel. False if there was nothing to read."""
-        steps_before = parcel.steps
         now = time.monotonic()
-        self.awaited = set()
+        self.awaited, self._served = set(), set()
         for queues in self._backlog.queues():
             allowance = _Allowance()
             for feed, runs in queues:
                 self._serve(feed, runs, allowance, parcel, now)
-        return parcel.steps > steps_before
+        self._backlog.note_read(self._served)
+        return bool(self._served)
 
     def finish(self, grace: float) -> None:
         """Everything that waits on a timer gets another try now."""
@@ -86,6 +87,7 @@ class Gatherer:
                     try:
                         allowance.to_decode -= max(_LEAST_COST, self._advance(run, task, parcel))
                         parcel.note_step(task, run, now)
+                        self._served.add(run)
                     except Pending:
                         is_waiting = True
                 if feed.is_remote and task.not_before <= now:

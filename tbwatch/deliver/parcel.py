@@ -25,7 +25,6 @@ class Parcel:
     tasks: dict[Task, Run] = field(default_factory=dict)
     declared: list[tuple[int, str, str]] = field(default_factory=list)
     points: int = 0
-    steps: int = 0
     began: float = math.inf
     is_sealed: bool = False  # It is on its way to the sink, and takes no more.
     _loose: int = 0
@@ -34,9 +33,11 @@ class Parcel:
     def is_full(self) -> bool:
         return self.points >= _MOST_POINTS or len(self.tasks) >= _MOST_FILES
 
+    def without_progress(self) -> "Parcel":
+        return Parcel(self.batches, points=self.points, began=self.began if self.batches else math.inf)
+
     def note_step(self, task: Task, run: Run, now: float) -> None:
         self.tasks[task] = run
-        self.steps += 1
         self.began = min(self.began, now)
 
     def add(self, batches: Iterable[Batch]) -> None:

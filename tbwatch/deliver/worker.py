@@ -70,7 +70,7 @@ class Worker:
 
     def has_nothing_left(self) -> bool:
         try:
-            return not self.backlog.files_left()
+            return not (self.backlog.files_left() or self._parcel.batches)
         except StateError:
             return False
 
@@ -81,7 +81,9 @@ class Worker:
             if was_known:
                 message = f"{self.outlet.place} is another store than before, so it gets everything again."
                 log.info("store_changed", message=message, sink=self.name)
-            self._parcel, self.is_complete = Parcel(), False
+            # What was held for minutes may be gone from the logs. Such a sink takes a repeat only once.
+            self._parcel = self._parcel.without_progress() if self.outlet.write_every else Parcel()
+            self.is_complete = False
             self.outlet.load([], [])
             self.backlog.start_anew()
             self.backlog.refresh(favour_live=not self._settings.once)
@@ -180,7 +182,7 @@ class Worker:
         # A pass cannot tell that it has nothing to do until it has seen the store's id.
         if self.outlet.error and (self.backlog or self._settings.once):
             return False
-        self.is_complete = not self.backlog
+        self.is_complete = not (self.backlog or self._parcel.batches)
         if self._gatherer.expects_more() or self._parcel.batches:
             return False
         now = time.monotonic()

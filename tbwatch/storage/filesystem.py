@@ -91,6 +91,9 @@ def entries(fs: Any, full: str) -> tuple[str, dict[str, Entry]]:
         except ftplib.error_perm as error:
             fs.info(full)  # It may only be missing.
             raise PermissionError(str(error)) from None
+        fs.ftp.dir((lines := list[str]()).append)
+        if any(line[:1] in "-dl" and line.split()[-1] not in (".", "..") for line in lines if line):
+            raise ConnectionError("the server failed to list a directory")
     return full.strip("/"), {entry["name"].strip("/"): entry for entry in found}
 
 

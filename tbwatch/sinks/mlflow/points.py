@@ -10,6 +10,7 @@ from typing import NamedTuple
 import structlog
 
 from tbwatch.model import Batch
+from tbwatch.rows import NONFINITE
 from tbwatch.sinks.mlflow.api import MOST_METRICS, Api, is_invalid
 from tbwatch.sinks.mlflow.names import mapped
 from tbwatch.sinks.web import Refused
@@ -57,9 +58,7 @@ def convert(batches: Iterable[Batch]) -> tuple[list[Point], Counter[str]]:
 
 
 def _spelt(value: float) -> float | str:
-    if math.isfinite(value):
-        return value
-    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value if math.isfinite(value) else NONFINITE[repr(value)]
 
 
 class PointWriter:

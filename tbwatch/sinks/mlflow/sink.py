@@ -15,6 +15,7 @@ from tbwatch.sinks.mlflow.points import Point, PointWriter, Unstored, convert, m
 from tbwatch.sinks.mlflow.runs import Runs, believable
 from tbwatch.sinks.mlflow.settings import read_settings
 from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.sinks.resume import Unfinished
 from tbwatch.sinks.web import Refused
 
 
@@ -45,21 +46,25 @@ class MlflowSink:
         by_run: dict[tuple[str, str], list[Batch]] = {}
         for batch in filter(len, batches):
             by_run.setdefault((batch.source, batch.run), []).append(batch)
-        refused: Counter[str] = Counter()
         troubled = []
-        for group in by_run.values():
-            points, unfit = convert(group)
-            refused += unfit
-            try:
-                refused += self._write_run(group[-1], points)
-            except Refused as refusal:
-                if refusal.status == 413 and sum(map(len, batches)) > 1:
-                    raise TooLarge from None
-                if not (is_invalid(refusal) or is_missing(refusal)):
-                    self._runs.forget(group[-1])  # With logins, a run that is gone can give 403.
-                    raise
-                troubled.append((group[-1], points))
-        refused += self._salvage(troubled)  # Last, when the others have shown that the server works.
+        with self._unfinished.progress(batches, dict) as done:
+            for key, group in by_run.items():
+                if key in done:
+                    continue
+                points, unfit = convert(group)
+                try:
+                    done[key] = unfit + self._write_run(group[-1], points)
+                except Refused as refusal:
+                    if refusal.status == 413 and sum(map(len, batches)) > 1:
+                        raise TooLarge from None
+                    if refusal.status == 403:  # With logins, a run that is gone can give that.
+                        self._runs.forget(group[-1])
+                    if not (is_invalid(refusal) or is_missing(refusal)):
+                        raise
+                    troubled.append((group[-1], points, unfit))
+            # Last, when the others have shown that the server works.
+            salvaged = self._salvage([(origin, points) for origin, points, _ in troubled])
+        refused = sum([*done.values(), *(unfit for *_, unfit in troubled)], salvaged)
         self._is_sound = True
         return refused
 
@@ -90,6 +95,7 @@ class MlflowSink:
     def _start_anew(self) -> None:
         self._runs = Runs(self._api, self._experiment, once=self._once)
         self._writer = PointWriter(self._api)
+        self._unfinished = Unfinished[dict[tuple[str, str], Counter[str]]]()  # What each run refused.
         self._is_sound = False  # Whether the last call succeeded.
 
     def _write_run(self, origin: Batch, points: list[Point]) -> Counter[str]:

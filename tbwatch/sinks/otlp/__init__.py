@@ -14,6 +14,7 @@ from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.otlp.receiver import Gauge, Point, Receiver
 from tbwatch.sinks.otlp.settings import ExporterSettings
 from tbwatch.sinks.protocol import SinkContext
+from tbwatch.sinks.resume import Unfinished
 from tbwatch.sinks.web import Refused
 
 log = structlog.get_logger()
@@ -29,6 +30,7 @@ _LAST_SECOND = 2**63 // 10**9  # Receivers keep nanoseconds in a signed integer.
 class _Outcome:
     """Of one gauge's requests."""
 
+    requests: list[list[Point]]  # Those that are left, the next one last.
     taken: list[Point] = field(default_factory=list)
     partly_rejected: int = 0  # Of those taken. The receiver does not say which.
     refused: Counter[str] = field(default_factory=Counter)
@@ -44,6 +46,7 @@ class OtlpSink:
         self.target = settings.url
         self._receiver = Receiver(settings)
         self._logged: set[str] = set()
+        self._unfinished = Unfinished[dict[Gauge, _Outcome]]()
 
     def open(self) -> None:
         self._receiver.open()
@@ -51,8 +54,9 @@ class OtlpSink:
     def write(self, batches: Sequence[Batch]) -> Counter[str]:
         points = [point for batch in batches for point in self._points(batch)]
         # Each gauge has its own requests, so that the count in a partial success is one of points.
-        values = self._export(_VALUES, points, batches)
-        steps = self._export(_STEPS, values.taken, batches)
+        with self._unfinished.progress(batches, dict) as outcomes:
+            values = self._export(_VALUES, points, outcomes, batches[0])
+            steps = self._export(_STEPS, values.taken, outcomes, batches[0])
         others = Counter(
             rejected=min(max(values.partly_rejected, steps.partly_rejected), len(steps.taken)),
             bad_time=sum(map(len, batches)) - len(points),
@@ -71,18 +75,21 @@ class OtlpSink:
                 nanoseconds = int(Decimal(repr(wall_time)) * 10**9)  # A float's product would invent digits.
                 yield Point(attributes[index], nanoseconds, value, step)
 
-    def _export(self, gauge: Gauge, points: list[Point], batches: Sequence[Batch]) -> _Outcome:
+    def _export(
+        self, gauge: Gauge, points: list[Point], outcomes: dict[Gauge, _Outcome], origin: Batch
+    ) -> _Outcome:
         """Halves a request that is refused, down to the points that are at fault."""
-        outcome, requests = _Outcome(), [points] if points else []
-        while requests:
-            request = requests.pop()
+        outcome = outcomes.setdefault(gauge, _Outcome([points] if points else []))
+        while requests := outcome.requests:
+            request = requests[-1]
             try:
                 rejected, remark = self._receiver.export(gauge, request)
             except Refused as refusal:
                 if refusal.status not in _REASONS:
                     raise
-                if request is points or len(request) == 1:
-                    self._require_probe_taken(batches[0])
+                if len(request) in (1, len(points)):
+                    self._require_probe_taken(origin)
+                requests.pop()
                 if middle := len(request) // 2:
                     requests += request[middle:], request[:middle]
                 else:
@@ -90,8 +97,8 @@ class OtlpSink:
                     self._log_once(_REASONS[refusal.status], f"The receiver refused a point: {refusal}")
             else:
                 if rejected == len(request):
-                    self._require_probe_taken(batches[0])
-                outcome.taken += request
+                    self._require_probe_taken(origin)
+                outcome.taken += requests.pop()
                 outcome.partly_rejected += rejected
                 if remark:
                     self._log_once("partial" if rejected else "warning", f"The receiver remarks: {remark}")

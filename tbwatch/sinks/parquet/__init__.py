@@ -12,7 +12,7 @@ from itertools import groupby
 
 from tbwatch.config import values
 from tbwatch.config.layers import normalized, parse
-from tbwatch.errors import ConfigError, NewStore
+from tbwatch.errors import ConfigError, NewStore, StoreError
 from tbwatch.model import Batch, join_batches
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.parquet import keys, part
@@ -40,8 +40,12 @@ class ParquetSink:
         self._marker = ""
 
     def open(self) -> str:
-        sizes = self._folder.sizes()
-        self._marker = self._find_marker(sizes) or self._make_marker()
+        if not self._find_marker(sizes := self._folder.sizes()):
+            self._folder.put(f"{_MARKER}{_VERSION}-{uuid.uuid4().hex}", b"")
+            sizes = self._folder.sizes()  # A listing that wrongly shows nothing would double everything.
+        self._marker = self._find_marker(sizes)
+        if not self._marker:
+            raise StoreError("its listing lacks a file that was just written. Check for a cache", "listing")
         self._folder.remove_unfinished()
         self._index = Index(self._index_path)
         parts = {name: size for name, size in sizes.items() if part.NAME.fullmatch(name)}
@@ -81,17 +85,12 @@ class ParquetSink:
                 files[file] = [keys.without(stored.get(file, []), join_batches(group))]
         return {file: group for file, group in files.items() if any(group)}
 
-    def _find_marker(self, names: Iterable[str]) -> str | None:
+    def _find_marker(self, names: Iterable[str]) -> str:
         """Shards that start at once may each make one."""
         markers = [found for name in names if (found := re.fullmatch(rf"{_MARKER}(\d+)-\w+", name))]
         if any(int(marker[1]) > _VERSION for marker in markers):
             raise ConfigError(f"{self.target} is from a newer tbwatch. Upgrade, or name another directory.")
-        return min((marker[0] for marker in markers), default=None)
-
-    def _make_marker(self) -> str:
-        name = f"{_MARKER}{_VERSION}-{uuid.uuid4().hex}"
-        self._folder.put(name, b"")
-        return name
+        return min((marker[0] for marker in markers), default="")
 
 
 def _locate(context: SinkContext) -> Location:
@@ -102,6 +101,8 @@ def _locate(context: SinkContext) -> Location:
     if not isinstance(options := context.options.get("storage_options", {}), dict):
         raise ConfigError('storage_options is a table, as in storage_options = { profile = "lab" }.')
     location = resolve_directory(context.target, normalized(options, "storage_options"))
+    if location.scheme == "memory":
+        raise ConfigError("what is written to memory:// ends with tbwatch. Name a directory or a bucket.")
     if options and not location.is_remote:
         raise ConfigError("storage_options are for URLs, and the target is a path. Remove them.")
     return location

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
-from tbwatch.errors import StoreError
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.sinks.remote_write.delivery import Delivery, Recent
 from tbwatch.sinks.remote_write.login import Login
 from tbwatch.sinks.remote_write.receiver import Receiver
+from tbwatch.sinks.resume import Unfinished
 from tbwatch.sinks.web import checked_url
 
 _EXAMPLE = "remote-write:http://127.0.0.1:9090/api/v1/write"
@@ -26,20 +27,15 @@ class RemoteWriteSink:
         self.write_every = 600.0 if context.once else 0.0
         self._receiver = Receiver(self.target)
         self._recent = Recent()
-        self._unfinished: Delivery | None = None
+        self._unfinished = Unfinished[Delivery]()
 
     def open(self) -> None:
         self._receiver.open(self._login.read())
 
     def write(self, batches: Sequence[Batch]) -> Counter[str]:
-        delivery, self._unfinished = self._unfinished, None
-        if not delivery or delivery.batches != list(batches):
-            delivery = Delivery(batches, self._receiver, self._recent)
-        try:
+        start = partial(Delivery, batches, self._receiver, self._recent)
+        with self._unfinished.progress(batches, start) as delivery:
             return delivery.finish()
-        except StoreError:
-            self._unfinished = delivery  # From the start, the server would refuse what it has already.
-            raise
 
     def close(self) -> None:
         self._receiver.close()

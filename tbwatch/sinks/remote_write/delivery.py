@@ -42,7 +42,6 @@ class Recent:
 
 class Delivery:
     def __init__(self, batches: Sequence[Batch], receiver: Receiver, recent: Recent) -> None:
-        self.batches = list(batches)
         self._receiver = receiver
         self._recent = recent
         self._unread = oldest_first(batches)
