@@ -173,7 +173,7 @@ class Tail:
         return Step(Next.GO_ON, cursor._replace(size=self.file.size), damage, findings=found)
 
     def _rest(self, cursor: Cursor, found: list[Finding] | None = None) -> Step:
-        cursor = cursor._replace(size=self.file.size, version=self.file.version)
+        cursor = Cursor(cursor.offset, cursor.anchor, cursor.head, self.file.size, self.file.version)
         return Step(Next.REST, cursor, findings=found or [])
 
     def _lost_place(self, cursor: Cursor, head: bytes, doubt: Doubt | None, clock: Clock) -> Step:

@@ -296,7 +296,9 @@ def test_oss_signs_for_the_region_of_its_endpoint(monkeypatch, endpoint, region)
 def test_the_oss_class_is_an_fsspec_file_system(make_bucket):
     bucket = make_bucket("oss-fake")
     bucket.put_all({"logs/": b"", "logs/a": b"0123456789", **{f"logs/sub/{n}": b"" for n in range(1001)}})
-    fs = OssFileSystem(bucket.name, 30, key=KEY, secret=SECRET, endpoint=bucket.endpoint, region=REGION)
+    fs = OssFileSystem(
+        bucket.name, 30, False, key=KEY, secret=SECRET, endpoint=bucket.endpoint, region=REGION
+    )
     assert (sorted(fs.ls("logs", detail=False)), len(fs.find("logs"))) == (["logs/a", "logs/sub"], 1002)
     assert (fs.cat_file("logs/a"), fs.cat_file("logs/a", -3), fs.exists("log")) == (
         b"0123456789",

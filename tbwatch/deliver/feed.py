@@ -53,6 +53,7 @@ class Feed:
         scanner.fetcher.add_reader(self)
         self._decoder = load_decoder()
         self._labels = {**source.selection.labels, **sink.selection.labels}
+        self._filters_tags = (source.selection.tags, sink.selection.tags) != (Globs(), Globs())
         self._lost_bytes = metrics.lost_bytes.labels(source.name, sink.name)
         selection = _fingerprint(source.selection, sink.selection)
         self.id, before = state.register_feed(sink_id, source.name, selection)
@@ -98,7 +99,8 @@ class Feed:
             old_size = max(task.size_before_shrink, 0 if task.cursor.version else task.cursor.size)
             self._lose(max(0, old_size - task.cursor.offset))
             task.size_before_shrink = 0
-        return step, self._batch(step, task.file, self._admits_tag)
+        batch = step.batch(self.scanner.settings.name, task.file, self._labels)
+        return step, select_tags(batch, self._admits_tag) if batch and self._filters_tags else batch
 
     def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
         if not (step.decoded and step.decoded.hparams):
@@ -159,15 +161,12 @@ class Feed:
 
     def _replay(self, files: list[FileInfo], tags: set[str]) -> list[Batch]:
         batches = (
-            self._batch(step, file, lambda tag: tag in tags and self._admits_tag(tag))
+            select_tags(batch, lambda tag: tag in tags and self._admits_tag(tag))
             for file in files
             for step in self._tail(file).steps_to_end(set(tags))
+            if (batch := step.batch(self.scanner.settings.name, file, self._labels))
         )
         return list(filter(None, batches))
-
-    def _batch(self, step: Step, file: FileInfo, wanted: Callable[[str], bool]) -> Batch | None:
-        batch = step.batch(self.scanner.settings.name, file, self._labels)
-        return batch and select_tags(batch, wanted)
 
     def _admits_tag(self, tag: str) -> bool:
         admitted = self.scanner.settings.selection.tags.admits(tag) and self._sink.selection.tags.admits(tag)

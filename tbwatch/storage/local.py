@@ -85,7 +85,7 @@ class LocalStorage:
         return DirectoryWatch(self._root, relist)
 
     def _full(self, path: str) -> str:
-        return os.path.join(self._base, path)
+        return f"{self._base.rstrip(os.sep)}{os.sep}{path}"
 
     def _walk(self, top: str, meanwhile: Callable[[], None]) -> Listing:
         listing = Listing()

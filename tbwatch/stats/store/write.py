@@ -6,6 +6,7 @@ A file's generation rises when it is replaced, so (generation, byte_offset, ordi
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from tbwatch.model import Batch, labels_json, last_rows, recency, slice_batch
@@ -81,7 +82,9 @@ def _write_batch(db: Connection, batch: Batch, run_id: int, labels_id: int) -> N
         return
 
     new = slice_batch(batch, repeated, len(batch))
-    db.put_points(new, placement._replace(series_ids=[series[tag].id for tag in new.tags]))
+    if repeated:
+        placement = placement._replace(series_ids=[series[tag].id for tag in new.tags])
+    db.put_points(new, placement)
     db.change(_SET_FILE, placement.generation, new.byte_offset[-1], new.crc[-1], file_id)
     written = min(new.modified, time.time())  # One clock that is ahead must not keep a run live for good.
     db.change(_SET_LAST_WRITE, written, run_id, written)
@@ -116,7 +119,8 @@ def _set_latest(db: Connection, batch: Batch, series: dict[str, _Series], file_i
         else:
             older.append((series_id,))
     db.change_each(_SET_LATEST, newer)
-    db.change_each("UPDATE tbwatch_series SET revision = revision + 1 WHERE id = ?", older)
+    if older:
+        db.change_each("UPDATE tbwatch_series SET revision = revision + 1 WHERE id = ?", older)
 
 
 def _series_of(db: Connection, run_id: int, tags: Sequence[str]) -> dict[str, _Series]:
@@ -124,7 +128,8 @@ def _series_of(db: Connection, run_id: int, tags: Sequence[str]) -> dict[str, _S
         return {tag: _Series(*rest) for tag, *rest in db.rows_among(_SERIES, tags, run_id)}
 
     found = find(tags)
-    missing = [tag for tag in dict.fromkeys(tags) if tag not in found]
+    if not (missing := [tag for tag in dict.fromkeys(tags) if tag not in found]):
+        return found
     db.change_each(
         "INSERT INTO tbwatch_series (run_id, tag) VALUES (?, ?)", ((run_id, tag) for tag in missing)
     )
@@ -133,10 +138,16 @@ def _series_of(db: Connection, run_id: int, tags: Sequence[str]) -> dict[str, _S
 
 def _row_of(db: Connection, table: str, columns: str, lock: str = "", **key: object) -> Row:
     """The row with this key, which is made if need be."""
-    select = (
-        f"SELECT {columns} FROM tbwatch_{table} WHERE {' AND '.join(f'{name} = ?' for name in key)}{lock}"
-    )
-    insert = f"INSERT INTO tbwatch_{table} ({', '.join(key)}) VALUES ({', '.join('?' * len(key))})"
+    select, insert = _select_and_insert(table, columns, lock, *key)
     while not (rows := db.rows(select, *key.values())):  # Others may make or prune it meanwhile.
-        db.change(f"{insert} ON CONFLICT DO NOTHING", *key.values())
+        db.change(insert, *key.values())
     return rows[0]
+
+
+@cache
+def _select_and_insert(table: str, columns: str, lock: str, *key: str) -> tuple[str, str]:
+    return (
+        f"SELECT {columns} FROM tbwatch_{table} WHERE {' AND '.join(f'{name} = ?' for name in key)}{lock}",
+        f"INSERT INTO tbwatch_{table} ({', '.join(key)}) VALUES ({', '.join('?' * len(key))}) "
+        "ON CONFLICT DO NOTHING",
+    )
