@@ -1,7 +1,11 @@
 """Log directories for the benchmarks, written without any of tbwatch's code."""
 
 import math
-from collections.abc import Iterator
+import os
+import random
+import shutil
+import struct
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
@@ -14,18 +18,24 @@ TAGS = (
     "val/loss", "val/accuracy", "val/perplexity", "system/gpu_memory", "epoch",
 )  # fmt: skip
 _START = 1_700_000_000.0
+FILE_NAME = f"events.out.tfevents.{int(_START)}.host.1.0"
+_MANY_TAGS = 100
+_IMAGE_BYTES = 100_000
 
 
-def write_scalars(directory: Path, count: int, runs: int = RUNS) -> None:
+def write_scalars(directory: Path, count: int, runs: int = RUNS, tags: int = len(TAGS)) -> None:
     """`count` scalars in equal runs, one `simple_value` per event, as PyTorch's `add_scalar` writes them."""
-    for run in range(runs):
-        _write(directory / f"run{run}", _scalar_events(run, count // runs))
+    _write_runs(directory, runs, _scalar_events(0, count // runs, _tag_names(tags)))
+
+
+def write_style(directory: Path, style: str, count: int) -> None:
+    """`count` scalars in equal runs, as another kind of writer has them."""
+    styles = {"keras": _keras, "many_values": _many_values, "random_order": _random_order, "images": _images}
+    _write_runs(directory, RUNS, styles[style](count // RUNS))
 
 
 def small_log(run: int, count: int) -> bytes:
-    return frame(Event(wall_time=_START, file_version="brain.Event:2")) + b"".join(
-        map(frame, _scalar_events(run, count))
-    )
+    return header() + b"".join(map(frame, _scalar_events(run, count)))
 
 
 def write_large_records(directory: Path) -> int:
@@ -39,28 +49,102 @@ def write_large_records(directory: Path) -> int:
                 summary={"value": [{"tag": "sample", "image": {"encoded_image_string": bytes(10**6)}}]}
             )
 
-    _write(directory, events())
+    _write_runs(directory, 1, events())
     return 500
 
 
-def _scalar_events(run: int, count: int) -> Iterator[Event]:
-    event = Event()
-    value = event.summary.value.add()
-    for index in range(count):
-        event.step, tag = divmod(index, len(TAGS))
-        event.wall_time = _START + index * 0.0137
-        value.tag = TAGS[tag]
-        value.simple_value = math.exp(-index / count) + 0.05 * math.sin(index * 0.7 + run)
-        yield event
+def endless_records(run: int) -> Iterator[tuple[str, bytes]]:
+    """Tags and records, for a trainer that is still running."""
+    for event in _scalar_events(run, 10**12):
+        yield event.summary.value[0].tag, frame(event)
 
 
-def _write(directory: Path, events: Iterator[Event]) -> None:
-    directory.mkdir(parents=True)
-    with open(directory / f"events.out.tfevents.{int(_START)}.host.1.0", "wb") as file:
-        file.write(frame(Event(wall_time=_START, file_version="brain.Event:2")))
-        file.writelines(map(frame, events))
+def header() -> bytes:
+    return frame(Event(wall_time=_START, file_version="brain.Event:2"))
 
 
 def frame(event: Event) -> bytes:
     record: bytes = frame_quickly(event.SerializeToString())
     return record
+
+
+def _tag_names(count: int) -> Sequence[str]:
+    return TAGS if count == len(TAGS) else [f"layers/{number}/grad_norm" for number in range(count)]
+
+
+def _value(index: int, count: int, run: int = 0) -> float:
+    return math.exp(-index / count) + 0.05 * math.sin(index * 0.7 + run)
+
+
+def _scalar_events(run: int, count: int, tags: Sequence[str] = TAGS) -> Iterator[Event]:
+    event = Event()
+    value = event.summary.value.add()
+    for index in range(count):
+        event.step, tag = divmod(index, len(tags))
+        event.wall_time = _START + index * 0.0137
+        value.tag = tags[tag]
+        value.simple_value = _value(index, count, run)
+        yield event
+
+
+def _keras(count: int) -> Iterator[Event]:
+    """As in tests/data/writers/keras-fit: a tensor of no dimensions, and metadata on every event."""
+    for event in _scalar_events(0, count):
+        value = event.summary.value[0]
+        content = struct.pack("<f", value.simple_value)
+        value.tensor.dtype = "DT_FLOAT"
+        value.tensor.tensor_shape.SetInParent()
+        value.tensor.tensor_content = content
+        value.metadata.plugin_data.plugin_name = "scalars"
+        yield event
+
+
+def _many_values(count: int) -> Iterator[Event]:
+    """All of a step's values in one event, as TensorFlow 1's merged summaries have them."""
+    event = Event()
+    values = [event.summary.value.add(tag=tag) for tag in _tag_names(_MANY_TAGS)]
+    for step in range(count // len(values)):
+        event.step, event.wall_time = step, _START + step * 0.137
+        for index, value in enumerate(values, step * len(values)):
+            value.simple_value = _value(index, count)
+        yield event
+
+
+def _random_order(count: int) -> Iterator[Event]:
+    tags, shuffle = list(_tag_names(_MANY_TAGS)), random.Random(0).shuffle
+    for index, event in enumerate(_scalar_events(0, count, tags), 1):
+        yield event
+        if index % len(tags) == 0:
+            shuffle(tags)
+
+
+def _images(count: int) -> Iterator[Event]:
+    """An image after each step's scalars. Its bytes are random, as compressed ones nearly are."""
+    noise = random.Random(0).randbytes
+    for index, event in enumerate(_scalar_events(0, count), 1):
+        yield event
+        if index % len(TAGS) == 0:
+            image = {
+                "height": 256,
+                "width": 256,
+                "colorspace": 3,
+                "encoded_image_string": noise(_IMAGE_BYTES),
+            }
+            summary = {"value": [{"tag": "sample", "image": image}]}
+            yield Event(wall_time=event.wall_time, step=event.step, summary=summary)
+
+
+def _write_runs(directory: Path, runs: int, events: Iterable[Event]) -> None:
+    """Finished runs. All are copies of the first, since encoding is slow."""
+    paths = [directory / f"run{run}" / FILE_NAME for run in range(runs)]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        if path == paths[0]:
+            with open(path, "wb") as file:
+                file.write(header())
+                file.writelines(map(frame, events))
+        else:
+            shutil.copyfile(paths[0], path)
+        for each in (path, path.parent):
+            os.utime(each, (_START, _START))
+    os.utime(directory, (_START, _START))

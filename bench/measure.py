@@ -4,9 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+ROUNDS = 5
+SCALE = float(os.environ.get("BENCH_SCALE", 1))  # Below 1, only for trying the benchmark out.
 
 
 class Cost(NamedTuple):
@@ -15,14 +18,22 @@ class Cost(NamedTuple):
     peak_mb: float
 
 
-def make(function: str, directory: Path, *arguments: int) -> str:
+def scaled(size: int, unit: int = 1) -> int:
+    return max(1, round(size * SCALE / unit)) * unit
+
+
+def median(costs: Iterable[Cost]) -> Cost:
+    """The round whose CPU time is in the middle."""
+    ranked = sorted(costs)
+    return ranked[len(ranked) // 2]
+
+
+def make(function: str, directory: Path, *arguments: int | str) -> str:
     """Calls a function of `data` in a process of its own: a child's peak memory starts from its parent's."""
     code = (
         f"import sys, pathlib, bench.data as d; print(d.{function}(pathlib.Path(sys.argv[1]), *{arguments}))"
     )
-    return subprocess.run(
-        [sys.executable, "-c", code, directory], check=True, capture_output=True, text=True
-    ).stdout
+    return subprocess.check_output([sys.executable, "-c", code, directory], text=True)
 
 
 def measure(
@@ -64,5 +75,5 @@ def require(condition: bool, failure: str) -> None:
 
 
 def verdict(claim: str, met: bool) -> bool:
-    print(f"\n{claim}: {'met' if met else 'MISSED'}", flush=True)
+    print(f"\n{claim}: {'met' if met else 'MISSED'}{' (scaled input)' * (SCALE != 1)}", flush=True)
     return met

@@ -1,0 +1,108 @@
+"""Programs that keep running, and what Linux says of them meanwhile."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from bench.measure import require
+
+_PATIENCE = 300
+
+
+class Daemon:
+    def __init__(self, command: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> None:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        self._log = log
+        self.started = time.monotonic()
+        with open(log, "w") as output:
+            self._process = subprocess.Popen(
+                command, stdout=output, stderr=output, env={**os.environ, **(variables or {})}
+            )
+        self.pid = self._process.pid
+
+    def output(self) -> str:
+        return self._log.read_text()
+
+    def cpu(self) -> float:
+        """Seconds so far, of all threads. /proc rounds them to 10 ms, which is too coarse for an idle one."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # The clock that clock_getcpuclockid(3) names.
+
+    def megabytes(self, field: str) -> float:
+        """`VmRSS` is what is resident now, and `VmHWM` its peak."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def require_alive(self) -> None:
+        if self._process.poll() is not None:
+            raise SystemExit(f"{self._process.args!r} ended:\n{self.output()}")
+
+    def wait_until(self, condition: Callable[[], bool], what: str, pause: float = 0.05) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            self.require_alive()
+            require(time.monotonic() < deadline, f"Waited {_PATIENCE} s in vain for {what}")
+            time.sleep(pause)
+
+    def close(self) -> None:
+        self._process.terminate()
+        try:
+            self._process.wait(30)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+
+class Watcher(Daemon):
+    """tbwatch at its default intervals."""
+
+    def __init__(
+        self,
+        logdir: Path | str,
+        scratch: Path,
+        *sinks: str,
+        port: int = 0,
+        variables: Mapping[str, str] | None = None,
+        python_options: Sequence[str] = (),
+    ) -> None:
+        options = [
+            "--log-format=json",
+            "--name=bench",
+            f"--state={scratch}/state",
+            f"--listen=127.0.0.1:{port}",
+        ]
+        options += [f"--sink={sink}" for sink in sinks]
+        command = [sys.executable, *python_options, "-m", "tbwatch", *options, str(logdir)]
+        super().__init__(command, scratch / "tbwatch.log", variables)
+        self._address = f"127.0.0.1:{port}"
+
+    def await_ready(self) -> None:
+        def ready_lines() -> list[str]:
+            return re.findall(r'^(\{.*"ready".*\})\n', self.output(), re.MULTILINE)
+
+        self.wait_until(lambda: bool(ready_lines()), "tbwatch to be ready")
+        self._address = json.loads(ready_lines()[0])["listen"]
+
+    def get(self, path: str) -> str | None:
+        """The body, if the status is 200."""
+        with closing(http.client.HTTPConnection(self._address, timeout=30)) as connection:
+            try:
+                connection.request("GET", path)
+            except ConnectionRefusedError:
+                return None
+            reply = connection.getresponse()
+            return reply.read().decode() if reply.status == 200 else None
+
+    def delivered(self, sink: str) -> int:
+        metrics = self.get("/metrics") or ""
+        found = re.search(rf'^tbwatch_points_delivered_total{{sink="{sink}"}} (\S+)', metrics, re.MULTILINE)
+        return int(float(found[1])) if found else 0
