@@ -20,7 +20,7 @@ class Daemon:
     def __init__(self, command: Sequence[str], log: Path, variables: Mapping[str, str] | None = None) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         self._log = log
-        self.started = time.monotonic()
+        self._started = time.monotonic()
         with open(log, "w") as output:
             self._process = subprocess.Popen(
                 command, stdout=output, stderr=output, env={**os.environ, **(variables or {})}
@@ -29,6 +29,9 @@ class Daemon:
 
     def output(self) -> str:
         return self._log.read_text()
+
+    def age(self) -> float:
+        return time.monotonic() - self._started
 
     def cpu(self) -> float:
         """Seconds so far, of all threads. /proc rounds them to 10 ms, which is too coarse for an idle one."""
@@ -103,6 +106,8 @@ class Watcher(Daemon):
             return reply.read().decode() if reply.status == 200 else None
 
     def delivered(self, sink: str) -> int:
-        metrics = self.get("/metrics") or ""
-        found = re.search(rf'^tbwatch_points_delivered_total{{sink="{sink}"}} (\S+)', metrics, re.MULTILINE)
+        return self.counter(f'tbwatch_points_delivered_total{{sink="{sink}"}}')
+
+    def counter(self, series: str) -> int:
+        found = re.search(rf"^{re.escape(series)} (\S+)", self.get("/metrics") or "", re.MULTILINE)
         return int(float(found[1])) if found else 0

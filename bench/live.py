@@ -157,7 +157,7 @@ def _first_and_last_record(path: Path) -> list[tuple[str, int]]:
 def _after_quiet(stage: Stage, sleepers: Sequence[Trainer]) -> Window:
     """Each quiet file is written once, at a random moment, while the live runs go on."""
     moments = random.Random(0)
-    due = deque(zip(sorted(moments.uniform(0, SECONDS) for _ in sleepers), sleepers, strict=True))
+    due = deque(zip(sorted(moments.uniform(0, SECONDS / 3) for _ in sleepers), sleepers, strict=True))
 
     def wake_sleepers(elapsed: float) -> bool:
         while due and due[0][0] <= elapsed:

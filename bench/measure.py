@@ -36,10 +36,8 @@ def make(function: str, directory: Path, *arguments: int | str) -> str:
     return subprocess.check_output([sys.executable, "-c", code, directory], text=True)
 
 
-def measure(
-    command: Sequence[str], *, done_at: str | None = None, variables: Mapping[str, str] | None = None
-) -> tuple[Cost, str]:
-    """The cost and the output of a command. A server is stopped once it prints `done_at`."""
+def measure(command: Sequence[str], *, variables: Mapping[str, str] | None = None) -> tuple[Cost, str]:
+    """The cost and the output of a command."""
     started = time.perf_counter()
     process = subprocess.Popen(
         command,
@@ -49,24 +47,17 @@ def measure(
         env={**os.environ, **(variables or {})},
     )
     assert process.stdout
-    output = ""
-    for line in process.stdout:
-        output += line
-        if done_at and done_at in line:
-            process.kill()
-            break
+    with process.stdout:
+        output = process.stdout.read()
     cost = reap(process, started)
-    process.stdout.close()
-    if done_at not in output if done_at else process.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed:\n{output}")
+    require(process.returncode == 0, f"{' '.join(command)} failed:\n{output}")
     return cost, output
 
 
 def reap(process: "subprocess.Popen[str]", started: float) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, peak_bytes / 1e6)
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6)
 
 
 def require(condition: bool, failure: str) -> None:

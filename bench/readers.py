@@ -1,6 +1,6 @@
 """The programs that are timed: `python -m bench.readers READER LOGDIR`.
 
-Each prints the number of scalars that it read, and the CPU seconds that took, imports aside.
+Each prints the number of scalars that it read, and the CPU and wall seconds that took, imports aside.
 """
 
 import glob
@@ -47,5 +47,5 @@ if __name__ == "__main__":
     read = {"tbwatch": tbwatch_read, "tensorboard": tensorboard_python, "one-by-one": one_by_one}[
         sys.argv[1]
     ]()
-    started = time.process_time()
-    print(read(sys.argv[2]), time.process_time() - started)
+    cpu, wall = time.process_time(), time.perf_counter()
+    print(read(sys.argv[2]), time.process_time() - cpu, time.perf_counter() - wall)

@@ -1,47 +1,19 @@
 """The stats API: what the way over HTTP costs, and how quickly a full store answers."""
 
-import http.client
 import json
 import shutil
 import statistics
-import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
-from bench.measure import Cost, make, measure, reap, require, verdict
+from bench.measure import Cost, make, measure, require, scaled, verdict
+from bench.server import Server
 
-POINTS, RUNS, TAGS = 10_000_000, 100, 10
-LONG_SERIES = (100_000, 1_000_000)
+POINTS, RUNS, TAGS = scaled(10_000_000, unit=1000), 100, 10
+LONG_SERIES = (scaled(100_000), scaled(1_000_000))
 ROUNDS, REQUESTS = 3, 21
 CPU_TARGET, MILLISECONDS_TARGET = 2, 200
-
-
-class Server:
-    def __init__(self, database: Path | str) -> None:
-        options = [f"--db={database}", "--listen=127.0.0.1:0", "--log-format=json"]
-        self._started = time.perf_counter()
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "tbwatch", "serve", *options], stderr=subprocess.PIPE, text=True
-        )
-        assert self._process.stderr
-        self._address = json.loads(self._process.stderr.readline())["listen"]
-        self.sink = f"stats:http://{self._address}"
-
-    def ask(self, query: str, **parameters: object) -> tuple[float, Any]:
-        """Milliseconds to the reply's last byte, on a new connection, and the reply."""
-        started = time.perf_counter()
-        with closing(http.client.HTTPConnection(self._address)) as connection:
-            connection.request("GET", f"/api/v1/{query}?{urlencode(parameters)}")
-            body = connection.getresponse().read()
-        return 1000 * (time.perf_counter() - started), json.loads(body)
-
-    def close(self) -> None:
-        self._process.terminate()
-        self.cost = reap(self._process, self._started)
 
 
 def backfill(logdir: Path, sink: str, state: Path, expected: int) -> Cost:
@@ -52,7 +24,7 @@ def backfill(logdir: Path, sink: str, state: Path, expected: int) -> Cost:
     return cost
 
 
-def stats(scratch: Path) -> bool:
+def run(scratch: Path) -> bool:
     print(f"\nWriting {POINTS:,} scalars in {RUNS} runs...", flush=True)
     make("write_scalars", scratch / "logs", POINTS, RUNS)
     out = scratch / "out"
