@@ -35,7 +35,7 @@ fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=.
 mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.mutants
 
-services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm mlflow rotel-agent) ## Fetch the servers that some tests need
+services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -64,10 +64,11 @@ $(BIN)/python:
 .services/bin/promtool: | .services/bin/prometheus
 	ln -sf ../prometheus/usr/bin/promtool $@
 
+.services/bin/actionlint: PACKAGES = actionlint
 .services/bin/minio: PACKAGES = minio-server
 .services/bin/helm: PACKAGES = kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
 .services/bin/helm: ALSO = kube-apiserver kubectl etcd docker-compose
-.services/bin/minio .services/bin/helm: .services/bin/%:
+$(addprefix .services/bin/,actionlint minio helm): .services/bin/%:
 	@test -n "$(CONDA)" || { echo "$* comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
 	mkdir -p .services/bin
 	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/$*" --override-channels --channel conda-forge $(PACKAGES)
