@@ -160,6 +160,11 @@ def test_they_agree_on_damaged_and_cut_files(real_payloads):
         assert _core.find_header(data, start) == reference.find_header(data, start)
 
 
+@pytest.mark.parametrize("start", [2**63, 2**64 - 12, 2**64 - 1])
+def test_a_search_that_starts_far_past_the_end_finds_nothing(decoder, start):
+    assert decoder.find_header(header(), start) == -1
+
+
 def test_they_agree_on_every_edge_of_utf8():
     edges = bytes([0x41, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0, 0xC2, 0xDF, 0xE0, 0xED, 0xF0, 0xF4, 0xF5])
     template = Event(

@@ -297,6 +297,7 @@ def masked_crc(bytes data not None):
 def find_header(bytes data not None, size_t start):
     cdef Span span = span_of(data)
     cdef size_t size = length(span)
+    start = min(start, size)  # Else the sums below could wrap.
     with nogil:
         while start + HEADER_SIZE <= size:
             if load_le32(span.at + start + 4) == 0 and has_valid_header(span.at + start):

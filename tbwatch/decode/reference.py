@@ -24,7 +24,7 @@ def masked_crc(data: bytes) -> int:
 
 
 def find_header(data: bytes, start: int) -> int:
-    for match in _PLAUSIBLE_HEADER.finditer(data, start):
+    for match in _PLAUSIBLE_HEADER.finditer(data, min(start, len(data))):
         if payload_size(data, match.start(), masked_crc) is not None:
             return match.start()
     return -1
