@@ -3,6 +3,7 @@
 import time
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from tbwatch import findings
 from tbwatch.config.settings import SourceSettings
@@ -37,12 +38,8 @@ class Inventory:
 
     def absent_from(self, files: Iterable[FileInfo], unlisted: Container[str]) -> list[str]:
         """The known paths that a listing of the whole tree shows to be gone."""
-        listed = {file.path for file in files}
-        return [
-            entry.file.path
-            for entry in self._entries()
-            if entry.file.path not in listed and not is_under_any(entry.file.path, unlisted)
-        ]
+        absent = set(chain.from_iterable(self._directories.values())).difference(file.path for file in files)
+        return [path for path in sorted(absent) if not is_under_any(path, unlisted)]
 
     def update(self, files: Iterable[FileInfo], gone: Iterable[str], *, watching: bool) -> list[Entry]:
         """Take what one scan saw, and publish and return what changed."""
@@ -53,8 +50,7 @@ class Inventory:
                 self._put(entry := Entry(old.file, old.gone_since or now))
                 changed.append(entry)
         membership_changed = bool(changed)
-        news = [(file, self.get(file.path)) for file in files]
-        news = [(file, old) for file, old in news if not self._is_published(file, old)]
+        news = [(file, self.get(file.path)) for file in self.snapshot.news_among(files)]
         # Before any is entered: of files found in one scan, nobody knows which was written first.
         for file, old in news:
             if file.size > (old.file.size if old else 0):
@@ -96,10 +92,7 @@ class Inventory:
                 del self._directories[directory]
 
     def _entries(self) -> Iterator[Entry]:
-        return (entry for directory in self._directories.values() for entry in directory.values())
-
-    def _is_published(self, file: FileInfo, old: Entry | None) -> bool:
-        return old is not None and old[:2] == (file, None) and self.snapshot.get(file.path) is not None
+        return chain.from_iterable(map(dict.values, self._directories.values()))
 
     def _put(self, entry: Entry) -> None:
         siblings = self._directories.setdefault(entry.file.directory, {})

@@ -44,6 +44,11 @@ class Snapshot:
         with self._lock:
             return self._entries[path][1] if path in self._entries else None
 
+    def news_among(self, files: Iterable[FileInfo]) -> list[FileInfo]:
+        """Those that it does not show as they are. For the thread that publishes."""
+        known = self._entries.get
+        return [file for file in files if not (old := known(file.path)) or old[1][:2] != (file, None)]
+
     def since(self, revision: int) -> tuple[int, list[Entry]]:
         """The current revision, and the entries published after `revision`. Zero gives them all."""
         with self._lock:

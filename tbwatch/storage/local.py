@@ -1,11 +1,11 @@
 """A log directory, or one event file, on a local or mounted disk."""
 
 import errno
-import heapq
 import os
 import stat
 import time
 from collections.abc import Callable, Collection
+from operator import itemgetter
 
 from tbwatch.common.text import as_unicode
 from tbwatch.model import FileInfo, run_name
@@ -13,8 +13,9 @@ from tbwatch.selection import Globs
 from tbwatch.storage.names import is_event_file, is_worth_listing
 from tbwatch.storage.protocol import Listing, Observer, Watch
 
-_Entries = list[os.DirEntry[str]]
+_Entries = list[tuple[str, os.DirEntry[str]]]
 
+_PATH = itemgetter(0)
 _PAUSE_EVERY = 1.0
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 # O_NONBLOCK, so that a named pipe put in a file's place cannot hang a worker.
@@ -29,6 +30,7 @@ class LocalStorage:
         self._count = observer.count
         self._root = root
         self._runs = runs
+        self._takes_all_runs = runs == Globs()
         self._follow_symlinks = follow_symlinks
         self._base = root  # Its directory, when the root turns out to be one file.
         self._linked_names: dict[str, str] = {}  # Real path to name, for directories outside the tree.
@@ -89,23 +91,26 @@ class LocalStorage:
 
     def _walk(self, top: str, meanwhile: Callable[[], None]) -> Listing:
         listing = Listing()
-        real_root = os.path.realpath(self._root)
-        # In sort order, so that of several links to one directory the first name wins.
-        queue = [(top.split("/") if top else [], os.path.realpath(self._full(top)))]
-        paused_at = time.monotonic()
-        while queue:
-            if time.monotonic() > paused_at + _PAUSE_EVERY:
+        real_root, real_top = os.path.realpath(self._root), os.path.realpath(self._full(top))
+        # Each directory, with its real path if a link leads to it.
+        stack = [(top, "" if real_top == os.path.join(real_root, top).rstrip(os.sep) else real_top)]
+        pause_at = time.monotonic() + _PAUSE_EVERY
+        while stack:
+            if time.monotonic() > pause_at:
                 meanwhile()
-                paused_at = time.monotonic()
-            parts, real = heapq.heappop(queue)
-            directory = "/".join(parts)
-            if not is_worth_listing(directory, self._runs) or not self._claim(directory, real, real_root):
+                pause_at = time.monotonic() + _PAUSE_EVERY
+            directory, real = stack.pop()
+            if not is_worth_listing(directory, self._runs):
+                continue
+            if real and not self._claim(directory, real, real_root):
                 continue
             try:
-                for child in self._scan(directory, listing):
-                    below = os.path.join(real, child.name)
-                    below = os.path.realpath(below) if child.is_symlink() else below
-                    heapq.heappush(queue, ([*parts, child.name], below))
+                # In sort order, so that of several links to one directory the first name wins.
+                for path, child in sorted(self._scan(directory, listing), key=_PATH, reverse=True):
+                    if child.is_symlink():
+                        stack.append((path, os.path.realpath(child.path)))
+                    else:
+                        stack.append((path, real and os.path.join(real, child.name)))
             except OSError as error:
                 self._note_failure(directory, error, listing)
         return listing
@@ -119,15 +124,15 @@ class LocalStorage:
 
     def _scan(self, directory: str, listing: Listing) -> _Entries:
         """Add the directory's event files to the listing, and return its subdirectories."""
-        with os.scandir(self._full(directory)) as scan:
-            entries = [entry for entry in scan if self._follow_symlinks or not entry.is_symlink()]
-        prefix = directory + "/" if directory else ""
-        wanted = self._runs.admits(run_name(directory))
+        prefix = directory and directory + "/"
+        wanted = self._takes_all_runs or self._runs.admits(run_name(directory))
         subdirectories = []
-        for entry in entries:
+        for entry in list(os.scandir(self._full(directory))):
             try:
+                if not self._follow_symlinks and entry.is_symlink():
+                    continue
                 if entry.is_dir():
-                    subdirectories.append(entry)
+                    subdirectories.append((prefix + entry.name, entry))
                 elif wanted and is_event_file(entry.name) and entry.is_file():
                     listing.files.append(_file_info(prefix + entry.name, _stat(entry.path)))
             except OSError as error:

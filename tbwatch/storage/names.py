@@ -18,5 +18,7 @@ def is_event_file(name: str) -> bool:
 def is_worth_listing(directory: str, runs: Globs) -> bool:
     if not _IGNORED_DIRECTORIES.isdisjoint(directory.split("/")):
         return False
+    if not (runs.include or runs.exclude):
+        return True
     run = run_name(directory)  # Whatever its shard: all walk alike, and so give a linked directory one name.
     return not directory or runs.matches(run) or runs.may_admit_below(run)
