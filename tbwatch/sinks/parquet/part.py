@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 
 from tbwatch.errors import StoreError
@@ -69,17 +70,15 @@ def encode(files: Mapping[EventFile, Sequence[Batch]]) -> tuple[str, bytes, list
         Stretch(file, *keys.offset_range(group), sum(map(len, group))) for file, group in files.items()
     ]
     batches = [batch for group in files.values() for batch in group]
-    output = io.BytesIO()
+    footer, output = json.dumps(stretches, separators=(",", ":")).encode(), io.BytesIO()
     with pq.ParquetWriter(output, _SCHEMA, **_LAYOUT) as writer:
         for group in _row_groups(batches):
             writer.write_table(_table(group))
-        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(stretches, separators=(",", ":"))})
+        writer.add_key_value_metadata({_FOOTER_KEY: footer})
     data = output.getvalue()
     newest = time.gmtime(min(max(0, *(batch.modified for batch in batches)), _LAST_SECOND))
-    name = (
-        f"tbwatch-{time.strftime('%Y%m%dT%H%M%SZ', newest)}-{hashlib.sha256(data).hexdigest()[:24]}.parquet"
-    )
-    return name, data, stretches
+    digest = f"{hashlib.sha256(footer).hexdigest()[:16]}{google_crc32c.value(data):08x}"
+    return f"tbwatch-{time.strftime('%Y%m%dT%H%M%SZ', newest)}-{digest}.parquet", data, stretches
 
 
 def read_stretches(folder: Folder, name: str, size: int) -> list[Stretch]:
