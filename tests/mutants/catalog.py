@@ -1,0 +1,90 @@
+"""The breaks, and the checks that must catch each."""
+
+from typing import NamedTuple
+
+
+class Check(NamedTuple):
+    name: str
+    arguments: tuple  # Of `python -m`.
+    verdict: str  # A pattern for the line in which it names a fault. To fail in another way is no catch.
+    decoder: str = "compiled"
+
+
+class Mutant(NamedTuple):
+    name: str
+    path: str
+    old: str
+    new: str
+    checks: tuple
+
+    def applied_to(self, root):
+        text = (root / self.path).read_text()
+        if (count := text.count(self.old)) != 1:
+            raise LookupError(
+                f"'{self.name}' matches {count} places in {self.path}. Update it in {__name__}."
+            )
+        return text.replace(self.old, self.new)
+
+
+MACHINE = Check(
+    "state machine",
+    ("tests.test_state_machine", "--no-shrink"),
+    r"(?<=^AssertionError: )(\w+ (lacks|invented|repeats)|not reported|\w+ in silence)",
+)
+PYTHON_MACHINE = MACHINE._replace(name="state machine, Python decoder", decoder="python")
+FUZZ = Check("fuzz", ("tests.fuzz", "5", "--seed=1"), r"AddressSanitizer: [\w-]+|results of \w+ differ")
+
+MUTANTS = (
+    Mutant(
+        "commit before the write",
+        "tbwatch/deliver/worker.py",
+        "            outlet.advance()\n",
+        "            if self._parcel.is_sealed:\n"
+        "                tasks = self._parcel.tasks.items()\n"
+        "                self._state.commit([(r.feed.id, t.file.path, t.cursor) for t, r in tasks], [])\n"
+        "            outlet.advance()\n",
+        (MACHINE,),
+    ),
+    Mutant(
+        "no payload checksum, compiled",
+        "tbwatch/decode/crc32c.h",
+        " && crc32c_mask(crc(p + 12, n)) == load_le32(p + 12 + n)",
+        "",
+        (MACHINE, FUZZ),
+    ),
+    Mutant(
+        "no payload checksum, Python",
+        "tbwatch/decode/framing.py",
+        "return stored if masked_crc(data[start + HEADER_SIZE : end]) == stored else None",
+        "return stored",
+        (PYTHON_MACHINE, FUZZ),
+    ),
+    Mutant(
+        "first record not compared while the anchor holds",
+        "tbwatch/tail.py",
+        "return self._start_over(head.hex()) if head and head != cursor.head else step",
+        "return step",
+        (MACHINE,),
+    ),
+    Mutant(
+        "first record not compared when the anchor fails",
+        "tbwatch/tail.py",
+        "        if head and head != cursor.head:\n            return self._start_over(head.hex())\n",
+        "",
+        (MACHINE,),
+    ),
+    Mutant(
+        "anchor not compared",
+        "tbwatch/tail.py",
+        "if not data.startswith(cursor.anchor):",
+        "if cursor.offset > self.file.size:",
+        (MACHINE,),
+    ),
+    Mutant(
+        "one byte read past the end, with the same result",
+        "tbwatch/decode/_core.pyx",
+        "while start + HEADER_SIZE <= size:",
+        "while start + HEADER_SIZE <= size + 1:",
+        (FUZZ,),
+    ),
+)
