@@ -1,0 +1,1 @@
+"""`make stress`: kills, a full disk and a soak, under live trainers."""
