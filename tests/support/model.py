@@ -128,11 +128,11 @@ class Model:
             if valid:
                 head = file.content[: valid[0].end] if valid[0].start == 0 else b""
                 new = self._readings[path] = Reading(file.content[: valid[-1].end], valid[-1].end, {head})
-                if reading.is_in_doubt:  # A record that was damaged after its reading goes unnoticed.
-                    new.is_in_doubt = not file.placed(path)[-1].is_valid
-                    new.heads |= set() if head else reading.heads
-            else:  # The old cursors may be kept for the file's return.
-                reading.is_in_doubt |= bool(file.size and reading.heads)
+                # A first or last record that was damaged after its reading goes unnoticed.
+                new.is_in_doubt = reading.is_in_doubt and not file.placed(path)[-1].is_valid
+                new.heads |= set() if head else reading.heads
+            elif file.size and reading.heads:  # The old cursors may be kept for the file's return, or not.
+                reading.is_in_doubt, reading.settled = True, 0
 
     def flushed(self):
         self._owed[HELD] |= self._held
@@ -192,7 +192,7 @@ class Model:
         if not _agree(content, reading.passed):
             reading.is_in_doubt = True
         if reading.is_in_doubt:
-            self._may_start_over(path, file)
+            self._may_start_over(path)
         if reading.is_in_doubt and head and head not in reading.heads and not self._is_hazy:
             if reading.settled and is_read:
                 report = (path, "file_replaced")
@@ -207,7 +207,7 @@ class Model:
         placed, reading = file.placed(path), self._readings[path]
         if not file.content.startswith(reading.passed):
             reading.is_in_doubt = True
-            self._may_start_over(path, file)
+            self._may_start_over(path)
         valid_up_to = max((each.end for each in placed if each.is_valid), default=0)
         if not reading.is_in_doubt:
             reading.passed = max(reading.passed, file.content[:valid_up_to], key=len)
@@ -217,9 +217,9 @@ class Model:
         if any(record.stored != record.written for record in file.records):
             self._may_report |= {(path, event) for event in DAMAGE}
 
-    def _may_start_over(self, path, file):
+    def _may_start_over(self, path):
         self._may_report.add((path, "file_replaced"))
-        self._may_repeat |= _points(file._replace(size=file.full_size).placed(path))
+        self._may_repeat |= {point for point in self._readable if point.path == path}
 
 
 def _points(placed):
