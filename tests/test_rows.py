@@ -64,6 +64,17 @@ def test_numbers_are_spelt_as_by_repr():
     assert_spelt_as_by_repr(random.Random(1), 10_000)
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [{"tag_index": array("i", [1])}, {"tag_index": array("i", [-1])}, {"crc": array("I")}],
+    ids=["tag past the end", "negative tag", "short column"],
+)
+def test_the_core_refuses_a_batch_that_would_lead_it_out_of_bounds(columns):
+    batch = replace(make_batch([("loss", 0, 0.0, 0.0)]), **columns)
+    with pytest.raises(IndexError):
+        core.spell(batch, [b""], [b" "] * 6, NONFINITE)
+
+
 @pytest.mark.parametrize("rows", [json_rows, csv_rows])
 def test_both_ways_give_the_same_rows_for_any_text(rows, monkeypatch):
     tags = ["", "%d %s 100%", 'é"\n\0', *("x" * length for length in range(70))]
