@@ -21,13 +21,12 @@ class Size(NamedTuple):
 
 
 # Even the smaller of each pair costs about as much as a start, or more, so that a start hides no quadratic.
-_RUNS, _TAGS = Size(scaled(1000), 10, 1), Size(1, scaled(10_000), 5)
 CASES = [
-    ("sqlite", "runs", _RUNS),
-    ("sqlite", "tags", _TAGS),
-    ("sqlite", "points", Size(1, 10, scaled(20_000))),
-    ("parquet", "runs", _RUNS),
-    ("parquet", "tags", _TAGS),
+    ("sqlite", "runs", Size(scaled(1000), 10, 1)),
+    ("sqlite", "tags", Size(1, scaled(10_000), 2)),
+    ("sqlite", "points", Size(1, 10, scaled(10_000))),
+    ("parquet", "runs", Size(scaled(3000), 10, 1)),
+    ("parquet", "tags", Size(1, scaled(50_000), 2)),
     ("parquet", "points", Size(10, 10, scaled(20_000))),
 ]
 
