@@ -72,3 +72,11 @@ def explain(error: BaseException) -> str:
     else:
         cause = f"{type(error).__name__}: {error}"
     return f"{cause.rstrip('.')}. {_REMEDIES.get(code, '')}".rstrip()
+
+
+def cannot_listen(address: object, error: Exception, remedy: str = "another --listen") -> ConfigError:
+    if getattr(error, "errno", None) == errno.EADDRINUSE:
+        return ConfigError(
+            f"Cannot listen on {address}: the port is in use. Stop what uses it, or give {remedy}."
+        )
+    return ConfigError(f"Cannot listen on {address}: {explain(error)} Give {remedy}.")

@@ -1,6 +1,5 @@
 """/metrics, /healthz and /readyz."""
 
-import errno
 import socket
 import socketserver
 import sys
@@ -11,7 +10,7 @@ import structlog
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from tbwatch.config.settings import Address
-from tbwatch.errors import ConfigError
+from tbwatch.errors import cannot_listen
 
 log = structlog.get_logger()
 
@@ -29,11 +28,7 @@ class Endpoints(socketserver.ThreadingTCPServer):
         try:
             super().__init__(address, _Handler.factory(registry))
         except (OSError, TypeError) as error:  # TypeError is for a host name that cannot be encoded.
-            in_use = getattr(error, "errno", None) == errno.EADDRINUSE
-            cause = "the port is in use. Stop what uses it, or give" if in_use else f"{error}. Give"
-            raise ConfigError(
-                f"Cannot listen on {address}: {cause} another --listen, or --listen off."
-            ) from None
+            raise cannot_listen(address, error, "another --listen, or --listen off") from None
         self.address = Address(address.host, self.socket.getsockname()[1])
 
     def start(self) -> None:

@@ -1,6 +1,5 @@
 """Starts the server, and stops it on a signal."""
 
-import errno
 import ipaddress
 import logging
 import signal
@@ -14,7 +13,7 @@ import uvicorn
 from tbwatch.common.text import counted
 from tbwatch.config.serving import ServeSettings
 from tbwatch.config.settings import Address
-from tbwatch.errors import ConfigError, explain
+from tbwatch.errors import ConfigError, cannot_listen, explain
 from tbwatch.stats.server import limits
 from tbwatch.stats.server.app import make_app
 from tbwatch.stats.server.guards import SiteGuard, TokenGuard
@@ -81,9 +80,7 @@ def _listen(listen: Address, family: socket.AddressFamily, address: tuple[str, i
     try:
         listener = socket.create_server(address, family=family, backlog=1024)
     except OSError as error:
-        in_use = error.errno == errno.EADDRINUSE
-        cause = "the port is in use. Stop what uses it, or give" if in_use else f"{explain(error)} Give"
-        raise ConfigError(f"Cannot listen on {listen}: {cause} another --listen.") from None
+        raise cannot_listen(listen, error) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each small reply waits 40 ms.
     return listener
 
