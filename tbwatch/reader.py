@@ -36,7 +36,7 @@ def read(
     listing = storage.list()
     errors = list(listing.failures.values())
     files = sorted(listing.files, key=lambda file: (file.run, file.name))
-    for _, run in groupby(_opened(storage, files), key=lambda opened: opened[0].run):
+    for _, run in groupby(with_reads(storage, files), key=lambda opened: opened[0].run):
         declared: set[str] = set()
         for file, read_range in run:
             tail = Tail(file, read_range, decoder, storage.window, MAX_RECORD_SIZE, not storage.is_remote)
@@ -57,7 +57,7 @@ def _warn(place: str, event: str, message: str) -> None:
     warnings.warn(printable(f"{event}: {place}: {message}"), RuntimeWarning, stacklevel=3)
 
 
-def _opened(storage: Storage, files: list[FileInfo]) -> Iterator[tuple[FileInfo, Read]]:
+def with_reads(storage: Storage, files: list[FileInfo]) -> Iterator[tuple[FileInfo, Read]]:
     """Each file with its way to read. In a remote store, the first windows of the next are on their way."""
     if not storage.is_remote:
         yield from ((file, partial(storage.read, file.path)) for file in files)

@@ -1,0 +1,123 @@
+"""An inspection as lines for a terminal."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tbwatch.common.text import byte_size, counted, printable
+from tbwatch.inspection.report import Answer, File, NonScalars, Run, Scalars, Totals
+from tbwatch.inspection.survey import Survey
+
+_WIDTH = 110
+_WIDEST_COLUMN = 48  # One very long tag does not push the other rows aside.
+_SHOWN = 5  # Of a run's restarts and of a file's problems.
+
+
+def as_text(survey: Survey) -> Iterator[str]:
+    return map(printable, _lines(survey))
+
+
+def _lines(survey: Survey) -> Iterator[str]:
+    for run in survey.runs():
+        yield from _run(run)
+        yield ""
+    for problem in survey.problems:
+        yield f"! {problem.event}: {problem.path}"
+        yield from _wrapped(problem.message, "  ")
+    if survey.problems:
+        yield ""
+    yield from _totals(survey.path, survey.totals)
+    if survey.answer:
+        yield from _answer(survey.answer, survey.totals)
+
+
+def _run(run: Run) -> Iterator[str]:
+    yield f"Run {run.run}"
+    for file in run.files:
+        yield from _file(file)
+    if run.scalars:
+        yield "  Scalars"
+        yield from _table([(*_extent(found), _remarks(found)) for found in run.scalars])
+    if run.non_scalars:
+        yield "  Other values, which are not forwarded as scalars"
+        yield from _table([(*_extent(found), f"{found.kind}: {found.reason}") for found in run.non_scalars])
+    if run.restarts:
+        yield "  Restarts"
+    for restart in run.restarts[:_SHOWN]:
+        others = f" (and {counted(restart.tag_count - 1, 'other tag')})" if restart.tag_count > 1 else ""
+        yield (
+            f"    '{restart.tag}'{others} from step {restart.from_step} back to {restart.to_step}, "
+            f"at byte {restart.offset} of {restart.file}"
+        )
+    if run.restart_count > _SHOWN:
+        yield f"    and {run.restart_count - _SHOWN:,} more"
+
+
+def _file(file: File) -> Iterator[str]:
+    yield f"  File {file.name}: {byte_size(file.size)}, {counted(file.scalar_count, 'scalar')}"
+    for problem in file.problems[:_SHOWN]:
+        yield f"    ! {problem.event}" + ("" if problem.offset is None else f" at byte {problem.offset}")
+        yield from _wrapped(problem.message, "      ")
+    if file.problem_count > _SHOWN:
+        yield f"    ! and {file.problem_count - _SHOWN:,} more; see --json"
+
+
+def _extent(found: Scalars | NonScalars) -> tuple[str, str, str]:
+    first, last = found.min_step, found.max_step
+    steps = f"step {first}" if first == last else f"steps {first} to {last}"
+    is_plain = found.tag and found.tag == found.tag.strip()
+    return printable(found.tag if is_plain else f"'{found.tag}'"), f"{found.count:,}", steps
+
+
+def _remarks(found: Scalars) -> str:
+    nonfinite = {"NaN": found.nan, "infinite": found.infinite}
+    remarks = []
+    if amounts := " and ".join(f"{count:,} {name}" for name, count in nonfinite.items() if count):
+        remarks.append(f"{amounts}, first at step {found.first_nonfinite_step}")
+    if found.steps_back:
+        remarks.append(f"goes back {counted(found.steps_back, 'time')}")
+    if found.steps_repeated:
+        remarks.append(f"repeats a step {counted(found.steps_repeated, 'time')}")
+    return "; ".join(remarks)
+
+
+def _table(rows: Sequence[tuple[str, str, str, str]]) -> Iterator[str]:
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    for tag, count, steps, remark in rows:
+        yield f"    {tag:{widths[0]}}  {count:>{widths[1]}}  {steps:{widths[2]}}  {remark}".rstrip()
+
+
+def _totals(path: str, totals: Totals) -> Iterator[str]:
+    yield (
+        f"{path}: {counted(totals.runs, 'run')}, {counted(totals.files, 'file')}, {byte_size(totals.bytes)}, "
+        f"{counted(totals.scalars, 'scalar')}, {counted(totals.non_scalars, 'other value')}."
+    )
+    if not totals.problems:
+        yield "Nothing is wrong with the files."
+        return
+    damage = counted(totals.damaged_bytes, "damaged byte") if totals.damaged_bytes else "no damage"
+    unread = f"; {counted(totals.unreadable, 'path')} could not be read" if totals.unreadable else ""
+    yield f"{counted(totals.problems, 'problem')}, marked with !; {damage}{unread}."
+
+
+def _answer(answer: Answer, totals: Totals) -> Iterator[str]:
+    if answer.runs:
+        yield (
+            f"'{answer.name}' is in {answer.runs:,} of {counted(totals.runs, 'run')}, with "
+            f"{counted(answer.scalars, 'scalar')} and {counted(answer.non_scalars, 'other value')}."
+        )
+    else:
+        yield f"'{answer.name}' is in no run."
+    if answer.near:
+        yield "Similar tags: " + ", ".join(f"'{tag}'" for tag in answer.near)
+    if answer.scalars:
+        yield "If a sink lacks them, check its filters (--include-tag and the like) and `tbwatch status`."
+    elif answer.runs:
+        yield "Only scalars are forwarded. Log it as one number, with add_scalar or tf.summary.scalar."
+    else:
+        yield "If the name is right, its writer may not have flushed yet: PyTorch does so every two minutes."
+
+
+def _wrapped(message: str, indent: str) -> list[str]:
+    return textwrap.wrap(
+        printable(message), _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
