@@ -3,17 +3,26 @@
 import random
 
 from tests.stress import kill
-from tests.stress.sinks import Sink, faults_of
+from tests.stress.checks import faults_of_rows
+from tests.stress.sinks import Sink, in_files
+from tests.stress.trainers import Point
 
 
 def test_a_few_kills_cost_no_point(tmp_path):
-    assert kill.run_files(tmp_path, 3, random.Random(1)) == []
+    assert kill.run_without_servers(tmp_path, 4, random.Random(1)) == []
 
 
 def test_the_check_names_what_is_lost_invented_or_doubled():
-    written = [("run", "loss", step, step) for step in (1, 2)]
-    rows = [{"tag": "loss", "value": value} for value in (1, 1, 3)]
-    sinks = [Sink({"kind": "strict"}, rows.copy, True), Sink({"kind": "lax"}, rows.copy, False)]
-    assert [fault.rsplit(" ", 2)[0] for fault in faults_of(sinks, written)] == [
+    first, second, third = (Point("run", "file", 50 * n, "loss", n, 1.0, n / 2) for n in (1, 2, 3))
+    rows = [point._asdict() for point in (first, first, third)]
+    sinks = [Sink("strict", "", rows.copy, rows.__len__), Sink("lax", "", rows.copy)]
+    assert [fault.removesuffix(" 1 points") for fault in faults_of_rows(sinks, [first, second])] == [
         "strict lacks", "strict invented", "strict repeats", "lax lacks", "lax invented",
     ]  # fmt: skip
+
+
+def test_the_check_names_a_torn_line(tmp_path):
+    (tmp_path / "out.jsonl").write_text('{"source": "lo')
+    (tmp_path / "out.csv").write_text("source,run,tag,file,step\nlogs,run,loss,file\n")
+    faults = faults_of_rows([sink for sink in in_files(tmp_path) if not sink.is_exactly_once], [])
+    assert [fault.partition(":")[0] for fault in faults] == ["jsonl has a torn row", "csv has a torn row"]

@@ -1,32 +1,53 @@
-"""`python -m tests.stress [PART[:LENGTH]...]`. SEED=... repeats the random choices, but not the timing."""
+"""`python -m tests.stress [PART[:LENGTH]...]`. SEED=... repeats a run's random choices, not its timing."""
 
 import importlib
 import os
 import random
+import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import tests.support.stores  # noqa: F401  Keeps clients from looking for real credentials.
 
-LENGTHS = {"kill": 200, "kill-files": 60, "disk": 3, "soak": 1800}  # In rounds, rounds, cycles and seconds.
+# The module, the function and the usual length: in rounds, rounds, fillings and seconds.
+PARTS = {
+    "kill": ("kill", "run", 200),
+    "kill-files": ("kill", "run_without_servers", 40),
+    "disk": ("disk", "run", 5),
+    "soak": ("soak", "run", 1800),
+}
 USUAL = ("kill", "disk", "soak")
 
 
 def main():
     chosen = [word.partition(":")[::2] for word in sys.argv[1:] or USUAL]
-    if not all(part in LENGTHS and (length or "1").isdecimal() for part, length in chosen):
-        sys.exit(f"The parts are {', '.join(LENGTHS)}, each with a length if you like, as in kill:10.")
-    seed, faults = int(os.environ.get("SEED") or random.randrange(10**6)), []
-    for part, length in chosen:
-        length, (module, _, variant) = int(length or LENGTHS[part]), part.partition("-")
-        print(f"\n== {part}:{length}, seed {seed}", flush=True)
-        run = getattr(importlib.import_module(f"tests.stress.{module}"), f"run_{variant}".rstrip("_"))
-        with tempfile.TemporaryDirectory(prefix="tbwatch-stress-") as directory:
-            found = run(Path(directory), length, random.Random(seed))
-        print(*(f"FAULT: {fault}" for fault in found) if found else ["Passed."], sep="\n", flush=True)
-        faults += found
-    sys.exit(1 if faults else 0)
+    if not all(part in PARTS and (length or "1").lstrip("0").isdecimal() for part, length in chosen):
+        sys.exit(f"The parts are {', '.join(PARTS)}, each with a length if you like, as in kill:10.")
+    sys.stdout.reconfigure(line_buffering=True)
+    seed = int(os.environ.get("SEED") or random.randrange(10**6))
+    verdicts = [passes(part, length, seed) for part, length in chosen]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+def passes(part, length, seed):
+    module, function, usual_length = PARTS[part]
+    run = getattr(importlib.import_module(f"tests.stress.{module}"), function)
+    length, began = int(length or usual_length), time.monotonic()
+    directory = Path(tempfile.mkdtemp(prefix="tbwatch-stress-"))
+    print(f"\n== {part}:{length}, SEED={seed}, in {directory}")
+    try:
+        faults = run(directory, length, random.Random(seed))
+    except AssertionError as error:  # A wait that timed out, or a daemon that ended.
+        faults = [f"{part} could not go on: {error}"]
+    for fault in faults:
+        print(f"FAULT: {fault}")
+    verdict = "FAILED, and its directory is kept," if faults else "passed"
+    print(f"{part} {verdict} after {time.monotonic() - began:.0f} s")
+    if not faults:
+        shutil.rmtree(directory)
+    return not faults
 
 
 main()

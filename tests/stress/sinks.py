@@ -1,52 +1,78 @@
-"""The sinks under stress: how each is configured, read back, and held to its guarantee."""
+"""The sinks under stress: how each is configured and read back, and what it promises."""
 
+import functools
 import json
-import time
-from collections import Counter
+import math
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from tests.support.outputs import csv_rows, jsonl_rows, parquet_rows, sql_rows
-from tests.support.process import Tbwatch
+import pyarrow.parquet
 
-_PATIENCE = 600
+from tests.conftest import need
+from tests.stress.trainers import Point
+from tests.support import postgresql
+from tests.support.mlflow import Mlflow
+from tests.support.outputs import csv_rows, jsonl_rows, parquet_rows, query, sql_rows
+from tests.support.process import Tbwatch
+from tests.support.receivers import RemoteWritePrometheus, Rotel
+from tests.test_mlops_sink import Mlops
+
+_COUNT = "SELECT count(*) AS count FROM scalars"
 
 
 class Sink(NamedTuple):
-    table: dict  # In the config file.
-    read: Callable  # Gives rows. A torn one makes it raise.
-    is_exactly_once: bool
+    kind: str
+    target: str
+    read: Callable  # Gives all rows. A torn one makes it raise ValueError.
+    count: Callable | None = None  # Of its rows, quickly. Only a sink that is exactly once has it.
+    columns: tuple = Point._fields  # Those that it keeps unaltered.
+    refusal: Callable = lambda point: None  # The reason for which it must refuse a point.
+    options: tuple = ()
 
     @property
-    def kind(self):
-        return self.table["kind"]
+    def is_exactly_once(self):
+        return self.count is not None
 
 
-def sinks_in_files(directory, parquet_every="50ms"):
-    def sink(kind, read, is_exactly_once, **keys):
-        target = str(directory / f"out.{kind}")
-        return Sink({"kind": kind, "target": target, **keys}, lambda: read(target), is_exactly_once)
-
+def in_files(directory, parquet_every="50ms"):
+    database, parquet, jsonl, csv = (f"{directory}/out.{end}" for end in ("db", "parquet", "jsonl", "csv"))
+    rows_in = functools.cache(lambda file: pyarrow.parquet.read_metadata(file).num_rows)
     return [
-        sink("sqlite", sql_rows, True),
-        sink("parquet", parquet_rows, True, write_every=parquet_every),
-        sink("jsonl", jsonl_rows, False),
-        sink("csv", csv_rows, False),
+        Sink("sqlite", database, lambda: sql_rows(database), lambda: query(database, _COUNT)[0]["count"]),
+        Sink(
+            "parquet",
+            parquet,
+            lambda: parquet_rows(parquet),
+            lambda: sum(map(rows_in, Path(parquet).glob("*.parquet"))),
+            options=(("write_every", parquet_every),),
+        ),
+        Sink("jsonl", jsonl, lambda: _whole_rows(jsonl, jsonl_rows)),
+        Sink("csv", csv, lambda: _whole_rows(csv, csv_rows)),
     ]
 
 
-def sinks_on_servers(directory, servers):
+def on_sql_servers(directory, servers):
     """`servers` is an ExitStack, which ends them."""
-    from tests.conftest import need
-    from tests.support.mlflow import Mlflow
-    from tests.support.postgresql import Postgresql, find_programs
-    from tests.support.receivers import RemoteWritePrometheus, Rotel
-    from tests.test_mlops_sink import Mlops
+    programs = need(postgresql.find_programs(), "PostgreSQL")
+    url = servers.enter_context(closing(postgresql.Postgresql(programs))).make_database()
+    served = f"{directory}/served.db"
+    stats = Tbwatch(["serve", "--listen=127.0.0.1:0", f"--db={served}"], directory)
+    servers.callback(stats.stop)
+    return [
+        Sink("postgresql", url, lambda: sql_rows(url), lambda: postgresql.query(url, _COUNT)[0]["count"]),
+        Sink("stats", stats.url(""), lambda: sql_rows(served), lambda: query(served, _COUNT)[0]["count"]),
+    ]
 
-    def started(server):
-        return servers.enter_context(closing(server))
+
+def on_other_servers(directory, servers):
+    mlflow = servers.enter_context(closing(Mlflow(directory / "mlflow")))
+    # With a window, since two files of a run can be sent in either order.
+    prometheus = servers.enter_context(closing(RemoteWritePrometheus(directory / "tsdb", "1d")))
+    rotel = servers.enter_context(closing(Rotel(directory / "rotel")))
+    mlops = servers.enter_context(closing(Mlops()))
 
     def mlflow_rows():
         return [
@@ -55,81 +81,41 @@ def sinks_on_servers(directory, servers):
             for tag, step, _, value in mlflow.history_from_database(run)
         ]
 
-    def mlops_rows():
-        bodies = (json.loads(unquote(body)) for _, _, body in mlops.taken)
-        data = (json.loads(json.loads(body["value"])["data"]) for body in bodies)
-        return [{"tag": tag, "value": value} for each in data for tag, value in each.items()]
+    def mlflow_count():
+        return query(directory / "mlflow/mlflow.db", "SELECT count(*) AS count FROM metrics")[0]["count"]
 
     def otlp_rows():  # A kill can fall between a value and its step, and then both come again.
-        return [{"run": row["run"], "tag": row["tag"], "value": row["value"]} for row in rotel.points()]
+        rows = rotel.points()
+        steps = {(row["run"], row["tag"], row["wall_time"]): row["step"] for row in rows if row["step"]}
+        return [row | {"step": steps.get((row["run"], row["tag"], row["wall_time"]))} for row in rows]
 
-    url = started(Postgresql(need(find_programs(), "PostgreSQL"))).make_database()
-    stats = Tbwatch(["serve", "--listen=127.0.0.1:0", "--db=served.db"], directory)
-    servers.callback(stats.stop)
-    mlflow, mlops = started(Mlflow(directory / "mlflow")), started(Mlops())
-    prometheus, rotel = (
-        started(RemoteWritePrometheus(directory / "tsdb")),
-        started(Rotel(directory / "rotel")),
-    )
+    def mlops_rows():
+        # A kill can cut a request short, which only this small server would take.
+        whole = (body for _, headers, body in mlops.taken if len(body) == int(headers["Content-Length"] or 1))
+        bodies = (json.loads(unquote(body)) for body in whole)
+        data = (json.loads(json.loads(body["value"])["data"]) for body in bodies)
+        return [{"tag": tag, "value": float(value)} for each in data for tag, value in each.items()]
+
+    curve = {"columns": ("run", "tag", "step", "value"), "refusal": _bad_time}
     return [
-        Sink({"kind": "postgresql", "target": url}, lambda: sql_rows(url), True),
-        Sink({"kind": "stats", "target": stats.url("")}, lambda: sql_rows(f"{directory}/served.db"), True),
-        Sink({"kind": "mlflow", "target": mlflow.url}, mlflow_rows, True),
-        Sink({"kind": "remote-write", "target": prometheus.target}, prometheus.points, False),
-        Sink({"kind": "otlp", "target": rotel.target}, otlp_rows, False),
-        Sink({"kind": "mlops", "target": mlops.sink.partition(":")[2]}, mlops_rows, False),
+        Sink("mlflow", mlflow.url, mlflow_rows, mlflow_count, **curve),
+        Sink("remote-write", prometheus.target, prometheus.points, **curve),
+        Sink("otlp", rotel.target, otlp_rows, **curve),
+        Sink(
+            "mlops",
+            mlops.sink.partition(":")[2],
+            mlops_rows,
+            columns=("tag", "value"),
+            refusal=lambda point: "nonfinite" if math.isnan(point.value) else _bad_time(point),
+        ),
     ]
 
 
-def configure(directory, sinks, prometheus=None, **settings):
-    """Returns the arguments of a daemon on `directory/logs` that feeds these sinks and `prometheus`."""
-
-    def keys(table):
-        return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
-
-    tables = [*(sink.table for sink in sinks), {"kind": "prometheus", **(prometheus or {})}]
-    settings = {"logdir": str(directory / "logs"), "listen": "127.0.0.1:0", **settings}
-    (directory / "tbwatch.toml").write_text(keys(settings) + "".join(f"[[sink]]\n{keys(t)}" for t in tables))
-    return [f"--config={directory}/tbwatch.toml"]
+def _bad_time(point):
+    return "bad_time" if point.wall_time < 0 else None
 
 
-def until_caught_up(daemon):
-    daemon.until_scanned()
-    deadline = time.monotonic() + _PATIENCE
-    while daemon.metric("tbwatch_sink_lag_bytes"):
-        assert time.monotonic() < deadline, daemon.stderr
-        time.sleep(0.2)
-
-
-def faults_of_gauges(daemon, written):
-    latest = {(run, tag): value for run, tag, _, value in written}
-    shown = {
-        (each.labels["run"], each.labels["tag"]): each.value for each in daemon.samples("tensorboard_scalar")
-    }
-    wrong = len(latest.items() ^ shown.items())
-    print(f"{'prometheus':14}{len(shown):>9,} latest values, {wrong} wrong")
-    return [f"prometheus lacks the latest value of {wrong} series"] if wrong else []
-
-
-def faults_of(sinks, written):
-    """Also prints each sink's counts."""
-    faults = []
-    for sink in sinks:
-        rows = sink.read()
-        columns = {
-            name: at for at, name in enumerate(("run", "tag", "step", "value")) if not rows or name in rows[0]
-        }
-        got = Counter(tuple(row[name] for name in columns) for row in rows)
-        expected = {tuple(point[at] for at in columns.values()) for point in written}
-        counts = {
-            "lacks": len(expected - got.keys()),
-            "invented": len(got.keys() - expected),
-            "repeats": got.total() - len(got),
-        }
-        print(
-            f"{sink.kind:14}{got.total():>9,} points;",
-            ", ".join(f"{what} {n:,}" for what, n in counts.items()),
-        )
-        counts["repeats"] *= sink.is_exactly_once
-        faults += [f"{sink.kind} {what} {count} points" for what, count in counts.items() if count]
-    return faults
+def _whole_rows(path, read):
+    if not Path(path).read_bytes().endswith(b"\n"):
+        raise ValueError("the last line has no end")
+    return read(path)
