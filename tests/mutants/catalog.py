@@ -33,6 +33,7 @@ MACHINE = Check(
 )
 PYTHON_MACHINE = MACHINE._replace(name="state machine, Python decoder", decoder="python")
 FUZZ = Check("fuzz", ("tests.fuzz", "5", "--seed=1"), r"AddressSanitizer: [\w-]+|results of \w+ differ")
+STRESS = Check("stress", ("tests.stress", "kill-files"), r"(?<=^FAULT: )\w+ lacks \d+ points")
 
 MUTANTS = (
     Mutant(
@@ -43,7 +44,7 @@ MUTANTS = (
         "                tasks = self._parcel.tasks.items()\n"
         "                self._state.commit([(r.feed.id, t.file.path, t.cursor) for t, r in tasks], [])\n"
         "            outlet.advance()\n",
-        (MACHINE,),
+        (MACHINE, STRESS),
     ),
     Mutant(
         "no payload checksum, compiled",
