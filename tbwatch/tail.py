@@ -254,10 +254,7 @@ class Tail:
 
     def _holds_no_record(self) -> bool:
         """Whether the file is empty, or ends within its first record."""
-        if self.file.size < FRAME_SIZE:
-            return True
-        size = payload_size(self._read(0, HEADER_SIZE), 0, self.decoder.masked_crc)
-        return size is not None and FRAME_SIZE + size > self.file.size
+        return self.file.size < FRAME_SIZE or self._is_partial(self._read(0, self.window), 0, 0)
 
     def _read(self, start: int, end: int) -> bytes:
         end = min(end, self.file.size)

@@ -95,8 +95,6 @@ class Histories(RuleBasedStateMachine):
         look=then_look,
     )
     def die_within_a_record_and_resume(self, path, kind, written, kinds, look):
-        if not self.files.get(path, File()).records:
-            kind = "scalar"  # Until test_a_file_that_returns_with_a_large_first_record_cut_is_read passes.
         (whole,) = self.records([kind])
         torn = Record(whole.written, whole.written[:written])
         self.put(path, (*self.files.get(path, File()).records, torn, *self.records(kinds)), look=look)
@@ -337,7 +335,6 @@ def history():
         history.kill()
 
 
-@pytest.mark.xfail(strict=True, reason="it is taken for a first record that is still being written")
 def test_a_file_that_returns_with_a_large_first_record_cut_is_read(history):
     image, scalar = history.records(["image", "scalar"])
     history.put(PATHS[0], (Record(image.written, image.written[:20]), scalar))
@@ -345,7 +342,6 @@ def test_a_file_that_returns_with_a_large_first_record_cut_is_read(history):
     assert len(history.rows("sqlite")) == 3
 
 
-@pytest.mark.xfail(strict=True, reason="unread bytes are counted from a cursor in the old file")
 def test_a_rewritten_file_that_is_deleted_before_it_settles_is_reported(history):
     history.replace(PATHS[0], keep=1, kinds=["scalar"], look=True)
     history.delete(PATHS[0], look=True)

@@ -20,7 +20,7 @@ from tbwatch.scan.scanner import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
 from tbwatch.storage.fetch import Pending, share_of_read_ahead
-from tbwatch.tail import Clock, Step, Tail
+from tbwatch.tail import Clock, Mismatch, Step, Tail
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
@@ -132,12 +132,14 @@ class Feed:
         """The task's unread bytes are gone, with the whole file or with its end."""
         file, reporter = task.file, self.scanner.reporter
         size = max(task.size_before_shrink, 0 if task.cursor.has_read(file) else file.size)
-        task.size_before_shrink = 0
-        if (unread := size - task.cursor.offset) <= 0:
+        offset, task.size_before_shrink = task.cursor.offset, 0
+        if isinstance(task.doubt, Mismatch):  # The cursor is in a file that is no more.
+            offset, size = 0, file.size
+        if (unread := size - offset) <= 0:
             return
         is_news = reporter.is_first(file.path, "lost", f"{self._sink_id} {file.version}")
         if is_news and gone_since >= self._began:
-            reporter.report(file.path, findings.file_gone(task.cursor.offset, unread, file.version))
+            reporter.report(file.path, findings.file_gone(offset, unread, file.version))
             self._lose(unread)
 
     def _lose(self, count: int) -> None:
