@@ -5,6 +5,7 @@ import random
 from tests.stress import kill
 from tests.stress.checks import faults_of_rows
 from tests.stress.sinks import Sink, in_files
+from tests.stress.soak import faults_of_growth
 from tests.stress.trainers import Point
 
 
@@ -26,3 +27,10 @@ def test_the_check_names_a_torn_line(tmp_path):
     (tmp_path / "out.csv").write_text("source,run,tag,file,step\nlogs,run,loss,file\n")
     faults = faults_of_rows([sink for sink in in_files(tmp_path) if not sink.is_exactly_once], [])
     assert [fault.partition(":")[0] for fault in faults] == ["jsonl has a torn row", "csv has a torn row"]
+
+
+def test_growth_is_a_fault_unless_it_ends_with_the_warm_up():
+    samples = [
+        {"resident MB": 50 + n / 10, "descriptors": min(n, 20), "largest WAL kB": 4000} for n in range(100)
+    ]
+    assert [fault.partition(" grew")[0] for fault in faults_of_growth(samples)] == ["resident MB"]

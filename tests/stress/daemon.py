@@ -1,4 +1,4 @@
-"""The daemon under stress: its config file, and when it has caught up."""
+"""The daemon under stress: its config file, and waiting for it."""
 
 import json
 import time
@@ -22,7 +22,13 @@ def configure(directory, sinks, prometheus=(), **settings):
 
 def until_caught_up(daemon):
     daemon.until_scanned()
+    until(daemon, lambda: not daemon.metric("tbwatch_sink_lag_bytes"), "every sink to catch up", every=0.2)
+
+
+def until(daemon, condition, what, every):
+    """Unlike `daemon.until`, this waits long enough for MLflow on a busy machine, and looks at a set pace."""
     deadline = time.monotonic() + _PATIENCE
-    while daemon.metric("tbwatch_sink_lag_bytes"):
-        assert time.monotonic() < deadline, f"A sink does not catch up:\n{daemon.stderr}"
-        time.sleep(0.2)
+    while not condition():
+        has_hope = daemon.process.poll() is None and time.monotonic() < deadline
+        assert has_hope, f"It waited in vain for {what}:\n{daemon.stderr}"
+        time.sleep(every)

@@ -8,11 +8,11 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack, closing
 
 from tests.stress.checks import faults_of_gauges, faults_of_rows
-from tests.stress.daemon import configure, until_caught_up
+from tests.stress.daemon import configure, until, until_caught_up
 from tests.stress.sinks import in_files, on_other_servers, on_sql_servers
 from tests.stress.trainers import ODDITIES, Trainers
 from tests.support.outputs import query
-from tests.support.process import TIMEOUT, Tbwatch
+from tests.support.process import Tbwatch
 
 _MOMENTS = {"start-up": 1, "recovery": 1, "any time": 1, "after a flush": 2}  # With their weights.
 _STARVED_AFTER = 5  # Rounds in which a sink's cursors stood still. A busy machine would never test it.
@@ -27,11 +27,11 @@ def run(directory, rounds, rng):
         sinks = in_files(directory) + on_sql_servers(directory, servers)
         sinks += on_other_servers(directory, servers)
         # Few points, since mlops sends a request for each, and must finish within a life to move its cursor.
-        return _run(directory, sinks, rounds, rng, longest_life=0.8, steps_per_second=8)
+        return _run(directory, sinks, rounds, rng, longest_life=0.8, steps_per_second=20)
 
 
 def run_without_servers(directory, rounds, rng):
-    return _run(directory, in_files(directory), rounds, rng, longest_life=0.3, steps_per_second=200)
+    return _run(directory, in_files(directory), rounds, rng, longest_life=0.3, steps_per_second=300)
 
 
 def _run(directory, sinks, rounds, rng, longest_life, steps_per_second):
@@ -42,6 +42,7 @@ def _run(directory, sinks, rounds, rng, longest_life, steps_per_second):
     faults = []
     with closing(trainers):
         for number in range(1, rounds + 1):
+            trainers.slowdown = 10  # Else a slow start leaves a backlog that slows the next.
             daemon = Tbwatch(arguments, directory)
             try:
                 moment = killer.wait_for_a_moment(daemon)
@@ -50,6 +51,8 @@ def _run(directory, sinks, rounds, rng, longest_life, steps_per_second):
             if daemon.status != -signal.SIGKILL or set(daemon.problems()) - {"points_refused"}:
                 faults.append(f"round {number} did not recover in silence:\n{daemon.stderr}")
             landings.note(moment, bool(daemon.logs("ready")), trainers.written)
+            if number % 50 == 0:
+                print(f"{number} rounds")
     landings.show()
     daemon = Tbwatch(arguments, directory)
     try:
@@ -74,18 +77,19 @@ class _Killer:
         (moment,), share = rng.choices(list(_MOMENTS), _MOMENTS.values()), rng.random()
         soon = 0.002 * 100 ** rng.random()  # 2 to 200 ms: a write takes some sinks far longer than others.
         if not self._state.exists():  # The only start that makes the state and the stores.
-            _until(self._state.exists, daemon)
+            until(daemon, self._state.exists, "the state", every=0.005)
             time.sleep(soon / 2)
             return "start-up"
         if moment == "start-up" and self._start_takes:
             time.sleep(self._start_takes * (0.6 + 0.4 * share))  # Before that it only imports.
             return moment
-        _until(lambda: daemon.logs("ready"), daemon)
+        until(daemon, lambda: daemon.logs("ready"), "`ready`", every=0.005)
         self._start_takes = time.monotonic() - began
         if moment in ("start-up", "recovery"):
             time.sleep(soon)
             return "recovery"
-        daemon.until(lambda: not self._landings.is_any_starved())
+        until(daemon, lambda: not self._landings.is_any_starved(), "every cursor to move", every=0.05)
+        self._trainers.slowdown = 1
         time.sleep(share * self._longest_life)
         if moment == "after a flush":
             self._trainers.step("plain")
@@ -141,15 +145,6 @@ class _Landings:
 
     def _moved(self, cursors):
         return {kind for kind in cursors if cursors[kind] != self._cursors.get(kind)}
-
-
-def _until(condition, daemon):
-    """`daemon.until` looks too seldom to catch the first milliseconds of what follows."""
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        is_starting = daemon.process.poll() is None and time.monotonic() < deadline
-        assert is_starting, f"tbwatch did not start:\n{daemon.stderr}"
-        time.sleep(0.004)
 
 
 def _faults_of_refusals(daemon, sinks, trainers):

@@ -1,5 +1,6 @@
 """Live writers, and their own record of what they wrote."""
 
+import itertools
 import math
 import threading
 import time
@@ -44,6 +45,7 @@ class Trainers:
 
     def __init__(self, logs, rng, steps_per_second, names):
         self.written = []
+        self.slowdown = 1  # Divides the pace.
         self._logs, self._rng, self._pause = logs, rng, 1 / steps_per_second
         self._runs = {}
         self._lock, self._is_over = threading.Lock(), threading.Event()
@@ -105,5 +107,8 @@ class Trainers:
         run.size, run.unflushed = len(header(run.files)), b""
 
     def _train(self):
-        while not self._is_over.wait(self._pause):
-            self.step()
+        for tick in itertools.count():
+            if self._is_over.wait(self._pause):
+                return
+            if tick % self.slowdown == 0:
+                self.step()
