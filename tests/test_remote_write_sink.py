@@ -17,6 +17,7 @@ from urllib.request import Request
 
 import cramjam
 import pytest
+from structlog.testing import capture_logs
 
 from tbwatch.errors import ConfigError, StoreError
 from tbwatch.sinks.remote_write import RemoteWriteSink, delivery
@@ -426,3 +427,13 @@ def test_memory_stays_bounded_as_runs_come_and_go(connect, fake, monkeypatch):
         assert memory_after(range(8)) * 1.5 > memory_after(range(8, 40))
     finally:
         tracemalloc.stop()
+
+
+def test_refused_history_is_told_its_remedy_once(tmp_path):
+    with closing(RemoteWritePrometheus(tmp_path)) as server, capture_logs() as lines:
+        sink = RemoteWriteSink(make_context(server.target, state_dir=tmp_path))
+        sink.open()
+        for step, age in enumerate((0, 90_000, 80_000)):
+            sink.write([make_batch([("loss", step, time.time() - age, 0.5)])])
+        sink.close()
+    assert ["out_of_order_time_window" in line["message"] for line in lines] == [True]

@@ -17,7 +17,7 @@ INSERT = "INSERT OR IGNORE INTO scalars VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"  
 class PerRunSink:
     def __init__(self, context: SinkContext) -> None:
         if not context.target or context.options:
-            raise ConfigError("it takes a directory and no other settings, as in per-run:scalars.")
+            raise ConfigError("it takes a directory and no other settings, as in per-run:by-run.")
         self.target = os.path.abspath(os.path.expanduser(context.target))
 
     def open(self) -> None:

@@ -72,10 +72,14 @@ class Endpoint:
 
     `own_words` finds the server's explanation in an error's body. Where there is none, it may return ""
     or raise ValueError, LookupError or TypeError. A request that meets a hang-up is sent once more.
+    `url_hint` is added where a fault suggests a wrong route or port.
     """
 
-    def __init__(self, url: str, own_words: Callable[[bytes], object], timeout: float = 120.0) -> None:
+    def __init__(
+        self, url: str, own_words: Callable[[bytes], object], timeout: float = 120.0, url_hint: str = ""
+    ) -> None:
         self.url = url
+        self._url_hint = url_hint
         self._own_words = own_words
         self._timeout = urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout)
         self._pool: urllib3.PoolManager | None = None
@@ -142,10 +146,12 @@ class Endpoint:
         if isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(error, NewConnectionError):
             return "it did not answer in time", "Check the server and the network."
         if isinstance(error, NewConnectionError):
-            return getattr(root, "strerror", None) or str(
-                root
-            ), "Check the URL, and that the server is running."
-        return "it hung up without a reply", "Check the server's log. If it serves TLS, write https://."
+            cause = getattr(root, "strerror", None) or str(root)
+            return cause, "Check the URL, and that the server is running."
+        return (
+            "it hung up without a reply",
+            f"Check the server's log. If it serves TLS, write https://. {self._url_hint}".rstrip(),
+        )
 
     def _refusal(self, reply: Reply) -> Refused:
         said = ""
@@ -155,7 +161,7 @@ class Endpoint:
         if reply.status == 401 or (reply.status == 403 and not said):
             remedy = self._access.if_denied
         elif reply.status in (404, 405, 501, *_REDIRECTS):
-            remedy = "Check the URL and its port."
+            remedy = f"Check the URL and its port. {self._url_hint}"
         else:
             remedy = (
                 f"It asks for a pause of {pause:.0f}s." if pause else "" if said else "See the server's log."

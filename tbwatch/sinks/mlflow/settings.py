@@ -54,8 +54,8 @@ def _server(target: str) -> tuple[str, tuple[str, str] | None]:
         raise ConfigError(f"no server is named. Write it as in {_EXAMPLE}, or set MLFLOW_TRACKING_URI.")
     if not uri.lower().startswith(("http://", "https://")):
         raise ConfigError(
-            f"{'the target' if target else 'MLFLOW_TRACKING_URI'} is not an http:// or https:// URL, and "
-            f"tbwatch writes only through a server. Start `mlflow server`, and name it as in {_EXAMPLE}."
+            f"{'the target' if target else 'MLFLOW_TRACKING_URI'} is not an http:// or https:// URL. "
+            f"Write it as in {_EXAMPLE}. For files or a database, start `mlflow server` on them first."
         )
     if found := _LOGIN.fullmatch(uri):
         uri, login = found[1] + found[4], (unquote(found[2]), unquote(found[3]))

@@ -34,7 +34,8 @@ class Receiver:
         self._common = _messages("common.v1.common_pb2")
         self._settings = settings
         self._resource = {"attributes": self.attributes(settings.resource)}
-        self._server = Endpoint(settings.url, self._own_words, settings.timeout)
+        hint = "OTLP/HTTP is as a rule on port 4318; gRPC, on 4317, is not supported."
+        self._server = Endpoint(settings.url, self._own_words, settings.timeout, hint)
 
     def open(self) -> None:
         self._server.open(self._settings.access())

@@ -4,16 +4,24 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+import structlog
+
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.sinks.remote_write.delivery import Delivery, Recent
 from tbwatch.sinks.remote_write.login import Login
-from tbwatch.sinks.remote_write.receiver import Receiver
+from tbwatch.sinks.remote_write.receiver import TOO_OLD, Receiver
 from tbwatch.sinks.resume import Unfinished
 from tbwatch.sinks.web import checked_url
 
+log = structlog.get_logger()
+
 _EXAMPLE = "remote-write:http://127.0.0.1:9090/api/v1/write"
+_FOR_HISTORY = (
+    "Some points are too old for the server. To have them, give it an out_of_order_time_window "
+    "that reaches back so far, and run `tbwatch reset` for this sink."
+)
 
 
 class RemoteWriteSink:
@@ -27,6 +35,7 @@ class RemoteWriteSink:
         self.write_every = 600.0 if context.once else 0.0
         self._receiver = Receiver(self.target)
         self._recent = Recent()
+        self._has_advised = False
         self._unfinished = Unfinished[Delivery]()
 
     def open(self) -> None:
@@ -35,7 +44,11 @@ class RemoteWriteSink:
     def write(self, batches: Sequence[Batch]) -> Counter[str]:
         start = partial(Delivery, batches, self._receiver, self._recent)
         with self._unfinished.progress(batches, start) as delivery:
-            return delivery.finish()
+            refused = delivery.finish()
+        if refused[TOO_OLD] and not self._has_advised:
+            self._has_advised = True
+            log.warning("history_refused", message=_FOR_HISTORY, target=self.target)
+        return refused
 
     def close(self) -> None:
         self._receiver.close()

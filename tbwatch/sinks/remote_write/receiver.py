@@ -48,7 +48,7 @@ class Receiver:
     def __init__(self, url: str) -> None:
         self.is_atomic = False  # Whether the last objection was Prometheus's, which then stores nothing.
         self._compress = import_extra("cramjam", "remote-write", "cramjam").snappy.compress_raw
-        self._server = Endpoint(url, own_words=_own_words)
+        self._server = Endpoint(url, _own_words, url_hint="Prometheus's route is /api/v1/write.")
         self._empty_probe: str | None = None
 
     def open(self, access: Access) -> None:
