@@ -609,7 +609,8 @@ def test_tls_with_a_private_ca_and_a_client_certificate(opened, relay, configure
     [
         ("", {}, None, "set MLFLOW_TRACKING_URI"),
         ("", {"MLFLOW_TRACKING_URI": "mysql://u:s3cret@h/db"}, None, "MLFLOW_TRACKING_URI is not an http"),
-        ("./mlruns", {}, None, "Start `mlflow server`"),
+        ("./mlruns", {}, None, "start `mlflow server`"),
+        ("http://127.0.0.1:1/#/experiments/7", {}, None, "MLFLOW_EXPERIMENT_ID"),
         ("{url}?token=s3cret", {}, None, "a login goes in"),
         ("{url}", {"MLFLOW_EXPERIMENT_NAME": "x" * 501}, None, "1 to 500 characters"),
         ("{url}", {"MLFLOW_EXPERIMENT_ID": "my runs"}, None, "is no id"),

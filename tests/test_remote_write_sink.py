@@ -24,6 +24,7 @@ from tbwatch.sinks.remote_write import RemoteWriteSink, delivery
 from tbwatch.testing import SinkConformance, make_batch, make_context
 from tests.support.events import A, append, header, scalar, write
 from tests.support.process import http_get
+from tests.support.prometheus import free_address
 from tests.support.receivers import RemoteWritePrometheus
 from tests.support.stores.web import Server
 
@@ -437,3 +438,14 @@ def test_refused_history_is_told_its_remedy_once(tmp_path):
             sink.write([make_batch([("loss", step, time.time() - age, 0.5)])])
         sink.close()
     assert ["out_of_order_time_window" in line["message"] for line in lines] == [True]
+
+
+def test_an_empty_password_file_is_named_and_other_sinks_are_summed_up(run, logs, tmp_path):
+    write(logs / A, log(1, 2))
+    (tmp_path / "password").write_text(" \n")
+    login = {"TBWATCH_REMOTE_WRITE_USERNAME": "me", "TBWATCH_REMOTE_WRITE_PASSWORD_FILE": "password"}
+    ended = run(
+        "--once", f"--sink=remote-write:http://{free_address()}", "--sink=csv:out", logs, variables=login
+    )
+    assert (ended.status, "is empty" in ended.logs("sink_failing")[0]["message"]) == (2, True)
+    assert ended.logs("summary")[0]["delivered"] == {"remote-write": 0, "csv": 2}

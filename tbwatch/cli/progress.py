@@ -47,7 +47,10 @@ class Progress:
 
     def summarize(self, status: Exit) -> None:
         files = sum(scanner.inventory.present for scanner in self._app.scanners)
-        if self._app.reader_left or status is Exit.USAGE or not files:  # The cause was said, or was no fault.
+        never_began = status is Exit.USAGE and not any(
+            worker.outlet.delivered for worker in self._app.workers
+        )
+        if self._app.reader_left or never_began or not files:  # The cause was said, or was no fault.
             return
         workers, seconds = self._app.workers, time.monotonic() - self._started
         sent = "; ".join(
@@ -69,7 +72,7 @@ class Progress:
 
     def _ending(self, status: Exit) -> str:
         workers = self._app.workers
-        if status is Exit.INCOMPLETE:
+        if status in (Exit.INCOMPLETE, Exit.USAGE):
             return (
                 " Interrupted." if self._app.was_interrupted else " Not everything was delivered: see above."
             )

@@ -57,6 +57,10 @@ def _server(target: str) -> tuple[str, tuple[str, str] | None]:
             f"{'the target' if target else 'MLFLOW_TRACKING_URI'} is not an http:// or https:// URL. "
             f"Write it as in {_EXAMPLE}. For files or a database, start `mlflow server` on them first."
         )
+    if "#/experiments/" in uri:
+        raise ConfigError(
+            "the URL is that of a page. End it before the #, and give the experiment in MLFLOW_EXPERIMENT_ID."
+        )
     if found := _LOGIN.fullmatch(uri):
         uri, login = found[1] + found[4], (unquote(found[2]), unquote(found[3]))
     secrets_go = "a login goes in MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"

@@ -61,11 +61,14 @@ class Login:
         if not self._password_file:
             return os.environ.get(_PREFIX + "PASSWORD", "").rstrip("\r\n")
         try:
-            return decoded(Path(self._password_file).read_bytes(), errors="replace").rstrip("\r\n")
+            password = decoded(Path(self._password_file).read_bytes(), errors="replace").strip()
         except OSError as error:
             raise ConfigError(
                 f"Cannot read the password file {self._password_file}: {explain(error)} Check the path."
             ) from None
+        if not password:
+            raise ConfigError(f"The password file {self._password_file} is empty. Put the password in it.")
+        return password
 
 
 def _username(value: object) -> str:
