@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from itertools import compress
 from queue import Empty, SimpleQueue
 
 import structlog
@@ -13,6 +14,7 @@ from tbwatch.common.text import byte_size, counted
 from tbwatch.config.settings import Settings, SourceSettings
 from tbwatch.decode import load_decoder
 from tbwatch.deliver.worker import Worker
+from tbwatch.diagnose.recorder import Recorder
 from tbwatch.errors import ConfigError, Exit, StateError
 from tbwatch.scan.scanner import Scanner, open_source
 from tbwatch.sinks import make_sinks
@@ -52,7 +54,7 @@ class App:
         metrics = Metrics()
         sources = [(source, open_source(source, metrics)) for source in settings.sources]
         with ExitStack() as resources:
-            directory = settings.state if any(remembers) else None
+            directory = settings.state if any(remembers) and state is None else None
             state = self._state = state or resources.enter_context(closing(State(directory)))
             self._endpoints = Endpoints(settings.listen, metrics.registry) if settings.listen else None
             self.scanners = [
@@ -68,6 +70,12 @@ class App:
                     if not settings.listen:
                         message = "With no --listen, its values are only kept for a later daemon to serve."
                         log.info("not_served", message=message, sink=sink_settings.name)
+            recorded = list(compress(zip(self.workers, settings.sinks, strict=True), remembers))
+            self._recorder = (
+                Recorder(directory, self.scanners, recorded, metrics, once=settings.once)
+                if directory
+                else None
+            )
             self._resources = resources.pop_all()
         self._parts = self._threaded_parts()
         self._threads = [threading.Thread(target=self._guard, args=(p,), daemon=True) for p in self._parts]
@@ -92,6 +100,8 @@ class App:
             self._watch()
         self._stop()
         status = self._status()
+        if self._recorder:
+            self._recorder.stopped(int(status))
         if not self._settings.once:
             log.info("stopped", status=int(status))
         if not any(thread.is_alive() for thread in self._threads):  # Else one still uses the state.
@@ -104,6 +114,7 @@ class App:
     def _one_pass(self, on_tick: Callable[[], None]) -> None:
         def should_stop() -> bool:
             on_tick()
+            self._record()
             return self.was_interrupted or self.crashed
 
         self._serve()
@@ -209,8 +220,13 @@ class App:
 
     def _wait(self, condition: Callable[[], bool], tick: float = _TICK) -> None:
         while not (condition() or self.crashed or self._is_aborted):
+            self._record()
             with suppress(Empty):
                 self._wake.get(timeout=tick)
+
+    def _record(self) -> None:
+        if self._recorder:
+            self._recorder.look()
 
     def _guard(self, part: Scanner | Worker) -> None:
         """A thread that dies takes the process with it, since nobody would notice the silence."""

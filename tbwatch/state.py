@@ -19,7 +19,7 @@ from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
 from tbwatch.model import Cursor, FileInfo, parent, run_name
 
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
-_SCHEMA = Schema(
+SCHEMA = Schema(
     "state",
     """
 CREATE TABLE sinks (
@@ -88,7 +88,13 @@ class State:
 
     @staticmethod
     def exists(directory: str) -> bool:
-        return os.path.exists(os.path.join(directory, "state.db"))
+        try:
+            os.stat(os.path.join(directory, "state.db"))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise StateError(describe_fault(error, directory)) from None
+        return True
 
     def close(self) -> None:
         with self._mutex:
@@ -270,7 +276,7 @@ class State:
             with self._mutex:
                 yield
         except (OSError, sqlite3.Error, UnusableDatabase) as error:
-            raise StateError(_describe(error, self._directory)) from error
+            raise StateError(describe_fault(error, self._directory)) from error
 
 
 def _lock(directory: str) -> sqlite3.Connection:
@@ -296,12 +302,12 @@ def _lock(directory: str) -> sqlite3.Connection:
 
 
 def _open(path: str) -> sqlite3.Connection:
-    db, _ = open_database(path, _SCHEMA, durable=False, verify=True)
+    db, _ = open_database(path, SCHEMA, durable=False, verify=True)
     db.execute("PRAGMA foreign_keys = ON")
     return db
 
 
-def _describe(error: Exception, directory: str | None) -> str:
+def describe_fault(error: Exception, directory: str | None) -> str:
     start_anew = (
         "Restore it, or move it away to start anew: everything is then sent again, "
         "which repeats rows in jsonl and csv but not in sqlite."

@@ -33,7 +33,7 @@ def test_version_names_the_decoder(run, decoder):
     assert f"decoder: {decoder.NAME}" in run("--version").stdout.splitlines()
 
 
-@pytest.mark.parametrize("command", [(), ("reset",)])
+@pytest.mark.parametrize("command", [(), ("reset",), ("status",), ("inspect",)])
 def test_help_has_examples_and_loads_nothing_heavy(run, command):
     helped = run(*command, "--help", variables={"PYTHONPROFILEIMPORTTIME": "1"})
     assert (helped.status, "examples:" in helped.stdout, "argparse" in helped.stderr) == (0, True, True)
@@ -59,7 +59,10 @@ def test_help_has_examples_and_loads_nothing_heavy(run, command):
         (("reset",), ["--sink"]),
         (("reset", "--sink=csv", "logs"), ["leave out 'logs'"]),
         (("--state=s", "reset", "--sink=csv"), ["`reset` comes first"]),
-        (("status",), ["no command 'status'", "./status"]),
+        (("status",), ["no state in", "--state"]),
+        (("status", "logs"), ["options only", "./status"]),
+        (("status", "--limit=0"), ["--limit: '0'", "or all"]),
+        (("--state=s", "status"), ["`status` comes first"]),
         (("watch", "logs"), ["no command 'watch'"]),
         ((EXAMPLES / "tbwatch.toml",), ["not an event file", "--config"]),
     ],

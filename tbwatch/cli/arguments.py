@@ -26,6 +26,11 @@ class Parser(argparse.ArgumentParser):
             else:
                 group.add_argument(option.flag, action=argparse.BooleanOptionalAction, help=option.help)
 
+    def add_switch(self, flag: str, help_text: str) -> None:
+        """One that is no setting, so it has no variable and no --no- form."""
+        self._flags.append(flag)
+        self.add_argument(flag, action="store_true", help=help_text)
+
     def parse_flags(self, arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         """The flags by key, and the other arguments, which may stand anywhere among them."""
         arguments = list(arguments)

@@ -1,12 +1,11 @@
 """`tbwatch reset`: forget what a sink was sent."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.watcher import existing_state
 from tbwatch.common.text import absolute_path, printable, suggestion
-from tbwatch.config.load import load_state_directory
 from tbwatch.config.options import OPTIONS
 from tbwatch.errors import ConfigError
 from tbwatch.state import KnownSink, State
@@ -34,12 +33,7 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(f"`reset` applies to every source, so leave out '{rest[0]}'")
     if not names:
         parser.error("Name the sink with --sink, as in `tbwatch reset --sink sqlite`")
-    directory = load_state_directory(flags, os.environ)
-    if not State.exists(directory):
-        raise ConfigError(
-            f"There is no state in {directory}. Give the --state or --config that tbwatch runs with."
-        )
-    with closing(State(directory)) as state:
+    with closing(State(existing_state(flags))) as state:
         known = state.sinks()
         for found in dict.fromkeys(_find(name, known) for name in names):
             state.forget_sink(found.id)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.commands import COMMANDS
 from tbwatch.cli.loading import loading
 from tbwatch.cli.logs import start_logs
 from tbwatch.config.load import load_settings
@@ -19,8 +20,6 @@ from tbwatch.version import __version__
 if TYPE_CHECKING:
     from tbwatch.app import App
 
-_COMMANDS = {"prune": "--db DB --run GLOB", "reset": "--sink NAME", "serve": "--db DB"}
-_RESERVED = ("inspect", "status")  # So that adding these commands breaks nobody.
 _GUESSES = ("help", "start", "version", "watch")
 
 _DESCRIPTION = """\
@@ -34,6 +33,8 @@ examples:
   tbwatch --once --sink jsonl:- runs/ | head      see the first points
   tbwatch --sink csv:loss.csv --include-tag '*loss*' --label team=vision runs/
   tbwatch --config tbwatch.toml
+  tbwatch status                                  latest values, and each sink's lag
+  tbwatch inspect runs/ --tag loss                why is this metric missing?
   tbwatch serve                                   look at tbwatch.db in a browser
   tbwatch reset --sink sqlite                     send everything to that sink again
 """
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str]) -> int:
     signals = _Signals()
     parser = Parser(
         prog="tbwatch",
-        usage="\n       tbwatch ".join(["tbwatch [OPTIONS] LOGDIR...", *map(" ".join, _COMMANDS.items())]),
+        usage="\n       tbwatch ".join(["tbwatch [OPTIONS] LOGDIR...", *map(" ".join, COMMANDS.items())]),
         description=_DESCRIPTION,
         epilog=_EPILOG,
     )
@@ -73,14 +74,14 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _refuse_commands(words: list[str]) -> None:
-    """`tbwatch status` must not start a daemon that waits for a directory of that name."""
-    for command, rest in _COMMANDS.items():
+    """`tbwatch --state s status` must not start a daemon that waits for a directory of that name."""
+    for command, rest in COMMANDS.items():
         if command in (words if command == "reset" else words[:1]):
             raise ConfigError(
                 f"`{command}` comes first, as in `tbwatch {command} {rest}`. "
                 f"For a directory, write ./{command}."
             )
-    if words and (words[0] in _RESERVED or (words[0] in _GUESSES and not os.path.exists(words[0]))):
+    if words and words[0] in _GUESSES and not os.path.exists(words[0]):
         raise ConfigError(
             f"There is no command '{words[0]}'. See `tbwatch --help`. For a directory, write ./{words[0]}."
         )

@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import structlog
 
@@ -21,17 +22,27 @@ log = structlog.get_logger()
 _FLAPPING = 60.0  # A store that changes twice within this is at fault.
 
 
+class Fault(NamedTuple):
+    """For `tbwatch status`, by the wall clock."""
+
+    message: str
+    at: float
+    since: float  # When the sink began to fail.
+
+
 class Outlet:
     """A sink is anyone's code, so whatever it raises is caught here, and tried again."""
 
     def __init__(self, sink: Sink, name: str, metrics: Metrics, check_every: float) -> None:
         self.name = name
+        self.target = sink.target
         self.place = "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or name
         self.write_every: float = getattr(sink, "write_every", 0.0)
         self.delivered = 0
         self.refused: Counter[str] = Counter()
         self.is_open = False
         self.error: BaseException | None = None  # Why the sink is failing.
+        self.last_fault: Fault | None = None  # It outlasts a recovery.
         self.failing_since = self.retry_at = 0.0
         self.check_at = math.inf
         self._sink = sink
@@ -117,6 +128,7 @@ class Outlet:
         now = time.monotonic()
         if self.error is None:
             self.failing_since = now
+        self.last_fault = Fault(message, time.time(), time.time() - (now - self.failing_since))
         if _kind_of(error) != _kind_of(self.error):
             log.error("sink_failing", message=message, sink=self.name)
         self.error = error

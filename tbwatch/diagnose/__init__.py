@@ -1,0 +1,1 @@
+"""`tbwatch status`: from the state directory and the ends of event files. It writes nothing."""

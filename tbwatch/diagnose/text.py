@@ -1,0 +1,132 @@
+"""The status for people."""
+
+import math
+from collections.abc import Iterator
+
+from tbwatch.common.text import byte_size, counted
+from tbwatch.diagnose.layout import number, paragraph, span, table, tag_name
+from tbwatch.diagnose.report import Document
+
+_VALUE_LINES = 30  # For all runs together, unless tags are asked for.
+
+
+def status_lines(status: Document, width: int | None, *, has_tags: bool) -> Iterator[str]:
+    for sentence in (_watcher(status), *status["warnings"]):
+        yield from paragraph(sentence, width)
+    for section in (_sinks(status, width), _sources(status, width), _runs(status, width, has_tags)):
+        yield ""
+        yield from section
+
+
+def _watcher(status: Document) -> str:
+    watcher, now = status["watcher"], status["time"]
+    name = "tbwatch --once" if watcher["once"] else "tbwatch"
+    process = f"pid {watcher['pid']} on {watcher['host']}"
+    if watcher["state"] == "running":
+        age = watcher["started_at"] and span(now - watcher["started_at"])
+        return f"{name} is running" + (f": {process}, for {age}." if age else ".")
+    if watcher["state"] == "stopped":
+        text = (
+            f"{name} stopped {span(now - watcher['stopped_at'])} ago, with status {watcher['exit_status']}."
+        )
+    elif watcher["state"] == "killed":
+        text = f"{name} was killed, or its machine went down: {process} left no word of a stop."
+    else:
+        text = "tbwatch is not running."
+    if not all(source["listed_anew"] for source in status["sources"]):
+        text += " Lag and the list of runs are as it last saw them."
+    return text
+
+
+def _sinks(status: Document, width: int | None) -> Iterator[str]:
+    rows = [("SINK", "STATE", "LAG", "TARGET")]
+    for sink in status["sinks"]:
+        lag = f"{byte_size(sink['lag_bytes'])} in {counted(sink['lag_files'], 'file')}"
+        rows.append(
+            (sink["name"], _state(sink, status), lag if sink["lag_bytes"] else "none", sink["target"])
+        )
+    lines = table(rows, width, right=[2])
+    yield next(lines)
+    for sink, line in zip(status["sinks"], lines, strict=True):
+        yield line
+        if sink["last_error"]:
+            when = "Last error"
+            if sink["failing_since"] and status["watcher"]["state"] == "running":
+                when = f"Failing for {span(status['time'] - sink['failing_since'])}"
+            elif sink["last_error_at"]:
+                when += f", {span(status['time'] - sink['last_error_at'])} ago"
+            yield from paragraph(f"{when}: {sink['last_error']}", width, "  ")
+        if refused := ", ".join(f"{count:,} {reason}" for reason, count in sink["refused"].items()):
+            yield from paragraph(f"Refused points: {refused}", width, "  ")
+
+
+def _state(part: Document, status: Document) -> str:
+    is_current = status["watcher"]["state"] == "running" or part["state"] == "unknown"
+    return f"{'' if is_current else 'was '}{part['state']}"
+
+
+def _sources(status: Document, width: int | None) -> Iterator[str]:
+    rows = [("SOURCE", "STATE", "RUNS", "FILES", "SIZE")]
+    for source in status["sources"]:
+        name = source["name"] + (
+            "" if source["location"] in (None, source["name"]) else f" ({source['location']})"
+        )
+        counts = (f"{source['runs']:,}", f"{source['files']:,}", byte_size(source["bytes"]))
+        rows.append((name, _state(source, status), *counts))
+    lines = table(rows, width, right=[2, 3, 4])
+    yield next(lines)
+    for source, line in zip(status["sources"], lines, strict=True):
+        yield line
+        if source["state"] == "failing":
+            yield from paragraph(
+                "The watcher cannot read all of it: see `source_failing` in its log.", width, "  "
+            )
+        if source["error"]:
+            yield from paragraph(f"No latest values: {source['error']}", width, "  ")
+
+
+def _runs(status: Document, width: int | None, has_tags: bool) -> Iterator[str]:
+    if not (runs := status["runs"]):
+        has_runs = any(source["runs"] for source in status["sources"])
+        yield (
+            "No run matches. A glob covers the whole name, as in --run '*lr*'."
+            if has_runs
+            else "No runs yet."
+        )
+        return
+    most = None if has_tags else max(3, _VALUE_LINES // len(runs))
+    rows = [["SOURCE", "RUN", "AGE", "TAG", "VALUE", "STEP"]]
+    for run in runs:
+        name = run["run"] + ("" if run["latest_is_complete"] or run["error"] else " *")
+        first, *others = _values(run, most)
+        rows.append([run["source"], name, span(status["time"] - run["last_write"]), *first])
+        rows += (["", "", "", *other] for other in others)
+    first_column = 0 if len({run["source"] for run in runs}) > 1 else 1
+    numbers = [column - first_column for column in (2, 4, 5)]
+    yield from table([row[first_column:] for row in rows], width, right=numbers)
+    if remarks := list(_remarks(status, most)):
+        yield ""
+        yield from (line for remark in remarks for line in paragraph(remark, width))
+
+
+def _values(run: Document, most: int | None) -> list[tuple[str, str, str]]:
+    if not (points := run["latest"]):
+        return [("(not read)" if run["error"] else "(none found)", "", "")]
+    # What has gone wrong must not be among the hidden.
+    first = sorted(
+        points, key=lambda point: (math.isfinite(point["value"]), "loss" not in point["tag"].lower())
+    )
+    shown = sorted(first[:most] if most and len(points) > most + 1 else first, key=lambda point: point["tag"])
+    rows = [(tag_name(point["tag"]), number(point["value"]), f"{point['step']:,}") for point in shown]
+    return [*rows, (f"({len(points) - len(shown):,} more)", "", "")] if len(shown) < len(points) else rows
+
+
+def _remarks(status: Document, most: int | None) -> Iterator[str]:
+    runs, said = status["runs"], {source["error"] for source in status["sources"]}
+    yield from (f"{run['run']}: {run['error']}" for run in runs if run["error"] and run["error"] not in said)
+    if any(not (run["latest_is_complete"] or run["error"]) for run in runs):
+        yield "* From the ends of its files. For tags further back, use `tbwatch inspect`."
+    if most and any(len(run["latest"]) > most + 1 for run in runs):
+        yield "Choose tags with --tag GLOB; --tag '*' shows all."
+    if status["matching_runs"] > len(runs):
+        yield f"The newest {len(runs):,} of {status['matching_runs']:,} runs. See --limit and --run."
