@@ -14,12 +14,12 @@ from tbwatch.common.text import byte_size, counted
 from tbwatch.config.settings import Settings, SourceSettings
 from tbwatch.decode import load_decoder
 from tbwatch.deliver.worker import Worker
-from tbwatch.diagnose.recorder import Recorder
 from tbwatch.errors import ConfigError, Exit, StateError
 from tbwatch.scan.scanner import Scanner, open_source
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone
 from tbwatch.state import State
+from tbwatch.status.recorder import Recorder
 from tbwatch.storage.protocol import Storage
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints

@@ -22,7 +22,7 @@ from structlog.testing import capture_logs
 from tbwatch.errors import ConfigError, StoreError
 from tbwatch.sinks.remote_write import RemoteWriteSink, delivery
 from tbwatch.testing import SinkConformance, make_batch, make_context
-from tests.support.events import A, append, header, scalar, write
+from tests.support.events import A, append, header, log, scalar, write
 from tests.support.process import http_get
 from tests.support.prometheus import free_address
 from tests.support.receivers import RemoteWritePrometheus

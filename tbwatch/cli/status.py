@@ -58,8 +58,8 @@ def main(arguments: Sequence[str]) -> int:
     with loading():
         start_logs(None, "error")  # It silences the cloud clients.
 
-        from tbwatch.diagnose.report import has_faults, status_of
-        from tbwatch.diagnose.text import status_lines
+        from tbwatch.status.report import has_faults, status_of
+        from tbwatch.status.text import status_lines
 
     runs, tags = Globs(chosen.get("run", ())), chosen.get("tag", ())
     status = status_of(directory, configured_sources(flags), runs, tags, chosen.get("limit", 10))

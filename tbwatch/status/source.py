@@ -7,12 +7,12 @@ from typing import TypeVar
 from tbwatch.common.background import in_background
 from tbwatch.common.text import as_unicode
 from tbwatch.config.settings import MAX_RECORD_SIZE, SourceSettings
-from tbwatch.diagnose.latest import Latest, read_latest
-from tbwatch.diagnose.notes import SourceNote
-from tbwatch.diagnose.stored import Stored
 from tbwatch.errors import ConfigError, StoreError, explain
 from tbwatch.model import FileInfo
 from tbwatch.selection import Globs
+from tbwatch.status.latest import Latest, read_latest
+from tbwatch.status.notes import SourceNote
+from tbwatch.status.stored import Stored
 from tbwatch.storage import open_storage
 from tbwatch.storage.location import Location, resolve
 from tbwatch.storage.protocol import Observer, Storage

@@ -8,12 +8,12 @@ from typing import Any
 
 from tbwatch.common.text import as_unicode
 from tbwatch.config.settings import SourceSettings
-from tbwatch.diagnose.latest import Latest
-from tbwatch.diagnose.notes import Notes, SinkNote, UnreadableNotes, read_notes
-from tbwatch.diagnose.source import Source
-from tbwatch.diagnose.stored import Stored, StoredFeed, is_locked, read_stored
 from tbwatch.model import Cursor, FileInfo
 from tbwatch.selection import Globs
+from tbwatch.status.latest import Latest
+from tbwatch.status.notes import Notes, SinkNote, UnreadableNotes, read_notes
+from tbwatch.status.source import Source
+from tbwatch.status.stored import Stored, StoredFeed, is_locked, read_stored
 
 Document = dict[str, Any]
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from tbwatch.config.settings import SinkSettings
 from tbwatch.deliver.worker import Worker
-from tbwatch.diagnose.notes import Notes, SinkNote, SourceNote, remove_notes, write_notes
 from tbwatch.errors import explain
 from tbwatch.scan.scanner import Scanner
+from tbwatch.status.notes import Notes, SinkNote, SourceNote, remove_notes, write_notes
 from tbwatch.telemetry.metrics import Metrics
 from tbwatch.version import __version__
 
