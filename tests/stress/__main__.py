@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from urllib.error import URLError
 
 import tests.support.stores  # noqa: F401  Keeps clients from looking for real credentials.
 
@@ -39,7 +40,7 @@ def passes(part, length, seed):
     print(f"\n== {part}:{length}, SEED={seed}, in {directory}")
     try:
         faults = run(directory, length, random.Random(seed))
-    except AssertionError as error:  # A wait that timed out, or a daemon that ended.
+    except (AssertionError, URLError) as error:  # A wait that timed out, or a daemon that ended.
         faults = [f"{part} could not go on: {error}"]
     for fault in faults:
         print(f"FAULT: {fault}")

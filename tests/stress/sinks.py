@@ -81,8 +81,9 @@ def on_other_servers(directory, servers):
             for tag, step, _, value in mlflow.history_from_database(run)
         ]
 
-    def mlflow_count():
-        return query(directory / "mlflow/mlflow.db", "SELECT count(*) AS count FROM metrics")[0]["count"]
+    def mlflow_count():  # The server begins with a run of its own.
+        sql = "SELECT count(*) AS count FROM metrics JOIN tags USING (run_uuid) WHERE tags.key = ?"
+        return query(directory / "mlflow/mlflow.db", sql, "tbwatch.run")[0]["count"]
 
     def otlp_rows():  # A kill can fall between a value and its step, and then both come again.
         rows = rotel.points()
