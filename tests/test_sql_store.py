@@ -15,7 +15,7 @@ from tbwatch.model import slice_batch
 from tbwatch.stats.store import catalog, locate, prune
 from tbwatch.stats.store.series import Series, place_of
 from tbwatch.stats.store.write import write
-from tests.support.events import EPOCH, A, B, append, log, scalars
+from tests.support.events import EPOCH, A, B, append, log, scalar, scalars
 from tests.support.events import write as write_file
 from tests.support.outputs import sink_of, sql_rows
 from tests.support.postgresql import PASSWORD, query
@@ -266,3 +266,11 @@ def test_a_wrong_postgresql_url_is_explained_without_its_password(
 def test_a_postgresql_database_that_cannot_hold_every_tag_is_refused(postgresql):
     with pytest.raises(ConfigError, match=r"LATIN1.*createdb -E UTF8"):
         locate(postgresql.make_database("ENCODING LATIN1 TEMPLATE template0")).connect()
+
+
+def test_a_long_batch_keeps_odd_numbers_wherever_they_stand(run, logs, database):
+    numbers = [-0.0, math.nan, math.inf, 0.5, 3.0] * 60
+    write_file(logs / A, b"".join(scalar(step, value=number) for step, number in enumerate(numbers)))
+    assert run("--once", sink_of(database), logs).status == 0
+    rows = sorted(sql_rows(database), key=lambda row: row["step"])
+    assert [repr(row["value"]) for row in rows] == [*map(repr, numbers)]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
+from itertools import chain, islice
 
 from tbwatch.common.database import UnusableDatabase, open_database, transaction
 from tbwatch.errors import ConfigError, NewStore
@@ -12,6 +12,13 @@ from tbwatch.stats.store.connection import Connection, Placement, Row, refusal
 from tbwatch.stats.store.sqlite_schema import SCHEMA
 
 _PUT = "INSERT OR REPLACE INTO tbwatch_points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+# Running a statement costs more than storing a row. Older SQLite takes 999 parameters.
+_MANY = 128
+_PUT_MANY = f"""
+INSERT OR REPLACE INTO tbwatch_points
+SELECT column1, ?, column2, column3, column4, ?, ?, column5, column6, column7
+FROM (VALUES {", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * _MANY)})
+"""
 
 
 class Sqlite:
@@ -37,6 +44,7 @@ class _Connection(Connection):
     def __init__(self, path: str, create: bool) -> None:
         self._db, self.id = open_database(path, SCHEMA, durable=True, create=create)
         self._path, self._opened = path, os.stat(path)
+        self._db.execute("PRAGMA temp_store = MEMORY")  # Else each _PUT_MANY writes its undo log to a file.
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -68,9 +76,14 @@ class _Connection(Connection):
     def put_points(self, batch: Batch, placement: Placement) -> None:
         series_ids, file_id, generation, labels_id = placement
         series = map(series_ids.__getitem__, batch.tag_index)
-        key = (series, repeat(file_id), batch.byte_offset, batch.ordinal, batch.crc)
-        rest = (repeat(generation), repeat(labels_id), batch.step, batch.wall_time, batch.value)
-        self._db.executemany(_PUT, zip(*key, *rest, strict=False))
+        key = (batch.byte_offset, batch.ordinal, batch.crc)
+        rows = zip(series, *key, batch.step, batch.wall_time, batch.value, strict=True)
+        for _ in range(len(batch) // _MANY):
+            cells = chain.from_iterable(islice(rows, _MANY))
+            self._db.execute(_PUT_MANY, (file_id, generation, labels_id, *cells))
+        self._db.executemany(
+            _PUT, ((row[0], file_id, *row[1:4], generation, labels_id, *row[4:]) for row in rows)
+        )
 
     def close(self) -> None:
         self._db.close()
