@@ -22,7 +22,7 @@ _NEW_RUN_EVERY = 0.5
 _LIVE, _KEPT = 6, 20  # Runs that are being written, and that are on disk.
 _EXPIRY = "5s"
 # By how much the median of the last quarter may pass that of the second. The first is the warm-up.
-_FLAT_WITHIN = {"resident MB": 2, "threads": 0, "descriptors": 1, "series": 15, "state kB": 16}
+_FLAT_WITHIN = {"resident MB": 2, "own MB": 2, "threads": 0, "descriptors": 1, "series": 15, "state kB": 16}
 _LARGEST_WAL_KB = 8000  # SQLite reuses a log from about 4 MB on, unless a reader that never ends holds it.
 
 
@@ -89,6 +89,8 @@ def _process_sample(daemon):
     status = dict(re.findall(r"(\w+):\s+(\d+)", (process / "status").read_text()))
     return {
         "resident MB": int(status["VmRSS"]) * 1024 / 1e6,
+        # Without mapped files, whose pages a kernel may take back, and so hide a leak.
+        "own MB": (int(status["RssAnon"]) + int(status["VmSwap"])) * 1024 / 1e6,
         "threads": int(status["Threads"]),
         "descriptors": len(os.listdir(process / "fd")),
         "series": len(daemon.samples("tensorboard_scalar")),  # Last, since a scrape takes a thread.
