@@ -90,7 +90,7 @@ spec:
             - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
             - {name: tbwatch-tokens, mountPath: /etc/tbwatch/tokens, readOnly: true}
           resources:
-            requests: {cpu: 50m, memory: 128Mi}
+            requests: {cpu: 50m, memory: 96Mi}
             limits: {memory: 512Mi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -31,7 +31,7 @@ env: []
 volumes: []
 volumeMounts: []
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 50m, memory: 96Mi}
   limits: {memory: 512Mi}
 securityContext:
   runAsUser: 65532
