@@ -22,7 +22,7 @@ COLUMNS = (
 )  # fmt: skip
 NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
 
-_CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
+CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
 
 
 class FileInfo(NamedTuple):
@@ -203,7 +203,7 @@ def last_rows(batch: Batch) -> dict[str, int]:
 
 def recency(wall_time: float, file: str, now: float) -> tuple[float, str]:
     """Of the last points of several files, the one with the highest recency is the latest."""
-    return wall_time if 0 < wall_time <= now + _CLOCK_SKEW else -math.inf, file
+    return wall_time if 0 < wall_time <= now + CLOCK_SKEW else -math.inf, file
 
 
 def labels_json(labels: Mapping[str, str]) -> str:

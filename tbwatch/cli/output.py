@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterable
 
 from tbwatch.errors import Failure, explain
-
-_NONFINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+from tbwatch.rows import NONFINITE
 
 
 def terminal_width() -> int | None:
@@ -40,4 +39,4 @@ def _with_finite_numbers(part: object) -> object:
         return {key: _with_finite_numbers(value) for key, value in part.items()}
     if isinstance(part, list):
         return list(map(_with_finite_numbers, part))
-    return _NONFINITE[str(part)] if isinstance(part, float) and not math.isfinite(part) else part
+    return NONFINITE[str(part)] if isinstance(part, float) and not math.isfinite(part) else part

@@ -43,3 +43,8 @@ def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     if nearest := difflib.get_close_matches(word.lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return otherwise or f"Use one of: {', '.join(names) or 'none is known'}."
+
+
+def tag_name(tag: str) -> str:
+    """In quotes, if its edges would not show."""
+    return tag if tag and tag == tag.strip() else f"'{tag}'"

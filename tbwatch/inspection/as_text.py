@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from tbwatch.common.text import byte_size, counted, printable
+from tbwatch.common.text import byte_size, counted, printable, tag_name
 from tbwatch.inspection.report import Answer, File, NonScalars, Run, Scalars, Totals
 from tbwatch.inspection.survey import Survey
 
@@ -64,8 +64,7 @@ def _file(file: File) -> Iterator[str]:
 def _extent(found: Scalars | NonScalars) -> tuple[str, str, str]:
     first, last = found.min_step, found.max_step
     steps = f"step {first}" if first == last else f"steps {first} to {last}"
-    is_plain = found.tag and found.tag == found.tag.strip()
-    return printable(found.tag if is_plain else f"'{found.tag}'"), f"{found.count:,}", steps
+    return printable(tag_name(found.tag)), f"{found.count:,}", steps
 
 
 def _remarks(found: Scalars) -> str:

@@ -5,18 +5,17 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from decimal import Decimal
 from urllib.parse import quote
 
 from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.credentials import Credentials
+from tbwatch.sinks.nanoseconds import LAST_SECOND, nanoseconds
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.sinks.web import Endpoint, Refused, checked_url
 
 _EXAMPLE = "mlops:http://HOST:PORT/stats/PIPELINE_INSTANCE_ID"
-_LAST_SECOND = 2**63 // 10**9  # Of a 64-bit count of nanoseconds.
 
 
 class MlopsSink:
@@ -49,7 +48,7 @@ class MlopsSink:
         """Returns the reason if the protocol cannot carry this point."""
         if not math.isfinite(value):
             return "nonfinite"
-        if not 0 <= wall_time < _LAST_SECOND:
+        if not 0 <= wall_time < LAST_SECOND:
             return "bad_time"
         headers = {"Content-Type": "application/json;charset=UTF-8"}
         try:
@@ -67,7 +66,7 @@ def _body(tag: str, value: float, wall_time: float) -> bytes:
         "data": json.dumps({tag: value}),
         "graphType": "LINEGRAPH",
         "mode": "TIME_SERIES",
-        "timestamp": int(Decimal(repr(wall_time)) * 10**9),  # A float's product would invent digits.
+        "timestamp": nanoseconds(wall_time),
         "type": "General",
         "modelId": None,
     }

@@ -48,11 +48,6 @@ def number(value: float) -> str:
     return "NaN" if math.isnan(value) else f"{value:.6g}"
 
 
-def tag_name(tag: str) -> str:
-    """In quotes, if its edges would not show."""
-    return tag if tag and tag == tag.strip() else f"'{tag}'"
-
-
 def _fit(text: str, width: int, is_right: bool) -> str:
     kept = width - 3
     shown = text

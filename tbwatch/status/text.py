@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from tbwatch.common.text import byte_size, counted
-from tbwatch.status.layout import number, paragraph, span, table, tag_name
+from tbwatch.common.text import byte_size, counted, tag_name
+from tbwatch.status.layout import number, paragraph, span, table
 from tbwatch.status.report import Document
 
 _VALUE_LINES = 30  # For all runs together, unless tags are asked for.

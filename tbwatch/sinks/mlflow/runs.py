@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from tbwatch.model import Batch, Hparams
+from tbwatch.model import CLOCK_SKEW, Batch, Hparams
 from tbwatch.sinks.mlflow.api import MOST_PARAMS_OR_TAGS, Api
 from tbwatch.sinks.mlflow.experiment import Experiment
 from tbwatch.sinks.mlflow.names import LONGEST_NAME, digest, fitted, mapped
@@ -25,7 +25,6 @@ KEY_TAG = "tbwatch.key"  # A hash, since a filter cannot quote all text and MySQ
 _QUIET = 600  # Seconds without a point. PyTorch flushes only every two minutes.
 _TIDY_EVERY = 300.0
 _TIME_TO_TIDY = 5.0  # What is left then is done the next time.
-_CLOCK_SKEW = 86400
 _MOST_REMEMBERED = 10_000
 _LONGEST_TAG = 8000
 _PAGE = 20  # Each run comes with all its params and latest metrics.
@@ -49,7 +48,7 @@ def entries(values: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def believable(timestamps: Iterable[int]) -> list[int]:
-    latest = (time.time() + _CLOCK_SKEW) * 1000
+    latest = (time.time() + CLOCK_SKEW) * 1000
     return [timestamp for timestamp in timestamps if 0 < timestamp <= latest]
 
 

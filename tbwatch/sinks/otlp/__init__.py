@@ -4,13 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 import structlog
 
 from tbwatch.errors import StoreError
 from tbwatch.model import Batch
 from tbwatch.sinks.checks import refuse_unknown_options
+from tbwatch.sinks.nanoseconds import LAST_SECOND, nanoseconds
 from tbwatch.sinks.otlp.receiver import Gauge, Point, Receiver
 from tbwatch.sinks.otlp.settings import ExporterSettings
 from tbwatch.sinks.protocol import SinkContext
@@ -23,7 +23,6 @@ _VALUES = Gauge("tensorboard_scalar", "The value of a tag.")
 _STEPS = Gauge("tensorboard_scalar_step", "The step of that value.", is_of_steps=True)
 _PROBE = Gauge("tbwatch_otlp_probe", "Sent after a refusal, to see whether the receiver takes anything.")
 _REASONS = {400: "rejected", 413: "too_large"}
-_LAST_SECOND = 2**63 // 10**9  # Receivers keep nanoseconds in a signed integer.
 
 
 @dataclass
@@ -71,9 +70,8 @@ class OtlpSink:
         attributes = [self._receiver.attributes({**labels, "tag": tag}) for tag in batch.tags]
         columns = zip(batch.tag_index, batch.wall_time, batch.value, batch.step, strict=True)
         for index, wall_time, value, step in columns:
-            if 1e-9 <= wall_time < _LAST_SECOND:  # The time 0 means none.
-                nanoseconds = int(Decimal(repr(wall_time)) * 10**9)  # A float's product would invent digits.
-                yield Point(attributes[index], nanoseconds, value, step)
+            if 1e-9 <= wall_time < LAST_SECOND:  # The time 0 means none.
+                yield Point(attributes[index], nanoseconds(wall_time), value, step)
 
     def _export(
         self, gauge: Gauge, points: list[Point], outcomes: dict[Gauge, _Outcome], origin: Batch
