@@ -3,7 +3,9 @@
 import codecs
 import difflib
 import os
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def as_unicode(name: str) -> str:
@@ -20,6 +22,12 @@ def decoded(data: bytes, errors: str = "strict") -> str:
 def absolute_path(path: str) -> str:
     """The one spelling of a path that a user typed. Cursors hang on it."""
     return os.path.abspath(os.path.expanduser(path))
+
+
+@lru_cache(maxsize=1024)
+def natural_order(name: str) -> tuple[str, str]:
+    """A key that compares the numbers in names as numbers, so that `run-9` comes before `run-10`."""
+    return re.sub("0*([0-9]+)", lambda number: f"{len(number[1]):05}{number[1]}", name), name
 
 
 def printable(text: str) -> str:
