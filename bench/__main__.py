@@ -9,7 +9,10 @@ from bench.environment import prepared_scratch
 from bench.measure import require
 
 # A child's peak memory starts from its parent's, so parts that report it precede those that import much.
-PARTS = ["speed", "writers", "scaling", "memory", "stats", "live", "finished", "sidecar", "backfill", "idle"]
+PARTS = [
+    "speed", "writers", "scaling", "memory", "stats", "database", "live", "finished", "sidecar", "backfill",
+    "idle",
+]  # fmt: skip
 
 
 def main() -> int:

@@ -42,6 +42,10 @@ class Daemon:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
+    def io(self, field: str) -> int:
+        """Bytes so far: `wchar` were given to write calls, and `write_bytes` were bound for the disk."""
+        return int(re.findall(rf"^{field}: (\d+)", Path(f"/proc/{self.pid}/io").read_text(), re.MULTILINE)[0])
+
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

@@ -34,6 +34,21 @@ def write_style(directory: Path, style: str, count: int) -> None:
     _write_runs(directory, RUNS, styles[style](count // RUNS))
 
 
+def write_curve(directory: Path, *files: Iterable[tuple[int, float]]) -> None:
+    """One finished run of one tag, from each file's steps and values. The files follow one another."""
+    directory.mkdir(parents=True)
+    event = Event(wall_time=_START)
+    value = event.summary.value.add(tag=TAGS[0])
+    for number, points in enumerate(files):
+        path = directory / f"events.out.tfevents.{int(_START) + number}.host.1.0"
+        with open(path, "wb") as file:
+            file.write(header())
+            for event.step, value.simple_value in points:
+                event.wall_time += 0.0137
+                file.write(frame(event))
+        os.utime(path, (_START, _START))
+
+
 def small_log(run: int, count: int) -> bytes:
     return header() + b"".join(map(frame, _scalar_events(run, count)))
 

@@ -4,7 +4,6 @@ For profiling, `python -m bench.live SECONDS [PYTHON_OPTION...]` runs the plain 
 """
 
 import itertools
-import math
 import os
 import random
 import sys
@@ -19,7 +18,7 @@ from bench.daemon import Watcher
 from bench.data import FILE_NAME, TAGS, header
 from bench.environment import prepared_scratch
 from bench.inputs import SCALARS, shared_logs
-from bench.measure import require, scaled, verdict
+from bench.measure import percentile, require, scaled, verdict
 from bench.observer import Observer, Sighting
 from bench.stored import require_stored
 from bench.trainer import Flush, Trainer
@@ -168,12 +167,8 @@ def _after_quiet(stage: Stage, sleepers: Sequence[Trainer]) -> Window:
     return _show(f"and files quiet for {QUIET_SECONDS} s", stage.train(wake_sleepers).of("quiet"))
 
 
-def _percentile(values: Sequence[float], percent: int) -> float:
-    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
-
-
 def _delay(window: Window, percent: int) -> float:
-    return _percentile([sighting.delay for sighting in window.sightings], percent)
+    return percentile([sighting.delay for sighting in window.sightings], percent)
 
 
 def _show_heading() -> None:
@@ -185,7 +180,7 @@ def _show_heading() -> None:
 
 def _show(name: str, window: Window) -> Window:
     delays = "".join(f"{1000 * _delay(window, percent):8.0f}" for percent in (50, 99, 100))
-    error = 1000 * _percentile([sighting.error for sighting in window.sightings], 99)
+    error = 1000 * percentile([sighting.error for sighting in window.sightings], 99)
     shares = f"{window.tbwatch_share:9.1%}{window.own_share:7.1%}"
     print(f"{name:32}{len(window.sightings):8,}{window.rate:10,.0f}{delays}{error:7.1f}{shares}", flush=True)
     return window

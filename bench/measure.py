@@ -1,5 +1,6 @@
 """Runs one command, and takes the whole process's CPU time and peak memory from the kernel."""
 
+import math
 import os
 import subprocess
 import sys
@@ -26,6 +27,10 @@ def median(costs: Iterable[Cost]) -> Cost:
     """The round whose CPU time is in the middle."""
     ranked = sorted(costs)
     return ranked[len(ranked) // 2]
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
 
 
 def make(function: str, directory: Path, *arguments: int | str) -> str:

@@ -1,5 +1,6 @@
 """One timed pass over a log directory, with its count checked."""
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from bench.environment import TBWATCH
 from bench.measure import Cost, measure, require
 from bench.stored import require_stored
+from bench.versions import THIS, Version
 
 
 def read(reader: str, logdir: Path, expected: int, decoder: str = "compiled") -> tuple[Cost, Cost]:
@@ -27,4 +29,15 @@ def once(kind: str, logdir: Path, expected: int, keep_as: Path | None = None) ->
         require_stored(kind, target, expected)
         if keep_as:
             target.replace(keep_as)
+    return cost
+
+
+def backfill(
+    logdir: Path, sink: str, state: Path, expected: int, *more: str, version: Version = THIS
+) -> Cost:
+    """The whole process of `tbwatch --once`, into a sink that stays. The directory's name is the source's."""
+    options = ["--once", "--log-format=json", f"--state={state}", f"--name={logdir.name}", f"--sink={sink}"]
+    cost, output = measure([*version.command, *options, *more, str(logdir)], variables=version.variables)
+    (delivered,) = json.loads(output.splitlines()[-1])["delivered"].values()
+    require(delivered == expected, f"{sink} got {delivered} scalars, not {expected}")
     return cost

@@ -2,35 +2,50 @@
 
 import http.client
 import json
+import os
 import subprocess
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from bench.measure import reap
+from bench.measure import reap, require
+from bench.versions import THIS, Version
 
 
 class Server:
-    def __init__(self, database: Path | str) -> None:
+    def __init__(self, database: Path | str, version: Version = THIS) -> None:
         options = [f"--db={database}", "--listen=127.0.0.1:0", "--log-format=json"]
         self._started = time.perf_counter()
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "tbwatch", "serve", *options], stderr=subprocess.PIPE, text=True
+            [*version.command, "serve", *options],
+            stderr=subprocess.PIPE,
+            text=True,
+            env={**os.environ, **version.variables},
         )
-        assert self._process.stderr
-        self._address = json.loads(self._process.stderr.readline())["listen"]
+        self._address = self._await_address()
         self.sink = f"stats:http://{self._address}"
+
+    def _await_address(self) -> str:
+        assert self._process.stderr
+        said = ""
+        for line in self._process.stderr:
+            if line.startswith("{") and (address := json.loads(line).get("listen")):
+                return str(address)
+            said += line
+        raise SystemExit(f"tbwatch serve ended:\n{said}")
 
     def ask(self, query: str, **parameters: object) -> tuple[float, Any]:
         """Milliseconds to the reply's last byte, on a new connection, and the reply."""
         started = time.perf_counter()
         with closing(http.client.HTTPConnection(self._address)) as connection:
             connection.request("GET", f"/api/v1/{query}?{urlencode(parameters)}")
-            body = connection.getresponse().read()
-        return 1000 * (time.perf_counter() - started), json.loads(body)
+            reply = connection.getresponse()
+            body = reply.read()
+        milliseconds = 1000 * (time.perf_counter() - started)
+        require(reply.status == 200, f"{query} answered {reply.status}: {body[:500]!r}")
+        return milliseconds, json.loads(body)
 
     def close(self) -> None:
         self._process.terminate()

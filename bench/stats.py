@@ -1,27 +1,18 @@
 """The stats API: what the way over HTTP costs, and how quickly a full store answers."""
 
-import json
 import shutil
 import statistics
-import sys
 from contextlib import closing
 from pathlib import Path
 
-from bench.measure import Cost, make, measure, require, scaled, verdict
+from bench.measure import make, require, scaled, verdict
+from bench.passes import backfill
 from bench.server import Server
 
 POINTS, RUNS, TAGS = scaled(10_000_000, unit=1000), 100, 10
-LONG_SERIES = (scaled(100_000), scaled(1_000_000))
+POSTGRESQL_POINTS = scaled(1_000_000, unit=1000)
 ROUNDS, REQUESTS = 3, 21
 CPU_TARGET, MILLISECONDS_TARGET = 2, 200
-
-
-def backfill(logdir: Path, sink: str, state: Path, expected: int) -> Cost:
-    options = ["--once", "--log-format=json", f"--state={state}", f"--name={logdir.name}", f"--sink={sink}"]
-    cost, output = measure([sys.executable, "-m", "tbwatch", *options, str(logdir)])
-    (delivered,) = json.loads(output.splitlines()[-1])["delivered"].values()
-    require(delivered == expected, f"{sink} got {delivered} scalars, not {expected}")
-    return cost
 
 
 def run(scratch: Path) -> bool:
@@ -32,20 +23,12 @@ def run(scratch: Path) -> bool:
         f"\n{'CPU seconds':>12}: {'sqlite sink':>12}{'watcher':>9}{'server':>8}{'ratio':>7}{'server MB':>11}"
     )
     ratios = [_compare(scratch / "logs", out, number) for number in range(1, ROUNDS + 1)]
-    print(f"\nSQLite takes {(out / 'served.db').stat().st_size / POINTS:.1f} bytes per point.")
     with closing(Server(out / "served.db")) as server:
         slowest = _time_queries(server)
-        for length in LONG_SERIES:  # The last shows the limit, and is not judged.
-            make("write_scalars", logs := scratch / f"long{length}", length * TAGS, 1)
-            backfill(logs, server.sink, out / logs.name, length * TAGS)
-            median = _time_series(server, logs.name, length)
-            slowest = slowest if length == LONG_SERIES[-1] else max(slowest, median)
-    _postgresql(scratch / f"long{LONG_SERIES[0]}", out / "postgresql", LONG_SERIES[0])
+    _postgresql(scratch / "fewer", out / "postgresql")
     ratio = statistics.median(ratios)
     cheap = f"Watcher and server use {ratio:.2f} times the sqlite sink's CPU; target at most {CPU_TARGET}"
-    quick = (
-        f"Queries take {slowest:.0f} ms, on series of up to {LONG_SERIES[0]:,}; target {MILLISECONDS_TARGET}"
-    )
+    quick = f"Queries take {slowest:.0f} ms; target at most {MILLISECONDS_TARGET}"
     return all([verdict(cheap, ratio <= CPU_TARGET), verdict(quick, slowest <= MILLISECONDS_TARGET)])
 
 
@@ -62,22 +45,16 @@ def _compare(logs: Path, out: Path, number: int) -> float:
     return ratio
 
 
-def _postgresql(logs: Path, state: Path, length: int) -> None:
-    from tests.support.postgresql import Postgresql, find_programs, query
+def _postgresql(logs: Path, state: Path) -> None:
+    from tests.support.postgresql import Postgresql, find_programs
 
     if not (programs := find_programs()):
         print("\nPostgreSQL is not installed, so it is not measured.")
         return
-    with (
-        closing(Postgresql(programs)) as postgresql,
-        closing(Server(url := postgresql.make_database())) as server,
-    ):
-        rate = length * TAGS / backfill(logs, server.sink, state, length * TAGS).wall
-        size = query(url, "SELECT pg_total_relation_size('tbwatch_points') AS size")[0]["size"] / (
-            length * TAGS
-        )
-        print(f"\nPostgreSQL takes {size:.1f} bytes per point, and {rate:,.0f} points a second.")
-        _time_series(server, logs.name, length)
+    make("write_scalars", logs, POSTGRESQL_POINTS, 1)
+    with closing(Postgresql(programs)) as postgresql, closing(Server(postgresql.make_database())) as server:
+        rate = POSTGRESQL_POINTS / backfill(logs, server.sink, state, POSTGRESQL_POINTS).wall
+    print(f"\nPostgreSQL takes {rate:,.0f} points a second through the server.")
 
 
 def _time_queries(server: Server) -> float:
@@ -89,7 +66,7 @@ def _time_queries(server: Server) -> float:
 
 
 def _time_series(server: Server, source: str, length: int) -> float:
-    """Each request is for another run, where there are that many, so that no cache of the server helps."""
+    """Each request is for another run, so that no cache of the server helps."""
     runs = [run["run"] for run in server.ask("runs", source=source)[1]["runs"]]
     asked = (
         server.ask("series/sampled", source=source, run=runs[n % len(runs)], tag="train/loss", view="curves")
