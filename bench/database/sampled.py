@@ -36,7 +36,7 @@ def measure(
         show(case.name, figures)
     slowest = max(times[case][THIS] for case in judged)
     growth = slowest / times[base][THIS]
-    what = f"{engine}: the slowest of {long.length:,} points, whole or zoomed,"
+    what = f"{engine}: the slowest of {long.length:,} points (whole or zoomed)"
     claim = f"{what} takes {growth:.2f} times as long as {base.name}; target at most {GROWTH_TARGET}"
     # The target's figure is that of the peer's whole curve. The table compares zoom with zoom.
     against_whole = {**times[whole], THIS: slowest}
