@@ -3,13 +3,13 @@
 import os
 import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from tbwatch.common.text import as_unicode, printable
+from tbwatch.common.text import as_unicode, natural_order, printable
 from tbwatch.config.settings import MAX_RECORD_SIZE
 from tbwatch.decode import load_decoder
 from tbwatch.model import Batch, FileInfo
@@ -26,16 +26,16 @@ def read(
 ) -> Iterator[Batch]:
     """Yield every scalar under `logdir`: a directory, an event file, or a URL such as `gs://bucket/logs`.
 
-    Batches come by run, then by file name, then in the order of writing; none is empty. Damage is
-    skipped with a RuntimeWarning. If part of the tree cannot be read, the rest is yielded first and
-    then the OSError is raised.
+    Batches come by run, then by file name (numbers compared as numbers), then in the order of writing;
+    none is empty. Damage is skipped with a RuntimeWarning. If part of the tree cannot be read, the rest
+    is yielded first and then the OSError is raised.
     """
     location = resolve(os.fspath(logdir), storage_options)
     storage = open_storage(location, Globs(), True, Observer(lambda kind: None, _warn))
     decoder = load_decoder()
     listing = storage.list()
     errors = list(listing.failures.values())
-    files = sorted(listing.files, key=lambda file: (file.run, file.name))
+    files = in_reading_order(listing.files)
     for _, run in groupby(with_reads(storage, files), key=lambda opened: opened[0].run):
         declared: set[str] = set()
         for file, read_range in run:
@@ -55,6 +55,10 @@ def read(
 
 def _warn(place: str, event: str, message: str) -> None:
     warnings.warn(printable(f"{event}: {place}: {message}"), RuntimeWarning, stacklevel=3)
+
+
+def in_reading_order(files: Iterable[FileInfo]) -> list[FileInfo]:
+    return sorted(files, key=lambda file: (file.run, natural_order(file.name)))
 
 
 def with_reads(storage: Storage, files: list[FileInfo]) -> Iterator[tuple[FileInfo, Read]]:

@@ -10,7 +10,7 @@ import pytest
 
 import tbwatch
 from tests.support.events import A, B, flipped, header, log, scalar, tensor_scalar, write
-from tests.support.outputs import DATA, expected_rows, points
+from tests.support.outputs import DATA, expected_rows, jsonl_rows, points
 
 COLUMNS = [
     "source",
@@ -47,6 +47,12 @@ def test_it_reads_past_fresh_damage_in_name_order_and_writes_nothing(logs, tmp_p
     assert os.listdir() == ["logs"]
 
 
+def test_numbers_in_file_names_are_compared_as_numbers(logs):
+    write(logs / f"{A}-9", tensor_scalar(9, plugin="scalars"))
+    write(logs / f"{A}-10", tensor_scalar(10))
+    assert [step for batch in tbwatch.read(logs) for step in batch.step] == [9, 10]
+
+
 def test_what_can_be_read_comes_before_the_error(logs):
     for run in "abc":
         write(logs / run / A, log(1, 1))
@@ -70,3 +76,14 @@ def test_it_loads_nothing_heavy(logs):
     code = f"import sys, tbwatch; assert list(tbwatch.read({str(logs)!r})); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"numpy", "pyarrow", "structlog", "tensorboard", "watchdog"}.isdisjoint(loaded)
+
+
+def test_the_watcher_too_takes_declarations_in_that_order(run, logs, tmp_path):
+    write(logs / "both" / f"{A}-9", tensor_scalar(1, plugin="scalars"))
+    write(logs / "both" / f"{A}-10", tensor_scalar(2))
+    write(logs / "late" / f"{A}-10", tensor_scalar(4))
+    first = run("--once", "--sink=jsonl:out.jsonl", logs)
+    assert [line["file"] for line in first.logs("undeclared_tag")] == [str(logs / "late" / f"{A}-10")]
+    write(logs / "late" / f"{A}-9", tensor_scalar(3, plugin="scalars"))
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    assert [row["step"] for row in jsonl_rows(tmp_path / "out.jsonl")] == [1, 2, 3, 4]

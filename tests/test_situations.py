@@ -487,3 +487,18 @@ def test_27_a_slow_copy_over_the_file(scene, logs, decoder):
     scene.end(110)
     assert scene.steps() == steps(1, 110)
     assert set(scene.problems()) <= {"undelivered"}
+
+
+def test_34_an_unpadded_counter_is_not_out_of_order(scene, logs):
+    for number in range(9):
+        write(logs / f"{A}-{number}", log(number, number, writer=number))
+    scene.start(logs)
+    for number in range(9, 12):
+        scene.catch_up(number)
+        write(logs / f"{A}-{number}", log(number, number, writer=number))
+    scene.catch_up(12)
+    assert scene.problems() == []
+    append(logs / f"{A}-9", scalar(12))
+    scene.end(13)
+    (warning,) = scene.logs("out_of_order_write")
+    assert (warning["file"], f"after {A}-10," in warning["message"]) == (str(logs / f"{A}-9"), True)

@@ -19,8 +19,8 @@ class Run:
 
     def ready(self, now: float) -> list[Task]:
         """In name order, so that a tag's declaration is read before the files that rely on it."""
-        ready = (task for task in self.tasks.values() if task.not_before <= now)
-        return sorted(ready, key=lambda task: (task.lap, task.file.path))
+        ready = [task for task in self.tasks.values() if task.not_before <= now]
+        return sorted(ready, key=lambda task: task.turn) if len(ready) > 1 else ready
 
     def unread(self) -> int:
         return sum(max(0, task.file.size - task.cursor.offset) for task in self.tasks.values())

@@ -12,10 +12,11 @@ import structlog
 
 from tbwatch import findings
 from tbwatch.common.background import in_background
+from tbwatch.common.text import natural_order
 from tbwatch.config.settings import SinkSettings
 from tbwatch.decode import load_decoder
 from tbwatch.deliver.task import Task
-from tbwatch.model import Batch, FileInfo, Hparams, select_tags
+from tbwatch.model import Batch, FileInfo, Hparams, parent, select_tags
 from tbwatch.scan.scanner import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.state import State
@@ -112,13 +113,15 @@ class Feed:
 
     def left_out(self, tags: set[str], task: Task, tasks: Mapping[str, Task]) -> list[Batch]:
         """The values of newly declared tags in later files of the run that happened to come first."""
-        reports = self._state.reports_after(self.scanner.settings.name, task.file.path, "undeclared_tag")
+        directory, own = task.file.directory, natural_order(task.file.name)
+        reports = self._state.reports_after(self.scanner.settings.name, directory, "undeclared_tag")
         passed = []
-        for path in sorted({path for path, tag in reports if tag in tags}):
+        for path in {path for path, tag in reports if tag in tags and parent(path) == directory}:
             entry = self.scanner.inventory.snapshot.get(path)
-            if entry and entry.gone_since is None and entry.file.directory == task.file.directory:
+            if entry and entry.gone_since is None and natural_order(entry.file.name) > own:
                 cursor = tasks[path].cursor if path in tasks else self._state.cursor(self.id, path)
                 passed.append(entry.file._replace(size=min(entry.file.size, cursor.offset)))
+        passed.sort(key=lambda file: natural_order(file.name))
         if not (passed and self.is_remote):
             return self._replay(passed, tags)
         task.replay = task.replay or self._awaited(in_background(self._replay, passed, tags))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from tbwatch.common.text import natural_order
 from tbwatch.deliver.backlog import Run
 from tbwatch.deliver.task import Task
 from tbwatch.model import Batch, Hparams, join_batches
@@ -52,7 +53,7 @@ class Parcel:
         def kind(batch: Batch) -> tuple[str, str, str, bool]:
             return batch.source, batch.run, batch.file, len(batch) < _SMALL_BATCH
 
-        by_file = sorted(self.batches, key=lambda batch: kind(batch)[:3])
+        by_file = sorted(self.batches, key=lambda batch: (batch.source, batch.run, natural_order(batch.file)))
         self.batches, self._loose = [], 0
         for (*_, is_small), group in groupby(by_file, key=kind):
             batches = list(group)

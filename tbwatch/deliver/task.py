@@ -4,6 +4,7 @@ import math
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from tbwatch.common.text import natural_order
 from tbwatch.errors import StoreError
 from tbwatch.model import Batch, Cursor, FileInfo
 from tbwatch.tail import Doubt, Mismatch
@@ -29,6 +30,13 @@ class Task:
     newer: FileInfo | None = None  # What was listed during that step.
     size_before_shrink: int = 0
     shrank_at: float = 0.0
+    _order: tuple[str, str] | None = None
+
+    @property
+    def turn(self) -> tuple[int, tuple[str, str]]:
+        """Its place among its run's tasks. Thousands of them are sorted for each parcel."""
+        self._order = self._order or natural_order(self.file.name)
+        return self.lap, self._order
 
     @property
     def is_done(self) -> bool:

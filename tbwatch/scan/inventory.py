@@ -1,11 +1,13 @@
 """The files of one source by path: what is new, grown, gone or written out of order."""
 
 import time
+from bisect import bisect_right, insort
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
 from tbwatch import findings
+from tbwatch.common.text import natural_order
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StateError
 from tbwatch.model import FileInfo, parent, run_name
@@ -14,6 +16,8 @@ from tbwatch.scan.snapshot import Entry, Snapshot
 from tbwatch.state import State
 
 _RECENT = 300.0  # At a start, a file written this lately is taken to be live.
+
+_Place = tuple[tuple[str, str], str]  # Among a directory's files, and the path.
 
 
 class Inventory:
@@ -26,6 +30,7 @@ class Inventory:
         self._state = state
         self._reporter = reporter
         self._directories: dict[str, dict[str, Entry]] = {}
+        self._in_order: dict[str, list[_Place]] = {}  # Only of directories where the order has mattered.
         self._unsaved: dict[str, Entry] = {}
         # These serve only to compare with. Workers hear of a file once a listing has confirmed it.
         for file, gone_since in state.files(settings.name):
@@ -87,6 +92,7 @@ class Inventory:
             self.snapshot.drop(expired)
             for path, directory in expired.items():
                 del self._directories[directory][path]
+                self._in_order.pop(directory, None)
                 self._unsaved.pop(path, None)
             for directory in emptied:
                 del self._directories[directory]
@@ -99,12 +105,24 @@ class Inventory:
         old = siblings.get(entry.file.path)
         self.present += (entry.gone_since is None) - (old is not None and old.gone_since is None)
         siblings[entry.file.path] = entry
+        if old is None and entry.file.directory in self._in_order:
+            insort(self._in_order[entry.file.directory], _place(entry.file))
         if old is None or old[:2] != entry[:2]:
             self._unsaved[entry.file.path] = entry
 
     def _check_order(self, file: FileInfo) -> None:
-        for path, sibling in self._directories.get(file.directory, {}).items():
-            is_later_log = path > file.path and sibling.gone_since is None and sibling.file.size > 0
-            if is_later_log and not self._reporter.is_foreign(path):
-                self._reporter.report(file.path, findings.out_of_order_write(sibling.file.name))
+        siblings = self._directories.get(file.directory, {})
+        if len(siblings) <= (file.path in siblings):
+            return
+        if file.directory not in self._in_order:
+            self._in_order[file.directory] = sorted(_place(entry.file) for entry in siblings.values())
+        places = self._in_order[file.directory]
+        for row in range(bisect_right(places, _place(file)), len(places)):
+            later, gone_since, _ = siblings[places[row][1]]
+            if gone_since is None and later.size > 0 and not self._reporter.is_foreign(later.path):
+                self._reporter.report(file.path, findings.out_of_order_write(later.name))
                 return
+
+
+def _place(file: FileInfo) -> _Place:
+    return natural_order(file.name), file.path
