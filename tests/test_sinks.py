@@ -140,20 +140,47 @@ def test_prometheus_shows_the_last_value_in_a_file_whatever_its_step_or_time(sto
     }
 
 
-@pytest.mark.parametrize("loser", [EPOCH - 1, 0, -1, math.nan, math.inf, EPOCH * 1000])
+@pytest.mark.parametrize(
+    ("wall_time", "shown"),
+    [(EPOCH - 1, 9), *((each, 10) for each in (EPOCH + 1, EPOCH, 0, -1, math.nan, math.inf, EPOCH * 1000))],
+)
 @pytest.mark.parametrize("order", [1, -1])
-def test_between_files_the_later_sane_wall_time_wins_also_across_a_restart(store, batch, loser, order):
+def test_between_files_dates_decide_or_else_names_also_across_a_restart(
+    store, batch, wall_time, shown, order
+):
     first, second = [
-        batch(scalar(1, value=1, wall_time=EPOCH), A),
-        batch(scalar(2, value=2, wall_time=loser), B),
+        batch(scalar(2, value=9, wall_time=EPOCH), f"{A}-9"),
+        batch(scalar(1, value=10, wall_time=wall_time), f"{A}-10"),
     ][::order]
     store(PrometheusSink, first)
-    assert gauges(store(PrometheusSink, second)) == {"loss": 1}
+    assert gauges(store(PrometheusSink, second)) == {"loss": shown}
 
 
-@pytest.mark.parametrize(("wall_time", "shown"), [(EPOCH, [EPOCH]), (3600, []), (1e18, []), (math.nan, [])])
-def test_prometheus_shows_a_runs_wall_time_only_if_it_is_a_real_date(store, batch, wall_time, shown):
-    sink = store(PrometheusSink, batch(scalar(1, wall_time=wall_time) + scalar(1, tag="b", wall_time=5)))
+@pytest.mark.parametrize("how", ["one batch", "one file", "two files", "two files, backwards"])
+def test_step_0_leaves_the_gauge_alone_and_is_still_the_last_write(store, batch, how):
+    trained, stray = scalar(23), scalar(0, value=9, wall_time=EPOCH + 500)
+    batches = {
+        "one batch": [batch(trained + stray)],
+        "one file": [batch(trained), batch(stray)],
+        "two files": [batch(trained, A), batch(stray, B)],
+        "two files, backwards": [batch(stray, B), batch(trained, A)],
+    }
+    for sink in (store(PrometheusSink, *batches[how]), store(PrometheusSink)):
+        assert (gauges(sink), gauges(sink, "tensorboard_scalar_step")) == ({"loss": 11.5}, {"loss": 23})
+        assert gauges(sink, "tensorboard_run_last_wall_time_seconds") == {None: EPOCH + 500}
+
+
+def test_a_tag_with_no_steps_shows_its_last_value(store, batch):
+    assert gauges(store(PrometheusSink, batch(scalar(0, value=1)), batch(scalar(0, value=2)))) == {"loss": 2}
+
+
+@pytest.mark.parametrize("step", [0, 1])
+@pytest.mark.parametrize(
+    ("wall_time", "shown"),
+    [(EPOCH, [EPOCH]), (1.3e9, [1.3e9]), (3600, []), (4e9, []), (1e18, []), (math.nan, [])],
+)
+def test_prometheus_shows_a_runs_wall_time_only_if_it_is_a_real_date(store, batch, step, wall_time, shown):
+    sink = store(PrometheusSink, batch(scalar(step, wall_time=wall_time) + scalar(1, tag="b", wall_time=5)))
     (family,) = (each for each in sink.collect() if each.name == "tensorboard_run_last_wall_time_seconds")
     assert [sample.value for sample in family.samples] == shown
 

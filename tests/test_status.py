@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.events import EPOCH, A, B, append, frame, header, log, scalar, tensor_scalar, write
+from tests.support.events import EPOCH, A, B, append, frame, header, log, record, scalar, tensor_scalar, write
 from tests.support.outputs import DATA, expected_rows, jsonl_rows
 
 
@@ -162,6 +162,86 @@ def test_a_tag_further_back_is_found_when_asked_for(run, status, logs):
     assert (latest(shown), shown["runs"][0]["latest_is_complete"]) == ({(".", "loss"): (2, 1)}, False)
     assert "further back" in run("status").stdout
     assert latest(status("--tag=lr")) == {(".", "lr"): (1, 0.5)}
+
+
+def run_steps(shown):
+    return {run["run"]: run["step"] for run in shown["runs"]}
+
+
+def test_latest_values_and_steps_follow_the_order_of_curves(run, status, logs):
+    write(logs / "resumed" / A, log(1, 100) + scalar(100, "a") + scalar(100, "b"))
+    write(logs / "resumed" / B, log(50, 55, writer=1))
+    write(logs / "validated" / A, log(21, 23) + scalar(0, value=8))
+    write(logs / "validated" / B, header(1) + scalar(0, value=9, writer=1))
+    write(logs / "simulated" / f"{A}-9", scalar(3, wall_time=300))
+    write(logs / "simulated" / f"{A}-10", scalar(6, wall_time=3))
+    write(logs / "voted" / A, scalar(5, "a") + scalar(5, "b") + scalar(900))
+    write(logs / "stepless" / A, scalar(0, value=1) + scalar(0, value=2))
+    write(logs / "empty" / A, header())
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    shown = status("--tag=loss")
+    assert {run: point for (run, _), point in latest(shown).items()} == {
+        "resumed": (55, 27.5),
+        "validated": (23, 11.5),
+        "simulated": (6, 3),
+        "voted": (900, 450),
+        "stepless": (0, 2),
+    }
+    steps = {"resumed": 55, "validated": 23, "simulated": 6, "voted": 5, "stepless": 0, "empty": None}
+    assert run_steps(shown) == steps
+    header_row, row = run("status", "--run=voted", "--tag=loss").stdout.splitlines()[-2:]
+    assert ("AT STEP" in header_row, row.split()[2:]) == (True, ["5", "loss", "450", "900"])
+
+
+def graph(size):
+    return record(graph_def=bytes(size))
+
+
+def certain(shown):
+    return {point["tag"]: point["is_certain"] for run in shown["runs"] for point in run["latest"]}
+
+
+@pytest.mark.parametrize("end", [scalar(0, writer=1), scalar(7, "other", writer=1), b""], ids=range(3))
+def test_it_reads_back_to_a_value_that_a_long_end_hides(run, status, logs, end):
+    write(logs / A, log(1, 100))
+    write(logs / B, log(6, 7, writer=1) + graph(2 << 20) + end)
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    shown = status()
+    assert (latest(shown)[".", "loss"], certain(shown)["loss"], run_steps(shown)) == (
+        (7, 3.5),
+        True,
+        {".": 7},
+    )
+
+
+def test_it_reads_back_past_many_files_with_only_step_0(run, status, logs):
+    for number in range(40):
+        write(path := logs / f"{A}-{number}", scalar(0 if number else 23, writer=number))
+        os.utime(path, (EPOCH + 10_000 * number + 100,) * 2)
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    shown = status()
+    assert (latest(shown), run_steps(shown)) == ({(".", "loss"): (23, 11.5)}, {".": 23})
+
+
+def test_an_end_that_settles_everything_is_all_that_is_read(run, status, logs):
+    write(logs / A, scalar(1, "lr") + graph(2 << 20) + scalar(2, "other"))
+    write(
+        logs / B,
+        scalar(1, "lr", writer=1) + graph(2 << 20) + scalar(3, writer=1) + scalar(3, "other", writer=1),
+    )
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    shown = status()
+    assert (certain(shown), run_steps(shown)) == ({"loss": True, "other": True}, {".": 3})
+
+
+def test_what_may_lie_further_back_than_it_reads_is_marked(run, status, logs):
+    write(logs / A, log(1, 2) + graph(9 << 20) + scalar(0, value=9))
+    run("--once", "--sink=jsonl:out.jsonl", logs)
+    shown, text = status(), run("status").stdout
+    assert (certain(shown), run_steps(shown)) == ({"loss": False}, {".": None})
+    assert ("?  loss     9?    0?" in text, "? The latest may lie further back" in text) == (True, True)
+    asked = status("--tag=loss")
+    assert (latest(asked), certain(asked)) == ({(".", "loss"): (2, 1)}, {"loss": True})
 
 
 def test_a_log_directory_that_is_gone(run, status, logs):

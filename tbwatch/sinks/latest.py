@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from itertools import compress, islice
 from typing import NamedTuple
 
-from tbwatch.model import Batch, labels_json, last_rows, recency
+from tbwatch.analysis.curves import File, is_date
+from tbwatch.analysis.latest import Point, contenders_by_tag, latest
+from tbwatch.model import CLOCK_SKEW, Batch, labels_json
 
 RunKey = tuple[str, str]  # Source and run.
 SeriesKey = tuple[str, str, str]  # And tag.
 
 _IDLE_AFTER = 3600.0
-_BEFORE_TENSORBOARD = 1.4e9  # 2014. Some trainers log a count or an uptime as their wall time.
 
 
 class Series(NamedTuple):
@@ -23,6 +24,10 @@ class Series(NamedTuple):
     file: str
     received: float
 
+    @property
+    def point(self) -> Point:
+        return Point(File(self.file), self.step, self.wall_time, self.value)
+
 
 @dataclass
 class Run:
@@ -31,11 +36,12 @@ class Run:
     nonfinite: int = 0
     last_nonfinite: str = ""  # Its key, so that a batch that comes again is not counted again.
     series: dict[str, Series] = field(default_factory=dict)  # By tag, the longest unchanged first.
+    stray_time: float = 0.0  # The last wall time at step 0. Such a point may be no series' latest.
 
     def last_wall_time(self, now: float) -> float | None:
         """The latest that is a real date, by the trainer's clock."""
-        latest = max((_rank(series, now)[0] for series in self.series.values()), default=0)
-        return latest if latest > _BEFORE_TENSORBOARD else None
+        wall_times = (self.stray_time, *(series.wall_time for series in self.series.values()))
+        return max((each for each in wall_times if _is_credible(each, now)), default=None)
 
 
 class Latest:
@@ -57,12 +63,12 @@ class Latest:
         run.labels = labels_json(batch.labels)
         run.last_write = max(run.last_write, batch.modified)
         _count_nonfinite(run, batch)
-        for tag, row in last_rows(batch).items():
-            new = Series(batch.value[row], batch.step[row], batch.wall_time[row], batch.file, now)
+        for tag, point in contenders_by_tag(batch):
+            if not point.step and _is_credible(point.wall_time, now):
+                run.stray_time = max(run.stray_time, point.wall_time)
             old = run.series.pop(tag, None)
-            if old and old.file != new.file and _rank(old, now) > _rank(new, now):
-                new = old._replace(received=now)
-            run.series[tag] = new
+            new = latest(old.point if old else None, point)
+            run.series[tag] = Series(new.value, new.step, new.wall_time, new.file.name, now)
             self._count += old is None
             self.changed.add((batch.source, batch.run, tag))
 
@@ -104,8 +110,8 @@ class Latest:
             del self.runs[key]
 
 
-def _rank(series: Series, now: float) -> tuple[float, str]:
-    return recency(series.wall_time, series.file, now)
+def _is_credible(wall_time: float, now: float) -> bool:
+    return is_date(wall_time) and wall_time <= now + CLOCK_SKEW
 
 
 def _count_nonfinite(run: Run, batch: Batch) -> None:

@@ -34,6 +34,12 @@ CREATE TABLE series (
 ) WITHOUT ROWID
 """,
 )
+# No part of the format: a release that does not know this table can use the file all the same.
+_STRAYS = """
+CREATE TABLE IF NOT EXISTS strays (
+    source TEXT, run TEXT, wall_time REAL NOT NULL, PRIMARY KEY (source, run)
+) WITHOUT ROWID
+"""
 
 
 class PrometheusSink:
@@ -57,6 +63,7 @@ class PrometheusSink:
             self._db, database_id = open_database(self._path, _SCHEMA, durable=True)
         except UnusableDatabase as error:
             raise StateError(f"{self._path} {error}. Delete it to have it made anew from the logs.") from None
+        self._db.execute(_STRAYS)
         runs = _load(self._db)
         with self._lock:
             self._latest.restore(runs)
@@ -123,6 +130,9 @@ def _load(db: sqlite3.Connection) -> dict[RunKey, Run]:
         runs[source, name].series[tag] = Series._make(
             math.nan if field is None else field for field in fields
         )
+    for source, name, wall_time in db.execute("SELECT * FROM strays"):
+        if run := runs.get((source, name)):
+            run.stray_time = wall_time
     return runs
 
 
@@ -132,8 +142,11 @@ def _save(db: sqlite3.Connection, latest: Latest) -> None:
             if run := latest.runs.get(key):
                 fields = (run.labels, run.last_write, run.nonfinite, run.last_nonfinite)
                 db.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", (*key, *fields))
+                if run.stray_time:
+                    db.execute("INSERT OR REPLACE INTO strays VALUES (?, ?, ?)", (*key, run.stray_time))
             else:
                 db.execute("DELETE FROM runs WHERE source = ? AND run = ?", key)
+                db.execute("DELETE FROM strays WHERE source = ? AND run = ?", key)
         for source, name, tag in latest.changed:
             if (run := latest.runs.get((source, name))) and (series := run.series.get(tag)):
                 db.execute(

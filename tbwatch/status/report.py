@@ -142,12 +142,13 @@ def _runs(source: Source, shown: Sequence[tuple[Source, str]], tags: tuple[str, 
 
 
 def _run(source: Source, run: str, result: Latest | str | None) -> Document:
-    latest = result if isinstance(result, Latest) else Latest([], is_complete=False)
+    latest = result if isinstance(result, Latest) else Latest([], None, is_complete=False)
     return {
         "source": source.name,
         "run": run,
         "last_write": _last_write(source.runs[run]),
-        "latest": [point._asdict() for point in latest.points],
+        "step": latest.step,
+        "latest": [value._asdict() for value in latest.values],
         "latest_is_complete": latest.is_complete,
         "error": result if isinstance(result, str) else None,
     }

@@ -95,18 +95,24 @@ def _runs(status: Document, width: int | None, has_tags: bool) -> Iterator[str]:
         )
         return
     most = None if has_tags else max(3, _VALUE_LINES // len(runs))
-    rows = [["SOURCE", "RUN", "AGE", "TAG", "VALUE", "STEP"]]
+    rows = [["SOURCE", "RUN", "AGE", "AT STEP", "TAG", "VALUE", "STEP"]]
     for run in runs:
         name = run["run"] + ("" if run["latest_is_complete"] or run["error"] else " *")
         first, *others = _values(run, most)
-        rows.append([run["source"], name, span(status["time"] - run["last_write"]), *first])
-        rows += (["", "", "", *other] for other in others)
+        rows.append([run["source"], name, span(status["time"] - run["last_write"]), _step(run), *first])
+        rows += (["", "", "", "", *other] for other in others)
     first_column = 0 if len({run["source"] for run in runs}) > 1 else 1
-    numbers = [column - first_column for column in (2, 4, 5)]
+    numbers = [column - first_column for column in (2, 3, 5, 6)]
     yield from table([row[first_column:] for row in rows], width, right=numbers)
     if remarks := list(_remarks(status, most)):
         yield ""
         yield from (line for remark in remarks for line in paragraph(remark, width))
+
+
+def _step(run: Document) -> str:
+    if run["step"] is None:
+        return "" if run["latest_is_complete"] or run["error"] else "?"
+    return f"{run['step']:,}"
 
 
 def _values(run: Document, most: int | None) -> list[tuple[str, str, str]]:
@@ -117,8 +123,13 @@ def _values(run: Document, most: int | None) -> list[tuple[str, str, str]]:
         points, key=lambda point: (math.isfinite(point["value"]), "loss" not in point["tag"].lower())
     )
     shown = sorted(first[:most] if most and len(points) > most + 1 else first, key=lambda point: point["tag"])
-    rows = [(tag_name(point["tag"]), number(point["value"]), f"{point['step']:,}") for point in shown]
+    rows = list(map(_value, shown))
     return [*rows, (f"({len(points) - len(shown):,} more)", "", "")] if len(shown) < len(points) else rows
+
+
+def _value(point: Document) -> tuple[str, str, str]:
+    doubt = "" if point["is_certain"] else "?"
+    return tag_name(point["tag"]), number(point["value"]) + doubt, f"{point['step']:,}{doubt}"
 
 
 def _remarks(status: Document, most: int | None) -> Iterator[str]:
@@ -126,6 +137,8 @@ def _remarks(status: Document, most: int | None) -> Iterator[str]:
     yield from (f"{run['run']}: {run['error']}" for run in runs if run["error"] and run["error"] not in said)
     if any(not (run["latest_is_complete"] or run["error"]) for run in runs):
         yield "* From the ends of its files. For tags further back, use `tbwatch inspect`."
+    if any(_step(run) == "?" or not all(point["is_certain"] for point in run["latest"]) for run in runs):
+        yield "? The latest may lie further back than status has read. `tbwatch inspect` reads everything."
     if most and any(len(run["latest"]) > most + 1 for run in runs):
         yield "Choose tags with --tag GLOB; --tag '*' shows all."
     if status["matching_runs"] > len(runs):

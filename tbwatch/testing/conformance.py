@@ -152,7 +152,7 @@ class SinkConformance:
     def test_repeated_steps_are_separate_points(self, sink_context: SinkContext) -> None:
         with Trial(self, sink_context) as trial:
             trial.write([trial.point(step=step) for step in (5, 6, 6)])
-            trial.write([trial.point(step=step) for step in (5, 0)])
+            trial.write([trial.point(step=step) for step in (5, 0, 1)])
             trial.check(
                 "After steps were written again", "A resumed job does that: (run, tag, step) is no key."
             )
