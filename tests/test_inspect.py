@@ -2,9 +2,11 @@ import gzip
 import json
 import math
 import os
+import pickle
 import struct
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import count, pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,22 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from tbwatch.cli import main
+from tbwatch.inspection.steps import Steps
 from tbwatch.storage.local import LocalStorage
-from tests.support.events import A, B, flipped, frame, header, log, record, scalar, tensor_scalar, write
+from tests.support.events import (
+    EPOCH,
+    A,
+    B,
+    append,
+    flipped,
+    frame,
+    header,
+    log,
+    record,
+    scalar,
+    tensor_scalar,
+    write,
+)
 
 DATA = Path(__file__).parent / "data"
 
@@ -68,7 +84,7 @@ def test_real_writers_give_their_expected_rows_and_every_other_value_is_named(re
             "count": len(points),
             "min_step": min(steps),
             "max_step": max(steps),
-            "last_step": steps[-1],
+            "last_step": next((step for step in reversed(steps) if step), 0),
             "steps_back": sum(b < a for a, b in pairwise(steps)),
             "steps_repeated": sum(b == a for a, b in pairwise(steps)),
             "nan": sum(math.isnan(value) for _, value in points),
@@ -129,17 +145,111 @@ def test_a_tensor_counts_only_after_its_declaration(report, logs, any_window):
 
 
 def test_tags_that_go_back_together_are_one_restart(report, logs, any_window):
-    def both(*steps):
-        return b"".join(scalar(step) + scalar(step, "rate") for step in steps)
+    def both(*steps, writer=0):
+        return b"".join(scalar(step, tag, writer=writer) for step in steps for tag in ("loss", "rate"))
 
     write(logs / A, header() + both(1, 2, 3, 2, 3, 4))
-    write(logs / B, header(1) + both(3, 3))
+    write(logs / B, header(1) + both(3, 4, writer=1))
     (run,) = report(logs)["runs"]
-    common = {"tag": "loss", "tag_count": 2}
+    common, middle = {"tag": "loss", "tag_count": 2}, len(header() + both(1, 2, 3))
     assert run["restarts"] == [
-        {"file": A, "offset": len(header() + both(1, 2, 3)), "from_step": 3, "to_step": 2, **common},
-        {"file": B, "offset": len(header(1)), "from_step": 4, "to_step": 3, **common},
+        {"kind": "rollback", "file": A, "offset": middle, "from_step": 3, "to_step": 2, **common},
+        {"kind": "new_file", "file": B, "offset": len(header(1)), "from_step": 4, "to_step": 3, **common},
     ]
+
+
+def take_turns(logs, *turns):
+    """Each turn is a file, a tag and its steps. Every point is written a second after the one before."""
+    clock = count(EPOCH)
+    for file, tag, steps in turns:
+        append(logs / file, b"".join(scalar(step, tag, wall_time=next(clock)) for step in steps))
+
+
+def restarts(run):
+    assert run["restart_count"] == len(run["restarts"])
+    return [itemgetter("kind", "file", "from_step", "to_step")(each) for each in run["restarts"]]
+
+
+UNEVEN = [3, 4, 9, 9, 11, 13, 15, 40]
+CASES = {
+    "two writers take turns": ([((B, A)[step % 2], [step]) for step in range(1, 101)], [], 100),
+    "one rank dies": ([(A, range(20)), (B, range(26)), (A, range(20, 40))], [], 39),
+    "a duplicate launch": ([(A, range(51)), (B, [10, 11, 12])], [("new_file", B, 50, 10)], 12),
+    "the first launch goes on": ([(A, range(51)), (B, [10, 11, 12]), (A, range(51, 96))], [], 95),
+    "a later evaluation": ([(A, [7, 15, 23]), (B, [0])], [], 23),
+    "a later evaluation in the same file": ([(A, [7, 15, 23, 0])], [], 23),
+    "a resume validates first": ([(A, [100, 200, 300]), (B, [0, 400, 500])], [], 500),
+    "and then goes back": ([(A, [100, 200, 300]), (B, [0, 200, 250])], [("new_file", B, 300, 200)], 250),
+    "evaluation in the background": ([(A, [10, 30, 20, 40, 20])], [], 20),
+    "a resume at the last step": ([(A, [1, 2, 3]), (B, [3, 4])], [("new_file", B, 3, 3)], 4),
+    "a rollback": ([(A, [*range(1, 11), 6, 7])], [("rollback", A, 10, 6)], 7),
+    "a rollback to uneven steps": ([(A, [*UNEVEN, 4, 4, 13])], [("rollback", A, 40, 4)], 13),
+    "a step between uneven ones": ([(A, [*UNEVEN, 4, 12])], [], 12),
+    "a step between even ones": ([(A, [*range(0, 100, 10), 20, 25])], [], 25),
+    "a step of an older stretch": ([(A, [1, 2, 3, 9, 5, 7, 1, 2])], [], 2),
+    "extreme steps": ([(A, [-(2**63), 2**63 - 1] * 2)], [("rollback", A, 2**63 - 1, -(2**63))], 2**63 - 1),
+    "a rerun": ([(A, range(100)), (B, range(5))], [("new_file", B, 99, 0)], 4),
+    "the later name came first": ([(B, [1, 2, 3, 4]), (A, [2, 3])], [("new_file", A, 4, 2)], 3),
+    "a later stretch went furthest": ([(A, [2, 1, 9, 0]), (B, [5, 6])], [("new_file", B, 9, 5)], 6),
+    "no step was given": ([(A, [0] * 10)], [], 0),
+}
+
+
+@pytest.mark.parametrize(("turns", "expected", "step"), CASES.values(), ids=CASES)
+def test_restarts_and_steps_follow_the_rule_for_curves(report, logs, any_window, turns, expected, step):
+    take_turns(logs, *((file, "loss", steps) for file, steps in turns))
+    (run,) = report(logs)["runs"]
+    assert (restarts(run), run["step"], run["scalars"][0]["last_step"]) == (expected, step, step)
+
+
+def test_a_rare_tag_goes_back_with_the_restart_of_another(report, logs, capsys):
+    before = (A, "val", [9, 19, 29]), (A, "test", [10]), (A, "loss", range(35))
+    take_turns(logs, *before, (B, "loss", range(15, 21)), (B, "val", [19]), (B, "test", [20]))
+    (run,) = report(logs)["runs"]
+    assert (restarts(run), run["step"]) == ([("new_file", B, 34, 15)], 20)
+    assert restarts(report(logs, "--tag=val")["runs"][0]) == [("new_file", B, 29, 19)]
+    assert restarts(report(logs, "--tag=test")["runs"][0]) == []
+    main(["inspect", str(logs)])
+    text = capsys.readouterr().out
+    assert "Run . (at step 20)\n" in text
+    assert "`curves` leaves out the points that they abandoned" in text
+    assert f"'loss' (and 1 other tag) from step 34 back to 15, with the new file {B}\n" in text
+
+
+def test_without_dates_files_go_by_the_numbers_in_their_names(report, logs):
+    write(logs / f"{A}-9", b"".join(scalar(step, wall_time=100 * step) for step in (1, 2, 3)))
+    write(logs / f"{A}-10", b"".join(scalar(step, wall_time=step - 3) for step in (4, 5, 6)))
+    (run,) = report(logs)["runs"]
+    assert [file["name"] for file in run["files"]] == [f"{A}-9", f"{A}-10"]
+    assert (restarts(run), run["step"], run["scalars"][0]["last_step"]) == ([], 6, 6)
+
+
+def test_a_run_with_no_scalars_has_no_step(report, logs):
+    write(logs / A, header())
+    assert report(logs)["runs"][0]["step"] is None
+
+
+def test_even_steps_take_no_memory():
+    steps = Steps(0)
+    before = len(pickle.dumps(steps))
+    for first in range(0, 1_000_000, 1000):
+        steps.extend(sorted([*range(first, first + 1000, 10)] * (1 + first % 3)))
+    assert [step in steps for step in (-10, 0, 5, 500_000, 999_990, 10**6)] == [0, 1, 0, 1, 1, 0]
+    assert len(pickle.dumps(steps)) < before + 100
+
+
+@pytest.mark.parametrize(
+    ("name", "expected", "step"),
+    [
+        ("pytorch-nan-then-resume", [(39, 5)], 14),
+        ("lightning-validate-later", [], 39),
+        ("hf-evaluate-later", [], 40),
+        ("pytorch-one-rank-dies", [], 39),
+    ],
+)
+def test_real_trainers_restart_only_when_resumed(report, name, expected, step):
+    (run,) = report(DATA / "trainers" / name)["runs"]
+    assert ([each[2:] for each in restarts(run)], run["step"]) == (expected, step)
 
 
 GOOD, NEXT = log(1, 2), scalar(3)
@@ -166,7 +276,7 @@ def test_problems_come_by_offset(report, logs, any_window, data, problem, scalar
 
 
 def test_long_lists_are_cut_and_still_counted(report, logs):
-    write(logs / A, header() + (scalar(2) + scalar(1) + frame(b"\xff")) * 150)
+    write(logs / A, log(1, 2) + (scalar(1) + scalar(2) + frame(b"\xff")) * 150)
     (run,) = report(logs, status=3)["runs"]
     assert (run["restart_count"], len(run["restarts"])) == (150, 100)
     assert (run["files"][0]["problem_count"], len(run["files"][0]["problems"])) == (150, 100)
@@ -205,7 +315,7 @@ def test_names_stay_text_and_nothing_is_written(run, logs, tmp_path):
     done = run("inspect", logs)
     assert done.status == 0
     assert all(line.isprintable() for line in done.stdout.split("\n"))
-    assert "Run red\\x1b[31m\n" in done.stdout
+    assert "Run red\\x1b[31m (at step 3)\n" in done.stdout
     assert "a\\nb\\x9b  2  steps 1 to 2\n" in done.stdout
     assert "1 NaN, first at step 3" in done.stdout
     assert not [*tmp_path.glob(".tbwatch"), *tmp_path.glob("*.db")]
@@ -214,7 +324,7 @@ def test_names_stay_text_and_nothing_is_written(run, logs, tmp_path):
 def test_a_reader_that_leaves_early_gets_no_traceback(run, logs):
     write(logs / A, header() + values(1, *({"tag": f"{n:0200}", "simple_value": 1} for n in range(1000))))
     done = run("inspect", logs, prefix=("sh", "-c", '"$@" | head -n 1', "sh"))
-    assert (done.stdout, done.stderr) == ("Run .\n", "")
+    assert (done.stdout, done.stderr) == ("Run . (at step 1)\n", "")
 
 
 def test_what_cannot_be_read_is_named_and_the_rest_is_shown(run, logs, unprivileged):

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from tbwatch.common.text import byte_size, counted, printable, tag_name
-from tbwatch.inspection.report import Answer, File, NonScalars, Run, Scalars, Totals
+from tbwatch.inspection.report import Answer, File, NonScalars, Restart, Run, Scalars, Totals
 from tbwatch.inspection.survey import Survey
 
 _WIDTH = 110
@@ -31,7 +31,7 @@ def _lines(survey: Survey) -> Iterator[str]:
 
 
 def _run(run: Run) -> Iterator[str]:
-    yield f"Run {run.run}"
+    yield f"Run {run.run}" + ("" if run.step is None else f" (at step {run.step})")
     for file in run.files:
         yield from _file(file)
     if run.scalars:
@@ -41,15 +41,18 @@ def _run(run: Run) -> Iterator[str]:
         yield "  Other values, which are not forwarded as scalars"
         yield from _table([(*_extent(found), f"{found.kind}: {found.reason}") for found in run.non_scalars])
     if run.restarts:
-        yield "  Restarts"
+        yield "  Restarts: `curves` leaves out the points that they abandoned, and `scalars` keeps them"
     for restart in run.restarts[:_SHOWN]:
-        others = f" (and {counted(restart.tag_count - 1, 'other tag')})" if restart.tag_count > 1 else ""
-        yield (
-            f"    '{restart.tag}'{others} from step {restart.from_step} back to {restart.to_step}, "
-            f"at byte {restart.offset} of {restart.file}"
-        )
+        yield f"    {_restart(restart)}"
     if run.restart_count > _SHOWN:
         yield f"    and {run.restart_count - _SHOWN:,} more"
+
+
+def _restart(restart: Restart) -> str:
+    others = f" (and {counted(restart.tag_count - 1, 'other tag')})" if restart.tag_count > 1 else ""
+    place = f"at byte {restart.offset} of" if restart.kind == "rollback" else "with the new file"
+    steps = f"from step {restart.from_step} back to {restart.to_step}"
+    return f"'{restart.tag}'{others} {steps}, {place} {restart.file}"
 
 
 def _file(file: File) -> Iterator[str]:

@@ -12,7 +12,7 @@ class Scalars:
     tag: str
     min_step: int
     max_step: int
-    last_step: int
+    last_step: int  # That of its latest value.
     count: int = 0
     steps_back: int = 0
     steps_repeated: int = 0
@@ -39,6 +39,7 @@ class NonScalars:
 class Restart:
     """Where the first of `tag_count` tags went back."""
 
+    kind: str  # `new_file`, or `rollback` within one.
     file: str
     offset: int
     tag: str
@@ -72,6 +73,7 @@ class File:
 @dataclass
 class Run:
     run: str
+    step: int | None
     files: list[File]
     scalars: list[Scalars]
     non_scalars: list[NonScalars]

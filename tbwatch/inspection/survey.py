@@ -15,7 +15,7 @@ from tbwatch.inspection.points import PointTally
 from tbwatch.inspection.question import narrowed
 from tbwatch.inspection.report import Answer, File, PathProblem, Problem, Run, Totals
 from tbwatch.model import FileInfo
-from tbwatch.reader import with_reads
+from tbwatch.reader import in_reading_order, with_reads
 from tbwatch.selection import Globs
 from tbwatch.storage import open_storage
 from tbwatch.storage.location import Location
@@ -53,7 +53,7 @@ class Survey:
             listing = self._storage.list()
         except FileNotFoundError:
             raise Failure(f"{self.path} does not exist. Give a log directory or an event file.") from None
-        self._files = sorted(listing.files, key=lambda file: (file.run, file.name))
+        self._files = in_reading_order(listing.files)
         self.totals.unreadable = len(listing.failures)
         for path, error in sorted(listing.failures.items()):
             self.problems.append(PathProblem(as_unicode(path) or ".", "unreadable", explain(error)))
@@ -89,23 +89,27 @@ class Survey:
             files.append(file)
             is_local = not self._storage.is_remote
             tail = Tail(info, read, self._decoder, self._storage.window, self._max_record, is_local)
+            points.start_file(file.name)
             try:
                 self._read_file(tail.steps_to_end(declared), file, points, kinds)
             except OSError as error:
                 self.totals.unreadable += 1
                 file.note(Problem("unreadable", explain(error)))
+            points.end_file()
         scalars = [found for _, found in sorted(points.by_tag.items())]
         non_scalars = [found for _, found in sorted(kinds.by_tag_and_kind.items())]
-        return Run(name, files, scalars, non_scalars, points.restart_count, points.restarts)
+        return Run(name, points.step, files, scalars, non_scalars, *points.finder.restarts())
 
     def _read_file(self, steps: Iterator[Step], file: File, points: PointTally, kinds: KindTally) -> None:
         end, is_end_explained = 0, False
         undeclared: set[str] = set()
         for step in steps:
             problems = []
+            if step.started_over:
+                points.start_over()
             if step.decoded:
                 file.scalar_count += len(step.decoded.columns["step"])
-                points.add(file.name, step.decoded)
+                points.add(step.decoded)
                 for leftover in leftovers(self._decoder.window, step.decoded):
                     tag = leftover.value.tag
                     if kinds.add(file.name, leftover) == UNDECLARED and tag not in undeclared:
