@@ -14,8 +14,10 @@ from pathlib import Path
 from bench.measure import Cost, measure, require
 from bench.stored import require_stored
 
-_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'tbwatch_meta'"
-_AS_IN_THE_FILES = "ORDER BY file_id, byte_offset, ordinal"
+_TABLES = (
+    "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'tbwatch_*' AND name != 'tbwatch_meta'"
+)
+_AS_IN_THE_FILES = "ORDER BY (SELECT run_id FROM tbwatch_series WHERE id = series_id), byte_offset, ordinal"
 _BLOCK = 1 << 20
 
 
@@ -36,7 +38,7 @@ def _in_child(floor: str, model: Path, *arguments: str) -> Cost:
 
 
 def _executemany(model: Path, target: Path, expected: str) -> None:
-    from tbwatch.stats.store.sqlite import Sqlite
+    from tbwatch.database.sqlite import Sqlite
 
     gc.disable()  # Else the rows that lie ready would slow it down.
     tables = _rows_by_table(model)
@@ -63,7 +65,7 @@ def _rows_by_table(model: Path) -> dict[str, list[tuple[object, ...]]]:
     tables = {}
     with closing(sqlite3.connect(model)) as db:
         for (table,) in db.execute(_TABLES).fetchall():
-            order_by = _AS_IN_THE_FILES if table == "tbwatch_points" else ""
+            order_by = _AS_IN_THE_FILES if table == "tbwatch_curve" else ""
             if rows := db.execute(f"SELECT * FROM {table} {order_by}").fetchall():
                 tables[table] = rows
     kept.write_bytes(marshal.dumps(tables, 2))  # Later versions look for shared objects, slowly.

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 from bench.trainer import Flush
 
-# Not the view `scalars`, which would scan the series for each row.
+# Not the view `scalars`, which would read the whole inbox for each row. A trainer's steps only rise,
+# so a row is there once its series ends at it or later.
 _ROW = """
 SELECT 1 FROM tbwatch_runs AS runs
 CROSS JOIN tbwatch_series AS series ON series.run_id = runs.id
-CROSS JOIN tbwatch_files AS files ON files.run_id = runs.id
-CROSS JOIN tbwatch_points AS points ON points.series_id = series.id AND points.file_id = files.id
-WHERE runs.source = 'bench' AND runs.name = ? AND series.tag = ? AND points.byte_offset = ?
+CROSS JOIN tbwatch_stretches AS stretches ON stretches.series_id = series.id
+LEFT JOIN tbwatch_waiting AS waiting ON waiting.series_id = series.id
+LEFT JOIN tbwatch_inbox AS inbox ON inbox.id = waiting.newest
+WHERE runs.source = 'bench' AND runs.name = ? AND series.tag = ?
+AND coalesce(inbox.byte_offset, last_offset) >= ?
 """
 
 

@@ -24,7 +24,7 @@ def require_stored(kind: str, target: Path, expected: int) -> None:
 def _count(kind: str, target: Path) -> int:
     if kind == "sqlite":
         with closing(sqlite3.connect(target)) as db:
-            return int(db.execute("SELECT count(*) FROM tbwatch_points").fetchone()[0])
+            return int(db.execute("SELECT count(*) FROM scalars").fetchone()[0])
     if kind == "parquet":
         return int(subprocess.check_output([sys.executable, "-c", _COUNT_PARQUET, target]))
     with open(target, "rb") as file:

@@ -38,6 +38,16 @@ class NewStore(StoreError):
     """A sink's store is not the one that it opened."""
 
 
+class StoreWentBack(NewStore):
+    """It lacks writes that it had confirmed, as after a restore or a failover."""
+
+    def __init__(self, writes: int) -> None:
+        super().__init__(
+            "it keeps losing writes that it has confirmed. Check that it is one database, and no replica"
+        )
+        self.writes = writes  # How many it has.
+
+
 _FREE_SPACE = "Free some space on that disk."
 _GRANT_ACCESS = "Give this user access, or run tbwatch as one who has it."
 _REMEDIES: dict[object, str] = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -68,9 +67,19 @@ class Cursor(NamedTuple):
         return self.size == file.size and self.version == file.version
 
 
+@dataclass
+class Receipt:
+    """How many of a watcher's writes a store has confirmed. It is saved with the cursors."""
+
+    watcher: str  # Random, for one sink of one state.
+    writes: int = 0
+    was_reset: bool = False
+    starts_over: bool = False  # Its cursors are gone, so the store may take this count as its own.
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Batch:
-    """Scalars from one stretch of one event file, in the order of writing, as columns of equal length.
+    """Scalars from one part of one event file, in the order of writing, as columns of equal length.
 
     Point `i` has the tag `tags[tag_index[i]]` and the key
     `(source, run, file, byte_offset[i], crc[i], ordinal[i])`. Treat every field as read-only.
@@ -193,17 +202,6 @@ def slice_batch(batch: Batch, start: int, stop: int) -> Batch:
         tag_index=array("i", map(renumbered.__getitem__, tag_index)),
         **numbers,
     )
-
-
-def last_rows(batch: Batch) -> dict[str, int]:
-    """Where each tag's last point stands."""
-    rows = dict(zip(batch.tag_index, range(len(batch)), strict=True))
-    return {batch.tags[index]: row for index, row in rows.items()}
-
-
-def recency(wall_time: float, file: str, now: float) -> tuple[float, str]:
-    """Of the last points of several files, the one with the highest recency is the latest."""
-    return wall_time if 0 < wall_time <= now + CLOCK_SKEW else -math.inf, file
 
 
 def labels_json(labels: Mapping[str, str]) -> str:

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,10 +14,23 @@ from tbwatch.common.database import (
     UnusableDatabase,
     is_damage,
     open_database,
+    run_script,
     transaction,
 )
 from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
-from tbwatch.model import Cursor, FileInfo, parent, run_name
+from tbwatch.model import Cursor, FileInfo, Receipt, parent, run_name
+
+
+def _add_receipts(db: sqlite3.Connection) -> None:
+    run_script(
+        db,
+        """
+ALTER TABLE sinks ADD watcher TEXT;
+ALTER TABLE sinks ADD writes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sinks ADD was_reset INTEGER NOT NULL DEFAULT 0
+""",
+    )
+
 
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
 SCHEMA = Schema(
@@ -46,6 +60,7 @@ CREATE TABLE reports (
     source TEXT, path BLOB, event TEXT, key TEXT, PRIMARY KEY (source, path, event, key)
 ) WITHOUT ROWID
 """,
+    [_add_receipts],
 )
 _FEEDS_OF_SOURCE = "(SELECT id FROM feeds WHERE source = ?)"
 
@@ -114,12 +129,23 @@ class State:
                 "UPDATE sinks SET name = ? WHERE kind = ? AND target = ?", (name, *key)
             ).rowcount:
                 self._db.execute("INSERT INTO sinks (kind, target, name) VALUES (?, ?, ?)", (*key, name))
+            name_it = "UPDATE sinks SET watcher = ? WHERE kind = ? AND target = ? AND watcher IS NULL"
+            self._db.execute(name_it, (uuid.uuid4().hex, *key))
             return int(self._rows("SELECT id FROM sinks WHERE kind = ? AND target = ?", *key)[0][0])
 
-    def forget_sink(self, sink: int) -> None:
+    def reset_sink(self, sink: KnownSink) -> None:
+        """Forget all of it, but that it was reset: a store then takes back the runs that were pruned."""
         with self._writing():
-            self._db.execute("DELETE FROM sinks WHERE id = ?", (sink,))
+            self._db.execute("DELETE FROM sinks WHERE id = ?", (sink.id,))
+            insert = "INSERT INTO sinks (kind, target, name, was_reset) VALUES (?, ?, ?, 1)"
+            self._db.execute(insert, (sink.kind, os.fsencode(sink.target), sink.name))
         self._sync()
+
+    def receipt(self, sink: int) -> Receipt:
+        ((watcher, writes, was_reset),) = self._rows(
+            "SELECT watcher, writes, was_reset FROM sinks WHERE id = ?", sink
+        )
+        return Receipt(watcher, writes, bool(was_reset))
 
     def store_id(self, sink: int) -> str | None:
         store_id: str | None = self._rows("SELECT store_id FROM sinks WHERE id = ?", sink)[0][0]
@@ -130,13 +156,15 @@ class State:
         with self._writing():
             if self.store_id(sink) == store_id:
                 return False
-            for table in ("cursors", "declared"):
-                self._db.execute(
-                    f"DELETE FROM {table} WHERE feed IN (SELECT id FROM feeds WHERE sink = ?)", (sink,)
-                )
-            self._db.execute("UPDATE sinks SET store_id = ? WHERE id = ?", (store_id, sink))
+            self._forget_progress(sink)
+            self._db.execute("UPDATE sinks SET store_id = ?, writes = 0 WHERE id = ?", (store_id, sink))
         self._sync()
         return True
+
+    def forget_progress(self, sink: int) -> None:
+        with self._writing():
+            self._forget_progress(sink)
+        self._sync()
 
     def register_feed(self, sink: int, source: str, selection: str) -> tuple[int, str | None]:
         """The feed's id, and the selection that it had before; None if it is new."""
@@ -165,10 +193,16 @@ class State:
         }
 
     def commit(
-        self, cursors: Iterable[tuple[int, str, Cursor]], declared: Iterable[tuple[int, str, str]]
+        self,
+        cursors: Iterable[tuple[int, str, Cursor]],
+        declared: Iterable[tuple[int, str, str]],
+        receipt: Receipt | None = None,
     ) -> None:
-        """Store cursors by feed and path, together with the tags by feed and run that they have passed."""
+        """Store cursors by feed and path, the tags by feed and run that they have passed, and a receipt."""
         with self._writing():
+            if receipt:
+                update = "UPDATE sinks SET writes = ? WHERE watcher = ?"
+                self._db.execute(update, (receipt.writes, receipt.watcher))
             self._db.executemany(
                 "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?, ?)",
                 ((feed, os.fsencode(path), *cursor) for feed, path, cursor in cursors),
@@ -252,6 +286,12 @@ class State:
                 insert = f"INSERT OR {'REPLACE' if table == 'cursors' else 'IGNORE'} INTO {table}"
                 for row in getattr(excerpt, table):
                     self._db.execute(f"{insert} VALUES ({', '.join('?' * len(row))})", row)
+
+    def _forget_progress(self, sink: int) -> None:
+        for table in ("cursors", "declared"):
+            self._db.execute(
+                f"DELETE FROM {table} WHERE feed IN (SELECT id FROM feeds WHERE sink = ?)", (sink,)
+            )
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         with self._guarded():

@@ -1,4 +1,4 @@
-"""The SQL store on both databases: against a model, and where PostgreSQL is particular."""
+"""The SQL store on both databases, and where PostgreSQL is particular."""
 
 import math
 import random
@@ -10,11 +10,9 @@ from contextlib import closing
 import pytest
 
 from tbwatch import Batch
+from tbwatch.database import catalog, locate, prune
+from tbwatch.database.write import write
 from tbwatch.errors import ConfigError, StoreError
-from tbwatch.model import slice_batch
-from tbwatch.stats.store import catalog, locate, prune
-from tbwatch.stats.store.series import Series, place_of
-from tbwatch.stats.store.write import write
 from tests.support.events import EPOCH, A, B, append, log, scalar, scalars
 from tests.support.events import write as write_file
 from tests.support.outputs import sink_of, sql_rows
@@ -56,45 +54,6 @@ def db(database):
         yield connection
 
 
-def paged(series, limit):
-    values, after = [], None
-    while len(page := series.page(after, limit)):
-        values, after = values + page["value"].tolist(), place_of(page[-1])
-    return values
-
-
-def test_any_history_of_repeats_splits_and_replacements_reads_back_as_written(db, database):
-    rng = random.Random(4)
-    for case in map(str, range(40)):
-        written = {A: [], B: []}
-        for content in range(rng.randint(1, 5)):
-            file = rng.choice([A, B])
-            steps = [row + rng.choice([0, 0, 0, -3, 2]) for row in range(rng.randint(1, 15))]
-            whole = made(steps, content, per_record=rng.choice([1, 4]), run=case, file=file)
-            sent = 0
-            while sent < len(whole):
-                start = rng.choice([sent, rng.randint(0, sent)])
-                stop = rng.randint(start + 1, len(whole))
-                write(db, [slice_batch(whole, start, stop)])
-                sent = max(sent, stop)
-            written[file] += zip(steps, whole.value, strict=True)
-        every = written[A] + written[B]
-        shown = []
-        for step, value in every:  # As TensorBoard's loader does it.
-            shown = [point for point in shown if point[0] < step] + [(step, value)]
-
-        for curves, expected in ((False, every), (True, shown)):
-            in_view = sql_rows(database, "curves" if curves else "scalars")
-            assert sorted((r["step"], r["value"]) for r in in_view if r["run"] == case) == sorted(expected)
-            for low, high in ((None, None), (rng.randint(-2, 6), rng.randint(4, 15))):
-                values = [value for step, value in expected if low is None or low <= step <= high]
-                with db.reading():
-                    series = Series(db, "logs", case, "loss", (low, high), curves)
-                    assert (
-                        paged(series, rng.choice([1, 3, 50])) == series.plotted()["value"].tolist() == values
-                    )
-
-
 def test_any_text_comes_back_and_no_two_texts_merge(db, database):
     write(db, [made([1], tag=text, run=text, source=text, file=text, labels={"k": text}) for text in AWKWARD])
     with db.reading():
@@ -106,7 +65,7 @@ def test_any_text_comes_back_and_no_two_texts_merge(db, database):
     assert sorted(rows) == sorted((text,) * 5 for text in AWKWARD)
 
 
-def test_the_latest_value_is_the_last_in_its_file_and_between_files_the_later_sane_time(db):
+def test_the_latest_value_is_the_last_in_its_file_and_between_files_by_date_or_else_by_name(db):
     def latest_after(*wall_times, **fields):
         write(db, [made([9, 3][: len(wall_times)], wall_time=array("d", wall_times), **fields)])
         with db.reading():
@@ -118,10 +77,11 @@ def test_the_latest_value_is_the_last_in_its_file_and_between_files_the_later_sa
     assert latest_after(EPOCH + 9, EPOCH + 5) == (3, 1)
     assert latest_after(EPOCH + 4, file=B, content=1) == (3, 1)
     assert latest_after(1e18, file="ahead", content=2) == (3, 1)
-    assert latest_after(math.nan, file="nan", content=3) == (3, 1)
+    assert latest_after(math.nan, file="clockless", content=3) == (3, 1)
     assert latest_after(EPOCH + 6, file="0", content=4) == (9, 4000)
-    assert latest_after(EPOCH + 9, EPOCH + 5) == (9, 4000)  # A repeat is nothing new.
-    assert (len(set(revisions)), revisions[-1]) == (5, revisions[-2])
+    assert latest_after(7.0, file="simulated", content=5) == (9, 5000)
+    assert latest_after(EPOCH + 9, EPOCH + 5) == (9, 5000)  # A repeat is nothing new.
+    assert (len(set(revisions)), revisions[-1]) == (6, revisions[-2])
 
 
 def test_a_repeat_brings_its_labels_and_is_no_write(db, database):

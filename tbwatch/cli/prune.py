@@ -7,21 +7,23 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from tbwatch.cli.arguments import Parser
+from tbwatch.cli.logs import start_logs
 from tbwatch.cli.store import located
 from tbwatch.common.text import counted, printable
 from tbwatch.config import values
 from tbwatch.config.layers import from_flags, from_variables
 from tbwatch.config.options import Option
 from tbwatch.config.serving import SERVE_OPTIONS, load_serve_settings
+from tbwatch.database import catalog, prune
+from tbwatch.database.connection import Connection
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs
-from tbwatch.stats.store import catalog, prune
-from tbwatch.stats.store.connection import Connection
 
 _DESCRIPTION = """\
 Delete whole runs from a SQLite or PostgreSQL store. A run must match every kind
-of option that is given. Watchers and servers can keep running, and do not send
-the deleted points again. --run, --source and --older-than have no variables.
+of option that is given. Watchers and servers can keep running. The deleted
+points stay out until a watcher's sink is reset. --run, --source and
+--older-than have no variables.
 
 examples:
   tbwatch prune --db tbwatch.db --older-than 90d --dry-run
@@ -63,8 +65,9 @@ def main(arguments: Sequence[str]) -> int:
         return horizon is None or (run.last_write is not None and run.last_write < horizon)
 
     variables = {name: os.environ.get(name, "") for name in ("TBWATCH_DB", "TBWATCH_CONFIG")}
-    place = load_serve_settings(flags, variables).db
-    with located(place) as database, closing(database.connect(create=False)) as db:
+    settings = load_serve_settings(flags, variables)
+    start_logs(settings.log_format, settings.log_level)  # An upgrade shows its progress.
+    with located(settings.db) as database, closing(database.connect(create=False, read_only=dry_run)) as db:
         with db.reading():
             runs = catalog.runs(db)
         named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]

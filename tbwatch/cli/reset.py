@@ -13,7 +13,7 @@ from tbwatch.state import KnownSink, State
 _DESCRIPTION = """\
 Forget what a sink was sent, so that the next start sends it everything again.
 Stop tbwatch first. Nothing is deleted from the sink: sqlite keeps each point
-once, while jsonl and csv get their rows a second time.
+once, while jsonl and csv get their rows a second time. Pruned runs come back.
 
 examples:
   tbwatch reset --sink sqlite
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> int:
     with closing(State(existing_state(flags))) as state:
         known = state.sinks()
         for found in dict.fromkeys(_find(name, known) for name in names):
-            state.forget_sink(found.id)
+            state.reset_sink(found)
             print(printable(f"Reset {_spec(found)}. The next start sends it everything again."))
     return 0
 

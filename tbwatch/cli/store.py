@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tbwatch.database import locate
+from tbwatch.database.connection import Database
 from tbwatch.errors import ConfigError, Failure, explain
-from tbwatch.stats.store import locate
-from tbwatch.stats.store.connection import Database
 
 
 @contextmanager

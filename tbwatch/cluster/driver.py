@@ -80,6 +80,11 @@ class Driver(App):
                 worker.outlet.error = tally.error
                 if tally.store_id is not None:
                     worker.adopt_store(tally.store_id)
+                if tally.writes:  # One of them is that job's own.
+                    if tally.writes <= worker.receipt.writes:
+                        worker.refill_store()
+                    worker.receipt.writes = tally.writes
+                    worker.save_receipt()
             return True
         return False
 
@@ -115,15 +120,19 @@ class Driver(App):
             listen=None,
         )
         paths = [file.path for file in files]
-        return Job(
-            settings, files, self._state.excerpt(scanner.settings.name, paths) if scanner else Excerpt()
-        )
+        receipts = {worker.name: replace(worker.receipt) for worker in self.workers}
+        if not scanner:  # It only asks for the stores' counts. The driver has the cursors, so it compares.
+            return Job(
+                settings, [], Excerpt(), {name: replace(each, writes=0) for name, each in receipts.items()}
+            )
+        return Job(settings, files, self._state.excerpt(scanner.settings.name, paths), receipts)
 
     def _take(self, job: Job, outcome: Outcome) -> None:
-        self._state.absorb(outcome.state)
         source = self._settings.sources.index(job.settings.sources[0])
         for worker in self.workers:
             if tally := outcome.tallies.get(worker.name):
+                worker.receipt.writes = max(worker.receipt.writes, tally.writes)
+                worker.save_receipt()
                 worker.outlet.count(tally.delivered, tally.refused)
                 worker.outlet.error = worker.outlet.error or tally.error
                 feed = worker.feeds[source]
@@ -132,3 +141,4 @@ class Driver(App):
                 feed.filtered_tags = feed.filtered_tags or tally.filtered_tags
                 if tally.is_complete:
                     worker.backlog.drop(feed, {file.directory for file in job.files})
+        self._state.absorb(outcome.state)  # After the receipts, which must count all that the cursors do.

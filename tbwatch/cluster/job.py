@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tbwatch.config.settings import Settings
-from tbwatch.model import FileInfo
+from tbwatch.model import FileInfo, Receipt
 from tbwatch.state import Excerpt
 
 
@@ -16,12 +16,14 @@ class Job:
     settings: Settings
     files: list[FileInfo]
     state: Excerpt
+    receipts: dict[str, Receipt]  # By the sink's name.
 
 
 class Tally(NamedTuple):
     """How one sink fared."""
 
     store_id: str | None
+    writes: int  # By its receipt.
     delivered: int
     refused: Counter[str]
     filtered_tags: set[str]

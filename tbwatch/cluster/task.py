@@ -32,6 +32,9 @@ class _BorrowedState(State):
             )
         return False
 
+    def forget_progress(self, sink: int) -> None:
+        raise ConfigError("The database has lost writes, as after a restore. Start again, to fill it.")
+
 
 class _Listed:
     """A storage that the driver has listed already."""
@@ -63,6 +66,8 @@ def run(job: Job) -> Outcome:
     state = _BorrowedState(None) if job.settings.sources else State(None)
     state.absorb(job.state)
     app = App(job.settings, state, open_listed)
+    for worker in app.workers:
+        worker.receipt = job.receipts[worker.name]
     app.run(stop_if_orphaned)
     if app.crashed:
         raise ConfigError("the pass crashed. This is a bug in tbwatch.")
@@ -84,6 +89,7 @@ def _tally(worker: Worker, state: State) -> Tally:
     kind = ConfigError if isinstance(worker.outlet.error, ConfigError) else StoreError
     return Tally(
         store_id=state.store_id(worker.id),
+        writes=worker.receipt.writes,
         delivered=worker.outlet.delivered,
         refused=worker.outlet.refused,
         filtered_tags={tag for feed in worker.feeds for tag in feed.filtered_tags},

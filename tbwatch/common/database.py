@@ -6,11 +6,13 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
+from tbwatch.common.mounts import is_on_local_disk
 from tbwatch.errors import sqlite_code
 
-_PATIENCE = 5.0  # With another process's lock.
+PATIENCE = 5.0  # With another process's lock.
 
 
 class Schema(NamedTuple):
@@ -32,24 +34,52 @@ class NewerDatabase(UnusableDatabase):
 
 
 def open_database(
-    path: str, schema: Schema, *, durable: bool, create: bool = True, verify: bool = False
+    path: str, schema: Schema, *, durable: bool, verify: bool = False
 ) -> tuple[sqlite3.Connection, str]:
-    """A connection, and the database's id. Without `durable`, a power cut may undo the last commits.
-
-    `verify` reads all of it, to find damage now.
-    """
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=_PATIENCE)
-    try:
+    """A connection, and the database's id. `verify` reads all of it, to find damage now."""
+    connection = connect(path)
+    with damage_named(connection):
         database_id, version = _identify(connection, schema)
-        if not version and not create:
-            raise UnusableDatabase("has no tables of tbwatch")
         if verify and connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
             raise UnusableDatabase("is damaged")
-        _use_wal(connection)
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        connection.execute("PRAGMA journal_size_limit = 67108864")
+        configure(connection, path, durable=durable)
         return connection, database_id if version == schema.version else _bring_up_to_date(connection, schema)
+
+
+def connect(path: str) -> sqlite3.Connection:
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    return sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=PATIENCE)
+
+
+def connect_to_read(path: str) -> sqlite3.Connection:
+    """It changes no file, and makes none. Of a file that `is_at_rest`, it does not notice a new writer."""
+    if is_at_rest(path):  # Else even a reader makes -wal and -shm files, which another user cannot open.
+        mode = "immutable=1"
+    else:
+        mode = "mode=ro&readonly_shm=1" if os.path.exists(f"{os.path.realpath(path)}-shm") else "mode=ro"
+    return sqlite3.connect(f"{Path(path).as_uri()}?{mode}", uri=True, isolation_level=None, timeout=PATIENCE)
+
+
+def is_at_rest(path: str) -> bool:
+    """Whether it is in WAL mode, and nobody has it open. Asking drops this process's locks on it."""
+    with open(path, "rb") as file:
+        return file.read(19)[18:] == b"\2" and not os.path.exists(f"{os.path.realpath(path)}-wal")
+
+
+def configure(connection: sqlite3.Connection, path: str, *, durable: bool) -> None:
+    """Without `durable`, a power cut may undo the last commits."""
+    # With WAL, readers and the writer never wait. But it needs shared memory, which ends at this machine.
+    uses_wal = path == ":memory:" or is_on_local_disk(path)
+    _set_journal(connection, "WAL" if uses_wal else "DELETE")
+    connection.execute(f"PRAGMA synchronous = {'NORMAL' if uses_wal and not durable else 'FULL'}")
+    connection.execute("PRAGMA journal_size_limit = 67108864")
+
+
+@contextmanager
+def damage_named(connection: sqlite3.Connection) -> Iterator[None]:
+    """For the opening of a database. On any fault the connection is closed."""
+    try:
+        yield
     except BaseException as error:
         connection.close()
         if isinstance(error, sqlite3.Error) and is_damage(error):
@@ -85,14 +115,16 @@ def check_meta(meta: dict[str, str], kind: str, version: int) -> tuple[str, int]
     return meta["id"], int(meta["version"])
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
-    """So that readers and the writer never wait. When two processes switch at once, SQLite fails one."""
-    deadline = time.monotonic() + _PATIENCE
+def _set_journal(connection: sqlite3.Connection, mode: str) -> None:
+    """When two processes switch at once, SQLite fails one. A file that is read-only keeps its mode."""
+    deadline = time.monotonic() + PATIENCE
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA journal_mode = {mode}")
             return
         except sqlite3.OperationalError as error:
+            if sqlite_code(error) == "SQLITE_READONLY":
+                return
             if sqlite_code(error) != "SQLITE_BUSY" or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)

@@ -3,6 +3,8 @@
 import threading
 import time
 
+_this_thread = threading.local()
+
 
 class Pulse:
     def __init__(self, name: str) -> None:
@@ -11,7 +13,7 @@ class Pulse:
 
     def beat(self) -> None:
         """The thread's next step begins."""
-        self._step_began = time.monotonic()
+        self._step_began, _this_thread.pulse = time.monotonic(), self
 
     def rest(self) -> None:
         self._step_began = None
@@ -26,3 +28,9 @@ class Pulse:
     def stuck_for(self) -> float:
         began = self._step_began
         return 0.0 if began is None else time.monotonic() - began
+
+
+def still_working() -> None:
+    """From deep in a step that takes long and is getting on."""
+    if pulse := getattr(_this_thread, "pulse", None):
+        pulse.beat()

@@ -5,16 +5,23 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, cast
 
 import structlog
 
 from tbwatch.common.backoff import backoff
 from tbwatch.common.text import as_unicode, counted
 from tbwatch.deliver.portions import Portions
-from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, explain
-from tbwatch.model import Batch, Hparams
-from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, Sink, TooLarge, is_count_by_reason
+from tbwatch.errors import ConfigError, NewStore, StateError, StoreError, StoreWentBack, explain
+from tbwatch.model import Batch, Hparams, Receipt
+from tbwatch.sinks.protocol import (
+    STANDARD_OUTPUT,
+    CountingSink,
+    ReaderGone,
+    Sink,
+    TooLarge,
+    is_count_by_reason,
+)
 from tbwatch.telemetry.metrics import Metrics
 
 log = structlog.get_logger()
@@ -28,6 +35,18 @@ class Fault(NamedTuple):
     message: str
     at: float
     since: float  # When the sink began to fail.
+
+
+class Keeper(Protocol):
+    """Whoever has the sink's cursors."""
+
+    receipt: Receipt
+
+    def adopt_store(self, store_id: str) -> None: ...
+
+    def refill_store(self) -> None: ...
+
+    def save_receipt(self) -> None: ...
 
 
 class Outlet:
@@ -52,7 +71,7 @@ class Outlet:
         self._write_hparams: Callable[[Hparams], None] | None = getattr(sink, "write_hparams", None)
         # A sink with nothing to write would not learn that its store is new, and would show no lag.
         self._check_store: Callable[[], None] | None = getattr(sink, "check_store", None)
-        self._check_every = check_every if self._check_store else math.inf
+        self._check_every = getattr(sink, "check_every", check_every) if self._check_store else math.inf
         self._store_changed_at = -math.inf
         self._failures = 0
         self._longest_backoff = math.inf
@@ -73,12 +92,14 @@ class Outlet:
         self._unstored.fill(batches)
         self._hparams = deque(hparams)
 
-    def open(self, adopt_store: Callable[[str], None]) -> None:
+    def open(self, keeper: Keeper) -> None:
         try:
             if isinstance(store_id := self._sink.open(), str):
-                adopt_store(store_id)
+                keeper.adopt_store(store_id)
             elif store_id is not None:
                 raise self._breach(f"open() returned {type(store_id).__name__}, and no store's id as text")
+            if getattr(self._sink, "counts_writes", False):
+                _compare_writes(cast(CountingSink, self._sink), keeper)
         except (Exception, SystemExit) as error:
             self._sink_failed(error)
         else:
@@ -179,6 +200,21 @@ class Outlet:
             self.failed(error, str(error))
         else:
             self.failed(error, f"Cannot write to {self.place}: {explain(error)}")
+
+
+def _compare_writes(sink: CountingSink, keeper: Keeper) -> None:
+    """The cursors go before the store takes the receipt's count, so that no crash can hide the gap."""
+    receipt = sink.receipt = keeper.receipt
+    receipt.starts_over = not receipt.writes  # So that even cursors from before there were receipts have one.
+    try:
+        sink.check_store()
+    except StoreWentBack:
+        keeper.refill_store()
+        receipt.starts_over = True
+        sink.check_store()
+    if receipt.starts_over:
+        receipt.starts_over = False
+        keeper.save_receipt()
 
 
 def _kind_of(error: BaseException | None) -> tuple[type, str]:

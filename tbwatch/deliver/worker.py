@@ -39,6 +39,7 @@ class Worker:
     ) -> None:
         self.name = sink_settings.name
         self.id = state.register_sink(sink_settings.kind, sink.target, self.name)
+        self.receipt = state.receipt(self.id)
         check_every = max([1.0, *(source.rescan for source in settings.sources)])
         self.outlet = Outlet(sink, self.name, metrics, check_every)
         self.pulse = Pulse(f"The worker of the sink {self.name}")
@@ -81,12 +82,21 @@ class Worker:
             if was_known:
                 message = f"{self.outlet.place} is another store than before, so it gets everything again."
                 log.info("store_changed", message=message, sink=self.name)
-            # What was held for minutes may be gone from the logs. Such a sink takes a repeat only once.
-            self._parcel = self._parcel.without_progress() if self.outlet.write_every else Parcel()
-            self.is_complete = False
-            self.outlet.load([], [])
-            self.backlog.start_anew()
-            self.backlog.refresh(favour_live=not self._settings.once)
+            self.receipt.writes = 0
+            self._start_anew()
+
+    def refill_store(self) -> None:
+        """It has lost writes that it had confirmed."""
+        self._state.forget_progress(self.id)
+        message = (
+            f"{self.outlet.place} has lost points that it had confirmed, as after a restore or a failover. "
+            "It gets everything again, and keeps each point once. Those whose files are gone stay lost."
+        )
+        log.warning("store_went_back", message=message, sink=self.name)
+        self._start_anew()
+
+    def save_receipt(self) -> None:
+        self._state.commit([], [], self.receipt)
 
     def finish(self, patience: float, believe_at: float = math.inf, grace: float = math.inf) -> None:
         """End once all that is published is delivered.
@@ -120,11 +130,19 @@ class Worker:
         finally:
             self.outlet.close()
 
+    def _start_anew(self) -> None:
+        # What was held for minutes may be gone from the logs. Such a sink takes a repeat only once.
+        self._parcel = self._parcel.without_progress() if self.outlet.write_every else Parcel()
+        self.is_complete = False
+        self.outlet.load([], [])
+        self.backlog.start_anew()
+        self.backlog.refresh(favour_live=not self._settings.once)
+
     def _deliver(self) -> bool:
         """Move the parcel on by one write. True if there may be more to do at once."""
         outlet = self.outlet
         if not outlet.is_open:
-            outlet.open(self.adopt_store)
+            outlet.open(self)
             self.started.set()
         if outlet.is_open:
             has_read = not self._parcel.is_sealed and self._gather()
@@ -162,7 +180,7 @@ class Worker:
         ]
         if moved:
             try:
-                self._state.commit(moved, parcel.declared)
+                self._state.commit(moved, parcel.declared, self.receipt)
             except StateError as error:
                 self.outlet.failed(error, str(error))
                 return False

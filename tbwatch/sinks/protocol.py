@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tbwatch.model import Batch
+from tbwatch.model import Batch, Receipt
 from tbwatch.selection import Shard
 
 STANDARD_OUTPUT = "-"
@@ -47,6 +47,19 @@ class Sink(Protocol):
 
     def close(self) -> None:
         """Release what `open` took. Also called when `open` failed."""
+
+
+class CountingSink(Sink, Protocol):
+    """One whose store counts this watcher's writes, and so can tell that it has gone back in time.
+
+    After each `open` that leaves `counts_writes` true it is handed the receipt, which each write updates.
+    """
+
+    counts_writes: bool
+    receipt: Receipt | None
+
+    def check_store(self) -> None:
+        """Like `write`, raises StoreWentBack if the store has fewer writes than the receipt."""
 
 
 def is_count_by_reason(refused: object, points: int) -> bool:

@@ -1,20 +1,28 @@
 """The sinks `sqlite:FILE` and `postgresql://...`: every point exactly once, in the stats API's store."""
 
+import math
+import time
 from collections.abc import Sequence
 
-from tbwatch.model import Batch
+from tbwatch.database import inbox, locate_postgresql, locate_sqlite, receipts
+from tbwatch.database.connection import Connection, Database
+from tbwatch.database.write import write
+from tbwatch.model import Batch, Receipt
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.stats.store import locate_postgresql, locate_sqlite
-from tbwatch.stats.store.connection import Connection, Database
-from tbwatch.stats.store.write import write
+from tbwatch.sinks.pruned import PrunedNotice
 
 
 class SqlSink:
+    counts_writes = True
+    receipt: Receipt | None = None
+
     def __init__(self, database: Database) -> None:
         self.target = database.target
         self._database = database
         self._db: Connection | None = None
+        self._pruned = PrunedNotice(self.target)
+        self._written_at = math.inf
 
     def open(self) -> str:
         self._db = self._database.connect()
@@ -22,12 +30,23 @@ class SqlSink:
 
     def write(self, batches: Sequence[Batch]) -> None:
         assert self._db
-        write(self._db, batches)
+        written = write(self._db, batches, self.receipt)
+        if self.receipt:
+            self.receipt.writes = written.writes or 0
+        self._pruned.note(written.pruned)
+        self._written_at = time.monotonic() if batches else self._written_at
 
     def check_store(self) -> None:
         assert self._db
+        if self.receipt and self.receipt.starts_over:
+            self.write([])
         with self._db.reading():  # Raises if the database is another.
-            pass
+            if self.receipt:
+                receipts.check(self._db, self.receipt)
+        if time.monotonic() > self._written_at + inbox.EMPTIED_AFTER:
+            self._written_at = math.inf
+            inbox.empty(self._db)
+        self._db.rest()
 
     def close(self) -> None:
         if self._db:
@@ -36,6 +55,8 @@ class SqlSink:
 
 
 class SqliteSink(SqlSink):
+    check_every = 1.0  # It is cheap, and until then a file that is moved lacks its last points.
+
     def __init__(self, context: SinkContext) -> None:
         refuse_unknown_options(context)
         super().__init__(locate_sqlite(context.target, example="sqlite:tbwatch.db"))

@@ -2,18 +2,22 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
-from tbwatch.errors import NewStore, StoreError
-from tbwatch.model import Batch
+from tbwatch.errors import NewStore, StoreError, StoreWentBack
+from tbwatch.model import Batch, Receipt
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.credentials import Credentials
 from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.sinks.pruned import PrunedNotice
 from tbwatch.sinks.web import Endpoint, Refused, checked_url
 from tbwatch.stats import wire
 
 
 class StatsSink:
     is_shared = True
+    counts_writes = False  # A service of a user's own need not.
+    receipt: Receipt | None = None
     points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
 
     def __init__(self, context: SinkContext) -> None:
@@ -23,23 +27,32 @@ class StatsSink:
         self.target = url.removesuffix(wire.INGEST_PATH)
         self._server = Endpoint(self.target, own_words=lambda body: json.loads(body)["detail"])
         self._store_id: str | None = None
+        self._pruned = PrunedNotice(self.target)
 
     def open(self) -> str | None:
         self._server.open(self._credentials.read())
-        self._store_id = self._send([])
+        _require_confirmed(reply := self._post([], None), 0)
+        self._store_id, self.counts_writes = _store_id_in(reply), "writes" in reply
         return self._store_id
 
     def write(self, batches: Sequence[Batch]) -> dict[str, int] | None:
         try:
-            store_id = self._send(batches)
+            reply = self._post(batches, self.receipt)
         except Refused as refusal:
             if refusal.status == 413 and sum(map(len, batches)) > 1:
                 raise TooLarge from None
             if batches and refusal.is_for_size_of(batches[0].tags[batches[0].tag_index[0]]):
                 return {"too_large": 1}
             raise
-        if store_id != self._store_id:
+        writes = reply.get("writes")
+        if "points" in reply and _store_id_in(reply) != self._store_id:
             raise NewStore("its database keeps changing. Give all servers behind this URL the same --db")
+        if self.receipt and isinstance(writes, int) and writes < self.receipt.writes:
+            raise StoreWentBack(writes)
+        _require_confirmed(reply, sum(map(len, batches)))
+        if self.receipt and isinstance(writes, int):
+            self.receipt.writes = writes
+        self._pruned.note(reply.get("pruned", 0))
         return None
 
     def check_store(self) -> None:
@@ -48,12 +61,16 @@ class StatsSink:
     def close(self) -> None:
         self._server.close()
 
-    def _send(self, batches: Sequence[Batch]) -> str | None:
-        """Returns the id of the store that has the points."""
+    def _post(self, batches: Sequence[Batch], receipt: Receipt | None) -> dict[str, Any]:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches), headers).json()
-        if not isinstance(reply, dict) or reply.get("points") != sum(map(len, batches)):
-            raise StoreError(
-                "the reply does not confirm the points. Check that the URL is a stats API", "reply"
-            )
-        return None if reply.get("store_id") is None else str(reply["store_id"])
+        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches, receipt), headers).json()
+        return reply if isinstance(reply, dict) else {}
+
+
+def _require_confirmed(reply: dict[str, Any], points: int) -> None:
+    if reply.get("points") != points:
+        raise StoreError("the reply does not confirm the points. Check that the URL is a stats API", "reply")
+
+
+def _store_id_in(reply: dict[str, Any]) -> str | None:
+    return None if reply.get("store_id") is None else str(reply["store_id"])

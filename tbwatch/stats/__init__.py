@@ -1,1 +1,1 @@
-"""The stats API: its wire format, the SQL store behind it, the server and the page."""
+"""The stats API: its wire format, the server and the page."""

@@ -6,9 +6,10 @@ import sys
 import zlib
 from array import array
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from tbwatch.model import NUMBER_COLUMNS, Batch
+from tbwatch.model import NUMBER_COLUMNS, Batch, Receipt
 
 VERSION = 1
 INGEST_PATH = "/api/v1/ingest"
@@ -16,8 +17,9 @@ PACKED_COLUMNS = {"tag_index": "i", **NUMBER_COLUMNS}
 GZIP = 16 + zlib.MAX_WBITS  # How zlib is told to use gzip's framing.
 
 
-def encode(batches: Sequence[Batch]) -> bytes:
-    body = b'{"version":%d,"batches":[%b]}' % (VERSION, b",".join(map(_encode_batch, batches)))
+def encode(batches: Sequence[Batch], receipt: Receipt | None) -> bytes:
+    counted = b',"receipt":%b' % json.dumps(asdict(receipt)).encode() if receipt else b""
+    body = b'{"version":%d,"batches":[%b]%b}' % (VERSION, b",".join(map(_encode_batch, batches)), counted)
     return zlib.compress(body, level=1, wbits=GZIP)
 
 

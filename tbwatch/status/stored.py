@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tbwatch.common.database import UnusableDatabase, check_meta, is_damage
+from tbwatch.common.database import UnusableDatabase, check_meta, connect_to_read, is_at_rest, is_damage
 from tbwatch.errors import StateError, explain
 from tbwatch.model import Cursor, FileInfo
 from tbwatch.selection import Globs
@@ -75,19 +75,14 @@ def read_stored(directory: str) -> Stored:
 
 
 def _try(path: Path) -> Stored | None:
-    before = path.stat().st_mtime_ns
-    path.open("rb").close()  # For the true cause: SQLite only says that it cannot.
-    # Left to itself, even a reader makes -wal and -shm files, which a daemon of another user cannot open.
-    if not os.path.exists(f"{path}-wal"):
-        mode = "immutable=1"
-    else:
-        mode = "mode=ro&readonly_shm=1" if os.path.exists(f"{path}-shm") else "mode=ro"
+    # This also gives the true cause of a fault: SQLite only says that it cannot open the file.
+    before, was_at_rest = path.stat().st_mtime_ns, is_at_rest(str(path))
     with closing(sqlite3.connect(":memory:")) as copy:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)) as db:
+        with closing(connect_to_read(str(path))) as db:
             db.execute("BEGIN")
             db.execute("SELECT count(*) FROM sqlite_master").fetchall()  # Fails where `backup` would spin.
             db.backup(copy)  # One moment of it, and held for milliseconds.
-        return _read(copy) if mode != "immutable=1" or path.stat().st_mtime_ns == before else None
+        return _read(copy) if not was_at_rest or path.stat().st_mtime_ns == before else None
 
 
 def _read(db: sqlite3.Connection) -> Stored:

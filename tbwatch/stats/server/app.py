@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException as Refusal
 
+from tbwatch.database.slices import Missing
 from tbwatch.stats import wire
 from tbwatch.stats.server import schemas
 from tbwatch.stats.server.guards import SiteGuard, TokenGuard
@@ -19,7 +20,6 @@ from tbwatch.stats.server.points import point_routes
 from tbwatch.stats.server.pool import Pool
 from tbwatch.stats.server.problems import describe
 from tbwatch.stats.server.replies import Replies, ServerMetrics
-from tbwatch.stats.store.series import Missing
 
 _DESCRIPTION = """\
 Stores scalars exactly once, and answers queries on them. A service of your own behind the sink

@@ -10,13 +10,14 @@ from prometheus_client import Counter
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
-from tbwatch.model import Batch, select_tags
+from tbwatch.database.connection import Connection
+from tbwatch.database.write import write
+from tbwatch.errors import StoreWentBack
+from tbwatch.model import Batch, Receipt, select_tags
 from tbwatch.stats import wire
 from tbwatch.stats.server import limits, schemas
 from tbwatch.stats.server.pool import Pool
 from tbwatch.stats.server.problems import describe, problems
-from tbwatch.stats.store.connection import Connection
-from tbwatch.stats.store.write import write
 
 _SPLIT = "Send fewer points at once."
 _BODY = {
@@ -39,12 +40,17 @@ def ingest_routes(pool: Pool, received: Counter) -> APIRouter:
         body = await _read_body(request)
 
         def store(db: Connection) -> schemas.Stored:
-            batches = _parse(_gunzip(body) if is_packed else body)
-            write(db, batches)
-            return schemas.Stored(points=sum(map(len, batches)), store_id=db.id)
+            batches, receipt = _parse(_gunzip(body) if is_packed else body)
+            try:
+                written = write(db, batches, receipt)
+            except StoreWentBack as back:
+                return schemas.Stored(points=0, store_id=db.id, writes=back.writes)
+            return schemas.Stored(points=sum(map(len, batches)), store_id=db.id, **written._asdict())
 
         stored = await pool.write(store)
-        received.inc(stored.points)
+        if stored.points:
+            received.inc(stored.points)
+            pool.note_points()
         return stored
 
     return router
@@ -91,7 +97,7 @@ def _gunzip(body: bytearray) -> bytes:
     return unpacked
 
 
-def _parse(body: bytes | bytearray) -> list[Batch]:
+def _parse(body: bytes | bytearray) -> tuple[list[Batch], Receipt | None]:
     if sum(map(body.count, b"[{,")) > limits.JSON_VALUES:
         raise HTTPException(413, f"The body has over {limits.JSON_VALUES:,} JSON values. {_SPLIT}")
     try:
@@ -112,7 +118,7 @@ def _parse(body: bytes | bytearray) -> list[Batch]:
             batches.append(_unpack(batch))
         except ValueError as error:
             raise HTTPException(422, f"batches.{number}.{error}. See /openapi.json.") from None
-    return batches
+    return batches, Receipt(**dict(sent.receipt)) if sent.receipt else None
 
 
 def _unpack(sent: schemas.WireBatch) -> Batch:

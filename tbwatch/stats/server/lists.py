@@ -9,11 +9,11 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from tbwatch.database import catalog
+from tbwatch.database.connection import Connection
 from tbwatch.stats.server import limits, schemas
 from tbwatch.stats.server.pool import Pool
 from tbwatch.stats.server.problems import problems
-from tbwatch.stats.store import catalog
-from tbwatch.stats.store.connection import Connection
 
 T = TypeVar("T")
 
@@ -52,6 +52,11 @@ class SeriesFilter(TagFilter):
 def list_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=problems(422))
 
+    @router.get("/store")
+    async def store() -> schemas.Store:
+        await pool.read(lambda _: None)  # If it has gone meanwhile, this makes it.
+        return schemas.Store(created=pool.created)
+
     @router.get("/sources")
     async def sources(ask: Annotated[Paging, Query()]) -> schemas.Sources:
         found = await pool.read(lambda db: catalog.sources(db, ask.limit + 1, ask.offset))
@@ -72,7 +77,7 @@ def list_routes(pool: Pool) -> APIRouter:
 
     @router.get("/latest")
     async def latest(ask: Annotated[SeriesFilter, Query()]) -> schemas.Latest:
-        """Each series' last point in its file. Between files, the later wall time wins."""
+        """Each series' last point, though one at step 0 does not displace a higher step."""
         found = await pool.read(
             lambda db: catalog.latest(db, ask.source, ask.run, ask.tag, ask.limit + 1, ask.offset)
         )

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from tbwatch.analysis.downsample import FEWEST_POINTS, means
+from tbwatch.database import pages, sample
+from tbwatch.database.connection import Connection
+from tbwatch.database.pages import Place
+from tbwatch.database.schema import HIGHEST_STEP, LOWEST_STEP
+from tbwatch.database.slices import Slice
 from tbwatch.model import Batch, slice_batch
 from tbwatch.rows import CSV_HEADER, csv_rows, json_rows
-from tbwatch.stats.downsample import FEWEST_POINTS, downsample
 from tbwatch.stats.server import limits, schemas
 from tbwatch.stats.server.pool import Pool
 from tbwatch.stats.server.problems import problems
-from tbwatch.stats.store.connection import Connection
-from tbwatch.stats.store.series import HIGHEST_STEP, LOWEST_STEP, Place, Series, place_of
 
 _NEXT_LINK = {"Link": {"description": 'The next page, with `rel="next"`.', "schema": {"type": "string"}}}
 
@@ -26,24 +29,34 @@ class Choice(BaseModel):
     run: str
     tag: str
     view: Literal["curves", "scalars"] = Field(
-        "scalars", description="`scalars` is every point. `curves` hides those that a restart wrote over."
+        "scalars",
+        description="`scalars` is every point. `curves` has one per step, less what a restart abandoned.",
     )
     min_step: int | None = Field(None, ge=LOWEST_STEP, le=HIGHEST_STEP, description="Inclusive.")
     max_step: int | None = Field(None, ge=LOWEST_STEP, le=HIGHEST_STEP, description="Inclusive.")
 
-    def series(self, db: Connection) -> Series:
-        steps = (self.min_step, self.max_step)
-        return Series(db, self.source, self.run, self.tag, steps, curves=self.view == "curves")
+    def part(self, db: Connection) -> Slice:
+        return Slice(db, self.source, self.run, self.tag, (self.min_step, self.max_step))
+
+    def hidden_in(self, part: Slice) -> int:
+        return part.hidden if self.view == "curves" else 0
 
 
 class PageChoice(Choice):
     limit: int = Field(10_000, ge=1, le=limits.SERIES_POINTS)
-    after: str | None = Field(None, pattern=r"^[0-9]{1,19}(\.[0-9]{1,19}){3}$", description="From `next`.")
+    after: str | None = Field(None, pattern=r"^[0-9]{1,19}(\.-?[0-9]{1,19}){3}$", description="From `next`.")
 
     def place(self) -> Place | None:
-        return (
-            Place(*(min(int(part), HIGHEST_STEP) for part in self.after.split("."))) if self.after else None
-        )
+        if not self.after:
+            return None
+        stretch, *rest = (max(min(int(part), HIGHEST_STEP), LOWEST_STEP) for part in self.after.split("."))
+        return Place(*divmod(stretch, 2**32), *rest)
+
+
+class _Page(NamedTuple):
+    rows: bytes
+    next: str | None
+    hidden: int
 
 
 class SampleChoice(Choice):
@@ -55,9 +68,10 @@ def point_routes(pool: Pool) -> APIRouter:
 
     @router.get("/series", response_model=schemas.Points)
     async def series(ask: Annotated[PageChoice, Query()]) -> Response:
-        """A page of points, in the order of writing."""
-        rows, after = await pool.read(lambda db: _page(db, ask, json_rows))
-        body = b'{"points":[%b],"next":%b}' % (rows[:-1].replace(b"\n", b","), json.dumps(after).encode())
+        """A page of points: by step in `curves`, and else in the order of writing."""
+        rows, after, hidden = await pool.read(lambda db: _page(db, ask, json_rows))
+        points, following = rows[:-1].replace(b"\n", b","), json.dumps(after).encode()
+        body = b'{"points":[%b],"next":%b,"hidden":%d}' % (points, following, hidden)
         return Response(body, media_type="application/json")
 
     @router.get(
@@ -67,7 +81,7 @@ def point_routes(pool: Pool) -> APIRouter:
     )
     async def series_csv(ask: Annotated[PageChoice, Query()], request: Request) -> Response:
         """The same page as the `csv` sink would write it, with its header."""
-        rows, after = await pool.read(lambda db: _page(db, ask, csv_rows))
+        rows, after, _ = await pool.read(lambda db: _page(db, ask, csv_rows))
         headers = {"Content-Disposition": 'attachment; filename="series.csv"'}
         if after:
             headers["Link"] = f'<?{request.url.include_query_params(after=after).query}>; rel="next"'
@@ -81,23 +95,33 @@ def point_routes(pool: Pool) -> APIRouter:
     return router
 
 
-def _page(db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]) -> tuple[bytes, str | None]:
-    """The rows, and the `after` of the next page."""
-    series = ask.series(db)
-    points = series.page(ask.place(), ask.limit + 1)
+def _page(db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]) -> _Page:
+    part = ask.part(db)
+    points = (pages.of_curve if ask.view == "curves" else pages.of_scalars)(part, ask.place(), ask.limit + 1)
     rows, taken, room = [], 0, limits.PAGE_BYTES
-    for batch in series.batches(points[: ask.limit]):
+    for batch in pages.batches(part, points[: ask.limit]):
         width = len(spell(slice_batch(batch, 0, 1)))
         count = min(len(batch), max(room // width, 1))
         rows.append(spell(slice_batch(batch, 0, count)))
         taken += count
         if (room := room - count * width) < width:
             break
-    return b"".join(rows), ".".join(map(str, place_of(points[taken - 1]))) if taken < len(points) else None
+    after = _spelt(pages.place_of(points[taken - 1])) if taken < len(points) else None
+    return _Page(b"".join(rows), after, ask.hidden_in(part))
+
+
+def _spelt(place: Place) -> str:
+    return ".".join(map(str, (place.file * 2**32 + place.stretch, *place[2:])))
 
 
 def _sample(db: Connection, ask: SampleChoice) -> schemas.Sampled:
-    points = ask.series(db).plotted()
-    rows, counts, means = downsample(points["step"], points["value"], ask.points)
-    columns = {name: points[name][rows].tolist() for name in ("step", "wall_time", "value")}
-    return schemas.Sampled(total=len(points), count=counts.tolist(), mean=means.tolist(), **columns)
+    part = ask.part(db)
+    entries, breaks = (sample.of_curve if ask.view == "curves" else sample.of_scalars)(part, ask.points)
+    columns = {name: entries[name].tolist() for name in ("step", "wall_time", "value", "count")}
+    return schemas.Sampled(
+        total=sum(columns["count"]),
+        hidden=ask.hidden_in(part),
+        mean=means(entries).tolist(),
+        breaks=breaks,
+        **columns,
+    )

@@ -1,5 +1,6 @@
 """The server's connections to its database."""
 
+import math
 import sqlite3
 import time
 from collections.abc import Callable
@@ -11,8 +12,9 @@ import anyio.to_thread
 import structlog
 from fastapi import HTTPException
 
+from tbwatch.database import inbox
+from tbwatch.database.connection import Connection, Database
 from tbwatch.errors import ConfigError, explain
-from tbwatch.stats.store.connection import Connection, Database
 
 log = structlog.get_logger()
 
@@ -31,7 +33,8 @@ class Pool:
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._readers = anyio.CapacityLimiter(_READERS)
         self._writers = anyio.CapacityLimiter(database.writers)
-        self._used_at = 0.0
+        self._used_at, self._written_at = 0.0, math.inf
+        self.created: str | None = None  # The database's address, if it had to be made.
         self._failing: set[str] = set()  # A full disk fails writes alone.
 
     async def read(self, work: Callable[[Connection], T]) -> T:
@@ -44,10 +47,26 @@ class Pool:
     async def write(self, work: Callable[[Connection], T]) -> T:
         return await anyio.to_thread.run_sync(self._run, "write to", work, limiter=self._writers)
 
-    def close_if_idle(self) -> None:
-        """While a deleted SQLite file is held open, nobody can make another of its name."""
+    def note_points(self) -> None:
+        self._written_at = time.monotonic()
+
+    def connect(self) -> Connection:
+        db = self._database.connect()
+        self.created = self._database.target if db.is_new else self.created
+        return db
+
+    def look_after(self) -> None:
+        """Each second, in a thread. While a deleted SQLite file is held open, nobody can make another."""
+        if time.monotonic() > self._written_at + inbox.EMPTIED_AFTER:
+            self._written_at = math.inf
+            with suppress(HTTPException):
+                self._run("write to", inbox.empty)
         if time.monotonic() > self._used_at + _IDLE_AFTER:
             self.close()
+        with suppress(Empty):
+            for _ in range(self._idle.qsize()):
+                (db := self._idle.get_nowait()).rest()
+                self._idle.put(db)
 
     def close(self) -> None:
         with suppress(Empty):
@@ -60,7 +79,7 @@ class Pool:
             try:
                 result = self._use(self._idle.get_nowait(), work)
             except (Empty, *_FAULTS):  # An idle connection may be from before the database's restart.
-                result = self._use(self._database.connect(), work)
+                result = self._use(self.connect(), work)
         except _FAULTS as error:
             if verb not in self._failing:
                 cause = explain(error)

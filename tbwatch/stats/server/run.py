@@ -1,5 +1,6 @@
 """Starts the server, and stops it on a signal."""
 
+import asyncio
 import ipaddress
 import logging
 import signal
@@ -13,13 +14,13 @@ import uvicorn
 from tbwatch.common.text import counted
 from tbwatch.config.serving import ServeSettings
 from tbwatch.config.settings import Address
+from tbwatch.database import catalog
+from tbwatch.database.connection import Database
 from tbwatch.errors import ConfigError, cannot_listen, explain
 from tbwatch.stats.server import limits
 from tbwatch.stats.server.app import make_app
 from tbwatch.stats.server.guards import SiteGuard, TokenGuard
 from tbwatch.stats.server.pool import Pool
-from tbwatch.stats.store import catalog
-from tbwatch.stats.store.connection import Database
 from tbwatch.stats.tokens import read_token
 from tbwatch.telemetry import systemd
 from tbwatch.version import __version__
@@ -35,15 +36,22 @@ def serve(settings: ServeSettings, database: Database) -> None:
     reading, writing = token_guards(settings, address[0])
     with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
         server = _Server(_configure(settings, pool, reading, writing))
-        with closing(database.connect()) as db, db.reading():
-            runs = counted(len(catalog.runs(db)), "run")  # A mistyped --db shows as none.
+        with closing(pool.connect()) as db, db.reading():
+            runs = counted(len(catalog.runs(db)), "run")
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         listen = Address(settings.listen.host, listener.getsockname()[1])
+        url = f"{'https' if settings.tls_cert else 'http'}://{listen}/"
+        message = f"Serving {runs} of {database.target} at {url}"
+        if pool.created:
+            message = (
+                f"Made a new, empty database, since there was none at {database.target}. If your runs are in "
+                f"another, name that with --db. Serving at {url}"
+            )
         log.info(
             "ready",
-            message=f"Serving {runs} of {database.target} at {'https' if settings.tls_cert else 'http'}://{listen}/",
+            message=message,
             version=__version__,
             listen=str(listen),
             read=reading.access,
@@ -89,7 +97,7 @@ def _configure(
     settings: ServeSettings, pool: Pool, reading: TokenGuard, writing: TokenGuard
 ) -> uvicorn.Config:
     async def each_second() -> None:
-        pool.close_if_idle()
+        asyncio.get_running_loop().run_in_executor(None, pool.look_after)
         if systemd.ping_interval():  # From the event loop, so that a hang there shows.
             systemd.notify(watchdog=1)
 

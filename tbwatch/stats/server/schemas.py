@@ -24,7 +24,7 @@ def _packed(kind: str, meaning: str) -> Any:
 
 
 class WireBatch(BaseModel):
-    """Points from one stretch of one event file, in the order of writing: (byte_offset, ordinal) rises.
+    """Points from one part of one event file, in the order of writing: (byte_offset, ordinal) rises.
 
     A point's key is (source, run, file, byte_offset, crc, ordinal).
     """
@@ -46,6 +46,19 @@ class WireBatch(BaseModel):
     crc: str = _packed("uint32", "The record's payload checksum, as stored.")
 
 
+class Receipt(BaseModel):
+    """Lets a watcher learn that the database was restored. With it, pruned runs also stay pruned."""
+
+    model_config = ConfigDict(strict=True)
+
+    watcher: str = Field(max_length=64, description="Random, and the same for as long as its cursors last.")
+    writes: int = Field(ge=0, le=2**53, description="The last reply's `writes`.")
+    was_reset: bool = Field(False, description="It brings back runs that were pruned before its first write.")
+    starts_over: bool = Field(
+        False, description="It has dropped its cursors, so the store may take its count."
+    )
+
+
 class Ingest(BaseModel):
     """Fields that a server does not know are ignored."""
 
@@ -55,11 +68,26 @@ class Ingest(BaseModel):
     batches: list[WireBatch] = Field(
         fail_fast=True, max_length=limits.BATCHES, description="May be empty, to check the address and token."
     )
+    receipt: Receipt | None = None
 
 
 class Stored(BaseModel):
     points: int = Field(description="How many points the request held. All are now stored durably.")
     store_id: str | None = Field(None, description="When this changes, a watcher sends everything again.")
+    writes: int | None = Field(
+        None,
+        description="How many writes the store has of the receipt's watcher. If that is fewer than the "
+        "receipt says, nothing was stored, and the watcher sends everything again.",
+    )
+    pruned: int = Field(
+        default=0, description="How many of the points were left out, since their runs are pruned."
+    )
+
+
+class Store(BaseModel):
+    created: str | None = Field(
+        description="Where the database is, if this server had to make it; else null."
+    )
 
 
 class Problem(BaseModel):
@@ -85,7 +113,7 @@ class Run(BaseModel):
     run: str
     labels: dict[str, str] = Field(description="Those that came last.")
     last_write: float | None = Field(description="By the event files' clock, in Unix seconds.")
-    last_step: int | None = Field(description="The highest step among its tags' latest points.")
+    last_step: int | None = Field(description="The latest step that most tags of its newest file share.")
     tags: int
     nonfinite_tags: int = Field(description="How many of its tags' latest values are NaN or infinite.")
 
@@ -110,7 +138,8 @@ class _Scalar(BaseModel):
 
 
 class LatestValue(_Scalar):
-    revision: int = Field(description="Changes whenever the series gets points.")
+    revision: int = Field(description="Changes whenever the series or its curve does.")
+    hidden: int = Field(description="How many of the series' points `curves` leaves out.")
 
 
 class Latest(_Paged):
@@ -125,13 +154,17 @@ class Point(_Scalar):
     labels: dict[str, str]
 
 
-class Points(BaseModel):
+class _OfView(BaseModel):
+    hidden: int = Field(description="How many points this view leaves out, in the whole series.")
+
+
+class Points(_OfView):
     points: list[Point]
     next: str | None = Field(description="The `after` of the next page; null on the last.")
 
 
-class Sampled(BaseModel):
-    """Points that were really written, as columns, in the order of writing."""
+class Sampled(_OfView):
+    """Points that were really written, as columns: by step in `curves`, and else in the order of writing."""
 
     total: int = Field(description="How many points they were picked from.")
     step: list[int]
@@ -139,3 +172,6 @@ class Sampled(BaseModel):
     value: list[Number]
     count: list[int] = Field(description="Each point stands for itself and those left out before it.")
     mean: list[Number] = Field(description="Of the finite values among those; for smoothing.")
+    breaks: list[int] = Field(
+        description="Which points begin another stretch, so that no line leads to them."
+    )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from tbwatch.common.database import UnusableDatabase, check_meta
+from tbwatch.common.database import UnusableDatabase
+from tbwatch.database import opening, postgresql_schema
+from tbwatch.database.connection import Connection, Row
+from tbwatch.database.schema import POINT
 from tbwatch.errors import ConfigError, StoreError
-from tbwatch.model import NUMBER_COLUMNS, Batch
-from tbwatch.stats.store.connection import KIND, Connection, Placement, Row, refusal
-from tbwatch.stats.store.postgresql_schema import SCRIPT, VERSION
 
 # With these, a server that has vanished is an error within a minute or so.
 _DEFAULTS = {
@@ -22,33 +21,30 @@ _DEFAULTS = {
     "keepalives_interval": "10", "keepalives_count": "3", "tcp_user_timeout": "60000",
     "fallback_application_name": "tbwatch",
 }  # fmt: skip
-_CREATION_LOCK = int.from_bytes(b"tbwatch")
+_SCHEMA_LOCK = int.from_bytes(b"tbwatch")
 
-# Settings last one transaction, so that they also hold behind a pooler. A writer that freezes loses its
-# locks, and a server that is tuned for speed still confirms only what is on disk.
-_BEGIN_WRITING = """
-BEGIN ISOLATION LEVEL READ COMMITTED;
+# Settings last one transaction, so that they also hold behind a pooler. Each query is written for its index,
+# and the statistics of a table that grows quickly would lead the planner away from that.
+_SETTINGS = """
 SET LOCAL lock_timeout = '5s';
+SET LOCAL jit = off;
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off
+"""
+# A writer that freezes loses its locks, and a server that is tuned for speed confirms only what is on disk.
+_BEGIN_WRITING = f"""
+BEGIN ISOLATION LEVEL READ COMMITTED;
+{_SETTINGS};
 SET LOCAL idle_in_transaction_session_timeout = '60s';
+SET LOCAL standard_conforming_strings = on;
 SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
 """
-_BEGIN_READING = """
-BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-SET LOCAL lock_timeout = '5s';
-SET LOCAL jit = off
-"""
+_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}"
 
-# In the order of the key, so that a series' points lie together.
-_PUT = f"""
-INSERT INTO tbwatch_points (file_id, generation, labels_id, series_id, {", ".join(NUMBER_COLUMNS)})
-SELECT %s, %s, %s, * FROM unnest(
-    %s::int8[], %s::int8[], %s::float8[], %s::float8[], %s::int8[], %s::int8[], %s::int8[]
-) AS sent (series_id, {", ".join(NUMBER_COLUMNS)})
-ORDER BY series_id, byte_offset
-ON CONFLICT (series_id, file_id, byte_offset, ordinal, crc) DO UPDATE
-SET (generation, labels_id, step, wall_time, value)
-    = (excluded.generation, excluded.labels_id, excluded.step, excluded.wall_time, excluded.value)
-"""
+_POINT_ARRAYS = ", ".join(
+    "%s::float8[]" if column in ("wall_time", "value") else "%s::int8[]" for column in POINT.split(", ")
+)
+_TEXT = psycopg.postgres.types["text"].oid
 
 _REMEDIES = {
     "password": "Check the user and the password, in the URL, PGPASSWORD or ~/.pgpass.",
@@ -56,6 +52,9 @@ _REMEDIES = {
     "lock timeout": "Another transaction, such as a prune, holds what this one needs.",
     'FATAL:  database "': "Create the database with `createdb`, or check its name.",
     "already exists": "Use a database or a schema that has no such table or view.",
+    "must be owner": "Upgrading needs the role that owns tbwatch's tables. Start tbwatch once as that role.",
+    "read-only transaction": "It may be a standby. Start tbwatch on the primary first, and write there.",
+    "other objects depend": "Drop what you built on the tables tbwatch_old_*, and use the views instead.",
     "No space left": "Free some space on the database's disk.",
 }
 
@@ -78,77 +77,40 @@ class Postgresql:
         self.target = f"postgresql://{host}{port and ':' + port}/{name}"
         self._parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
 
-    def connect(self, *, create: bool = True) -> Connection:
+    def connect(self, *, create: bool = True, read_only: bool = False) -> Connection:
         with _explained():
-            db = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
+            raw = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
         try:
-            return _Connection(db, create)
+            if (encoding := raw.info.parameter_status("server_encoding")) != "UTF8":
+                raise UnusableDatabase(
+                    f"has the encoding {encoding}, and tags need one made with `createdb -E UTF8`"
+                )
+            db = _Connection(raw)
+            has_tables = opening.identify(db, must_exist=not create)
+            if not read_only:
+                opening.bring_up_to_date(db, self.target, has_tables=has_tables)
+            return db
         except BaseException as error:
-            db.close()
+            raw.close()
             if isinstance(error, UnusableDatabase):
-                raise refusal(self.target, error, "Check the URL", "database") from None
+                raise opening.refusal(self.target, error, "Check the URL", "database") from None
             raise
 
 
 class _Connection(Connection):
-    version = VERSION
+    dialect = postgresql_schema.DIALECT
     for_update = " FOR NO KEY UPDATE"
+    uses_inbox = (
+        False  # Its tables only ever append, and a merge would need the locks of other writers' runs.
+    )
 
-    def __init__(self, db: psycopg.Connection[Row], create: bool) -> None:
+    def __init__(self, db: psycopg.Connection[Row]) -> None:
         self._db = db
-        if (encoding := db.info.parameter_status("server_encoding")) != "UTF8":
-            raise UnusableDatabase(
-                f"has the encoding {encoding}, and tags need one made with `createdb -E UTF8`"
-            )
-        with self._transaction(_BEGIN_WRITING):
-            if not self._has_tables():
-                if not create:
-                    raise UnusableDatabase("has no tables of tbwatch")
-                self._create_tables()
-            self.id, _ = check_meta(dict(self.rows("SELECT key, value FROM tbwatch_meta")), KIND, VERSION)
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        with self._transaction(_BEGIN_WRITING):
-            self.check_identity()
-            yield
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        with self._transaction(_BEGIN_READING):
-            self.check_identity()
-            yield
-
-    def rows(self, sql: str, *parameters: object) -> list[Row]:
-        found = self._db.execute(_placeholders(sql), _escaped(parameters), binary=True)
-        return [tuple(map(_unescape, row)) for row in found.fetchall()]
-
-    def numbers(self, sql: str, *parameters: object) -> Iterator[Row]:
-        with self._db.cursor("numbers", binary=True) as cursor:
-            cursor.execute(_placeholders(sql), parameters)
-            while rows := cursor.fetchmany(50_000):
-                yield from rows
-
-    def change(self, sql: str, *parameters: object) -> int:
-        return self._db.execute(_placeholders(sql), _escaped(parameters)).rowcount
-
-    def change_each(self, sql: str, parameters: Iterable[Sequence[object]]) -> None:
-        if escaped := list(map(_escaped, parameters)):
-            self._db.cursor().executemany(_placeholders(sql), escaped)
-
-    def put_points(self, batch: Batch, placement: Placement) -> None:
-        series_ids, *shared = placement
-        series = map(series_ids.__getitem__, batch.tag_index)
-        columns = [series, *(getattr(batch, name) for name in NUMBER_COLUMNS)]
-        self._db.execute(_PUT, [*shared, *(f"{{{','.join(map(repr, column))}}}" for column in columns)])
-
-    def close(self) -> None:
-        self._db.close()
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def transaction(self, *, writes: bool) -> Iterator[None]:
         with _explained():
-            self._db.execute(begin)
+            self._db.execute(_BEGIN_WRITING if writes else _BEGIN_READING)
             try:
                 yield
             except BaseException:
@@ -157,17 +119,50 @@ class _Connection(Connection):
                 raise
             self._db.commit()
 
-    def _has_tables(self) -> bool:
-        query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
-        return bool(self.rows(query, "tbwatch_meta"))
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        found = self._db.execute(_placeholders(sql), _escaped(parameters), binary=True)
+        rows, result = found.fetchall(), found.pgresult
+        if rows and result and _TEXT in map(result.ftype, range(result.nfields)):
+            return [tuple(map(_unescape, row)) for row in rows]
+        return rows
 
-    def _create_tables(self) -> None:
-        self._db.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATION_LOCK])
-        if not self._has_tables():  # Another replica may have been quicker.
-            self._db.execute("SET LOCAL standard_conforming_strings = on")
-            self._db.execute(SCRIPT)
-            meta = {"kind": KIND, "version": str(VERSION), "id": uuid.uuid4().hex}
-            self.change_each("INSERT INTO tbwatch_meta VALUES (?, ?)", meta.items())
+    def numbers(self, sql: str, *parameters: object) -> Iterator[Row]:
+        with self._db.cursor("numbers", binary=True) as cursor:
+            cursor.execute(_placeholders(sql), parameters)
+            while rows := cursor.fetchmany(50_000):
+                yield from rows
+
+    def change(self, sql: str, *parameters: object) -> int:
+        return self._db.execute(_placeholders(sql), _escaped(parameters) or None).rowcount
+
+    def change_each(self, sql: str, parameters: Iterable[Sequence[object]]) -> None:
+        if escaped := list(map(_escaped, parameters)):
+            self._db.cursor().executemany(_placeholders(sql), escaped)
+
+    def put_points(self, table: str, points: Sequence[Row]) -> None:
+        if points:
+            arrays = [f"{{{repr(list(column))[1:-1]}}}" for column in zip(*points, strict=True)]
+            self._db.execute(f"INSERT INTO {table} ({POINT}) SELECT * FROM unnest({_POINT_ARRAYS})", arrays)
+
+    def has_table(self, name: str) -> bool:
+        query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
+        return bool(self.rows(query, name))
+
+    def lock_schema(self) -> None:
+        self._db.execute("SELECT pg_advisory_xact_lock(%s)", [_SCHEMA_LOCK])
+
+    def supersede(self, renamed: dict[str, str], script: Sequence[str]) -> None:
+        postgresql_schema.supersede(self._db, renamed, script)
+
+    def replace_view(self, name: str, query: str) -> None:
+        postgresql_schema.use_own_schema(self._db)
+        self.change(f"CREATE OR REPLACE VIEW {name} AS {query}")
+
+    def rest(self) -> None:
+        """The server looks after its own files."""
+
+    def close(self) -> None:
+        self._db.close()
 
 
 @contextmanager

@@ -1,13 +1,13 @@
 """The one SQL store of the server and of the sinks `sqlite` and `postgresql`.
 
-`write`, `catalog`, `series` and `prune` hold SQL that both databases take. What differs is in
-`sqlite` and `postgresql`, behind `Connection`.
+`schema` says what the tables hold. Writing starts at `write`, and reading at `catalog`, `pages` and `sample`.
+Both databases take all of that SQL. What differs is in `sqlite` and `postgresql`, behind `Connection`.
 """
 
 from tbwatch.config.values import local_file
+from tbwatch.database.connection import Database
+from tbwatch.database.sqlite import Sqlite
 from tbwatch.errors import ConfigError
-from tbwatch.stats.store.connection import Database
-from tbwatch.stats.store.sqlite import Sqlite
 
 
 def locate(place: str) -> Database:
@@ -29,7 +29,7 @@ def locate_sqlite(path: str, example: str) -> Database:
 
 def locate_postgresql(url: str) -> Database:
     try:
-        from tbwatch.stats.store.postgresql import Postgresql
+        from tbwatch.database.postgresql import Postgresql
     except ImportError:
         raise ConfigError(
             "PostgreSQL needs psycopg, from tbwatch's extra 'postgresql'. Run: pip install 'psycopg[binary]'"

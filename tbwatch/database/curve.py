@@ -1,0 +1,114 @@
+"""Moves one series' points between its curve and the hidden ones."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
+
+from tbwatch.analysis.curves import Moment, Stretch, last_at_each_step
+from tbwatch.database import rollups
+from tbwatch.database.connection import Connection, Row
+from tbwatch.database.files import moment_in
+from tbwatch.database.schema import CRC, FILE, POINT, STEP
+from tbwatch.database.series import Series, steps_of
+
+IN_STRETCH = "file = ? AND stretch = ? AND series_id = ?"
+IS_POINT = f"step = ? AND byte_offset = ? AND ordinal = ? AND crc = ? AND {IN_STRETCH}"
+
+_WINDOW = 20_000
+
+
+def key_of(point: Row) -> Row:
+    """The parameters of IS_POINT."""
+    return point[: CRC + 1] + point[FILE:]
+
+
+def hidden_points(db: Connection, place: Row, low: int, high: int) -> Iterator[list[Row]]:
+    """A stretch's, between two steps, a window at a time."""
+    query = f"""
+        SELECT {POINT} FROM tbwatch_hidden
+        WHERE {IN_STRETCH} AND (step, byte_offset, ordinal, crc) > (?, ?, ?, ?) AND step <= ?
+        ORDER BY step, byte_offset, ordinal, crc LIMIT {_WINDOW}
+    """
+    after: Row = (low, -1, 0, 0)
+    while points := db.rows(query, *place, *after, high):
+        yield points
+        if len(points) < _WINDOW:
+            return
+        after = points[-1][: CRC + 1]
+
+
+class Curve:
+    """`finish` must follow any change."""
+
+    def __init__(self, db: Connection, series: Series) -> None:
+        self._db, self._series = db, series
+        self._changed: list[tuple[int, int]] = []
+
+    def has_step(self, place: Row, step: int) -> bool:
+        """Whether a stretch has a point there, shown or not."""
+        where = f"WHERE {IN_STRETCH} AND step = ?"
+        query = f"SELECT 1 FROM tbwatch_curve {where} UNION ALL SELECT 1 FROM tbwatch_hidden {where} LIMIT 1"
+        return bool(self._db.rows(query, *place, step, *place, step))
+
+    def hide(self, stretch: Stretch, low: int, high: int) -> bool:
+        """Take a stretch's points between two steps off the curve. False if it had none there."""
+        where = f"FROM tbwatch_curve WHERE {IN_STRETCH} AND step BETWEEN ? AND ?"
+        parameters = (*self._series.place_of(stretch), low, high)
+        if moved := self._db.change(
+            f"INSERT INTO tbwatch_hidden ({POINT}) SELECT {POINT} {where}", *parameters
+        ):
+            self._db.change(f"DELETE {where}", *parameters)
+            self._series.hidden += moved
+            self._changed.append((low, high))
+        return bool(moved)
+
+    def recall(self, stretch: Stretch, low: int, high: int) -> None:
+        """No cut hides a stretch's points between two steps, so each is shown if it is its step's last."""
+        for points in hidden_points(self._db, self._series.place_of(stretch), low, high):
+            self.forget_hidden(self._contest(points)[0])
+
+    def add(self, uncut: Sequence[Row], cut: Sequence[Row]) -> None:
+        self._put_hidden([*cut, *self._contest(uncut)[1]])
+
+    def forget_hidden(self, points: Sequence[Row]) -> None:
+        self._db.change_each(f"DELETE FROM tbwatch_hidden WHERE {IS_POINT}", map(key_of, points))
+        self._series.hidden -= len(points)
+
+    def forget_shown(self, points: Sequence[Row]) -> None:
+        steps = steps_of(points)
+        self._db.change_each(
+            "DELETE FROM tbwatch_curve WHERE series_id = ? AND step = ?",
+            ((self._series.id, s) for s in steps),
+        )
+        self._changed += zip(steps, steps, strict=True)
+
+    def finish(self) -> None:
+        if self._changed:
+            rollups.renew(self._db, self._series, self._changed)
+            query = "SELECT max(step) FROM tbwatch_curve WHERE series_id = ?"
+            self._series.top, self._changed = self._db.one(query, self._series.id), []
+            self._series.revision += 1
+
+    def _contest(self, entrants: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+        """Put on the curve those that are the last at their steps. Returns them, and the others."""
+        series = self._series
+        taken = [] if series.top is None else list(filter(series.top.__ge__, set(steps_of(entrants))))
+        query = f"SELECT {POINT} FROM tbwatch_curve WHERE series_id = ? AND step IN ({{}})"
+        holders = list(self._db.rows_among(query, sorted(taken), series.id))
+        shown = last_at_each_step(chain(holders, entrants), itemgetter(STEP), self._moment_of)
+        beaten = [point for point in holders if shown[point[STEP]] is not point]
+        winners = [point for point in entrants if shown[point[STEP]] is point]
+        self.forget_shown(beaten)
+        self._put_hidden(beaten)
+        if steps := steps_of(winners):
+            self._db.put_points("tbwatch_curve", winners)
+            self._changed += zip(steps, steps, strict=True)
+            series.top = max(steps if series.top is None else (series.top, *steps))
+        return winners, [point for point in entrants if shown[point[STEP]] is not point]
+
+    def _put_hidden(self, points: Sequence[Row]) -> None:
+        self._db.put_points("tbwatch_hidden", points)
+        self._series.hidden += len(points)
+
+    def _moment_of(self, point: Row) -> Moment:
+        return moment_in(self._series.files[point[FILE]], point)

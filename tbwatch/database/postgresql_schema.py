@@ -1,0 +1,83 @@
+"""PostgreSQL's own part of the schema, and of its upgrade."""
+
+import re
+from collections.abc import Sequence
+
+import psycopg
+from psycopg.sql import SQL, Identifier
+
+from tbwatch.database.connection import Row
+from tbwatch.database.schema import Dialect
+
+# jsonb cannot hold NUL either. Backslashes are respelt first, so that only true escapes are left to match.
+_LABELS = r"""
+    replace(replace(replace(replace(labels.json, '\\', '\u005c'),
+        '\u241b', '\u241b\u241b'), '\u2400', '\u241b\u2400'), '\u0000', '\u2400')::jsonb
+"""
+
+# Names have hash indexes, since a B-tree refuses text of over 2,700 bytes. Series and files need no
+# constraint: only the holder of their run's lock makes them.
+DIALECT = Dialect(
+    version=2,
+    first_tables="""
+CREATE TABLE tbwatch_meta (key text PRIMARY KEY, value text NOT NULL);
+CREATE TABLE tbwatch_labels (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, json text NOT NULL, EXCLUDE USING hash (json WITH =)
+);
+CREATE TABLE tbwatch_runs (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text COLLATE "C" NOT NULL, name text COLLATE "C" NOT NULL, labels_id integer, last_write float8,
+    EXCLUDE USING hash ((ARRAY[source, name]) WITH =)
+);
+CREATE INDEX ON tbwatch_runs USING hash (name)""",
+    name_indexes="""
+CREATE INDEX tbwatch_series_by_run ON tbwatch_series (run_id);
+CREATE INDEX tbwatch_series_by_tag ON tbwatch_series USING hash (tag);
+CREATE INDEX tbwatch_files_by_name ON tbwatch_files USING hash (name);
+CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
+    id="bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    serial="bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    integer="bigint",
+    real="float8",
+    value="float8",
+    text='text COLLATE "C"',
+    blob="bytea",
+    clustered="",
+    join="JOIN",
+    # OFFSET keeps the planner, which cannot guess how many runs have a label, from reading the whole table.
+    points_of_series="""LATERAL (
+    SELECT * FROM {} WHERE series_id = series.id AND labels_id = labels.id OFFSET 0
+) AS points ON true""",
+    shown_value="value",
+    shown_labels=_LABELS,
+)
+
+_OWNER = "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = %s::regclass"
+_GRANTS = """
+SELECT privilege_type, rolname, is_grantable
+FROM pg_class, aclexplode(relacl) LEFT JOIN pg_roles ON pg_roles.oid = grantee
+WHERE pg_class.oid = %s::regclass
+"""
+
+
+def use_own_schema(db: psycopg.Connection[Row]) -> None:
+    """What is made belongs beside the tables, which need not be in the first schema of the search path."""
+    schema = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'tbwatch_meta'::regclass"
+    db.execute(f"SELECT set_config('search_path', ({schema}), true)")
+
+
+def supersede(db: psycopg.Connection[Row], renamed: dict[str, str], script: Sequence[str]) -> None:
+    """The new tables get the owner and the grants of the first old one."""
+    use_own_schema(db)
+    db.execute("LOCK TABLE tbwatch_meta")  # Waits for the writes under way: each has begun by reading it.
+    model = next(iter(renamed))
+    ((owner,),), grants = db.execute(_OWNER, [model]).fetchall(), db.execute(_GRANTS, [model]).fetchall()
+    for old, new in renamed.items():
+        db.execute(SQL("ALTER TABLE {} RENAME TO {}").format(Identifier(old), Identifier(new)))
+    for statement in script:
+        db.execute(statement.encode())
+    for table in map(Identifier, re.findall(r"CREATE TABLE (\w+)", "\n".join(script))):
+        db.execute(SQL("ALTER TABLE {} OWNER TO {}").format(table, Identifier(owner)))
+        for privilege, role, is_grantable in grants:
+            grant = "GRANT {} ON {} TO {} WITH GRANT OPTION" if is_grantable else "GRANT {} ON {} TO {}"
+            db.execute(SQL(grant).format(SQL(privilege), table, Identifier(role) if role else SQL("PUBLIC")))

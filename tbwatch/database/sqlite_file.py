@@ -1,0 +1,86 @@
+"""Keeps a SQLite file whole while people rename it, or put a backup in its place.
+
+In WAL mode the last commits are in a log beside the file, which SQLite finds by name. A renamed file would
+lack them, and a backup under the old name would be given them, which damages it. So the log is kept empty
+unless writes are streaming in, and it goes with the file that it belongs to.
+"""
+
+import math
+import os
+import sqlite3
+import time
+from contextlib import suppress
+
+from tbwatch.common.database import PATIENCE, transaction
+from tbwatch.errors import NewStore
+
+_STREAM = 1.0  # Small writes that are less than this many seconds apart.
+_LARGE = 5_000  # Rows.
+
+
+class OpenFile:
+    def __init__(self, db: sqlite3.Connection, path: str) -> None:
+        self._db, self._path = db, path
+        self._log = f"{os.path.realpath(path)}-wal"
+        self._seen = os.stat(path)
+        self._log_seen: os.stat_result | None = None
+        self._small_write_at = -math.inf
+        self._has_logged = False
+
+    def check(self) -> None:
+        """SQLite goes on with a file that has lost its name, and with its cache of an overwritten one."""
+        found = _stat(self._path)
+        self._log_seen = self._log_seen or _stat(self._log)
+        if not (found and os.path.samestat(found, self._seen)) or not self._has_own_log():
+            raise NewStore("the file was deleted or replaced. It will be opened again, and filled if need be")
+        if found.st_mtime_ns != self._seen.st_mtime_ns:
+            self._seen = found
+            self._db.execute("PRAGMA shrink_memory")
+
+    def written(self, rows: int) -> None:
+        if not rows:
+            return
+        self._has_logged, now = True, time.monotonic()
+        if rows >= _LARGE or now > self._small_write_at + _STREAM:
+            self._empty_log(patience=0)
+        self._small_write_at = -math.inf if rows >= _LARGE else now
+
+    def rest(self) -> None:
+        if self._has_logged and time.monotonic() > self._small_write_at + _STREAM / 2:
+            self._empty_log(patience=0)
+
+    def close(self) -> None:
+        found = _stat(self._path)
+        if self._log_seen and not (found and os.path.samestat(found, self._seen)):
+            self._empty_log(PATIENCE)  # Into the file that is open, wherever it is now.
+            # Others may have that file open too. They must not share a log with the next one of its name.
+            with suppress(OSError, sqlite3.Error), transaction(self._db):
+                if self._has_own_log():
+                    os.remove(self._log.removesuffix("wal") + "shm")
+                    os.remove(self._log)
+        self._db.close()
+
+    def _has_own_log(self) -> bool:
+        if not self._log_seen:
+            return True
+        found = _stat(self._log)
+        return bool(found and os.path.samestat(found, self._log_seen))
+
+    def _empty_log(self, patience: float) -> None:
+        """What is committed is safe in the log, so a reader in the way or a full disk only puts this off."""
+        with suppress(sqlite3.Error):
+            self._db.execute(f"PRAGMA busy_timeout = {1000 * patience:.0f}")
+            try:
+                self._has_logged = bool(self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {1000 * PATIENCE:.0f}")
+        with suppress(OSError):
+            if os.path.samestat(found := os.stat(self._path), self._seen):
+                self._seen = found
+
+
+def _stat(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None

@@ -1,0 +1,141 @@
+"""The SQL store against the plain rule, with limits so small that short histories merge, roll up and page."""
+
+import math
+import os
+import random
+from array import array
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from tbwatch import Batch
+from tbwatch.database import catalog, curve, inbox, locate, pages, rollups, sample
+from tbwatch.database.slices import Slice
+from tbwatch.database.write import write
+from tests.support import plain_rule
+from tests.support.events import EPOCH
+from tests.support.plain_rule import Point
+
+CASES = int(os.environ.get("STORE_MODEL_CASES", 0))
+
+
+@pytest.fixture
+def db(database, monkeypatch):
+    for module, name, value in [
+        (inbox, "_ROWS_PER_SERIES", 3), (inbox, "_MERGED_AT_ONCE", 1), (inbox, "_FEW_POINTS", 2),
+        (rollups, "SPAN", 2), (rollups, "_FEWEST", 4), (rollups, "_WINDOW", 8),
+        (curve, "_WINDOW", 3), (pages, "_FEW_POINTS", 4),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, name, value)
+    with closing(locate(database).connect()) as connection:
+        yield connection
+
+
+def history(rng):
+    """Each file's points. Writers come and go, and each may go back, repeat a step or log a stray 0."""
+    clock = rng.choice([lambda tick: EPOCH + tick] * 3 + [lambda tick: EPOCH, lambda tick: 900 - tick])
+    names = [f"events.out.tfevents.{number}" for number in rng.sample([8, 9, 10, 11, 100], rng.randint(1, 4))]
+    files, steps, oddity = {name: [] for name in names}, {}, rng.choice([0, 0.05, 0.3])
+    for tick in range(rng.randint(1, 70)):
+        if not tick or rng.random() < 0.1:
+            writers = rng.sample(names, rng.randint(1, min(2, len(names))))
+        name = rng.choice(writers)
+        step = steps.get(name, rng.randint(-1, 12)) + 1
+        step = steps[name] = max(step - rng.choice([1, 2, 4, 9, -3]), 0) if rng.random() < oddity else step
+        step = 0 if rng.random() < oddity / 4 else step
+        offset = 50 * len(files[name])
+        for ordinal, tag in enumerate(rng.choice(["a", "a", "ab", "b"])):
+            files[name].append(Point(name, 0, offset, ordinal, tag, step, clock(tick), rng.random()))
+    return [points for points in files.values() if points]
+
+
+def batch_of(points, run):
+    tags = sorted({point.tag for point in points})
+    columns = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I"}
+    return Batch(
+        source="logs", run=run, file=points[0].file, modified=EPOCH, labels={}, tags=tags,
+        tag_index=array("i", [tags.index(point.tag) for point in points]),
+        crc=array("I", [point.content << 20 | point.byte_offset for point in points]),
+        **{name: array(code, [getattr(point, name) for point in points]) for name, code in columns.items()},
+    )  # fmt: skip
+
+
+def deliveries(rng, files, *, has_gaps):
+    """Parts of the files, each file's in order unless `has_gaps`, and some again."""
+    most, queues = rng.choice([1, 3, 30]), []
+    for points in files:
+        parts, sent = [], 0
+        while sent < len(points):
+            start = rng.randint(0, sent) if rng.random() < 0.15 else sent
+            stop = rng.randint(start + 1, min(sent + most, len(points)))
+            parts.append(points[start:stop])
+            sent = max(sent, stop)
+        queues.append(rng.sample(parts, len(parts)) if has_gaps else parts)
+    is_live = rng.random() < 0.5
+    while queues := list(filter(None, queues)):
+        yield (min(queues, key=lambda q: q[0][-1].wall_time) if is_live else rng.choice(queues)).pop(0)
+
+
+def paged(read, part, limit):
+    values, after = [], None
+    while page := read(part, after, limit):
+        values += [value for batch in pages.batches(part, page) for value in batch.value]
+        after = pages.place_of(page[-1])
+    return values
+
+
+def check(db, run, points, rng):
+    shown, latest = plain_rule.curves(points), plain_rule.latest(points)
+    with db.reading():
+        for view, expected in (("scalars", points), ("curves", shown)):
+            found = db.rows(f"SELECT tag, step, value FROM {view} WHERE run = ?", run)
+            assert Counter(found) == Counter((p.tag, p.step, p.value) for p in expected)
+        for found in catalog.latest(db, "logs", run, None, 9, 0):
+            every, kept = ([p for p in each if p.tag == found.tag] for each in (points, shown))
+            assert (found.value, found.hidden) == (latest[found.tag].value, len(every) - len(kept))
+            low, high = rng.choice([(0, 999), (rng.randint(0, 9), rng.randint(5, 40))])
+            part = Slice(db, "logs", run, found.tag, (low, high))
+            every, kept = ([p for p in each if low <= p.step <= high] for each in (every, kept))
+            assert paged(pages.of_curve, part, rng.choice([1, 4, 99])) == [p.value for p in kept]
+            in_order = paged(pages.of_scalars, part, rng.choice([1, 4, 99]))
+            for file in {p[:2] for p in every}:
+                written = [p.value for p in sorted(every) if p[:2] == file]
+                assert [value for value in in_order if value in written] == written
+            assert len(in_order) == len(every)
+            check_sample(sample.of_curve(part, rng.choice([5, 8, 99])), [p.value for p in kept])
+            check_sample(sample.of_scalars(part, rng.choice([5, 8, 99])), in_order)
+
+
+def check_sample(found, values):
+    start = 0
+    for _, _, value, total, count, _ in found.entries.tolist():
+        assert value == values[start + count - 1]
+        assert math.isclose(total, sum(values[start : start + count]))
+        start += count
+    assert start == len(values)
+    assert not values or {values[0], min(values), max(values)} <= set(found.entries["value"])
+
+
+@pytest.mark.parametrize("kind", ["in order", "with gaps", "replaced"])
+def test_any_history_in_any_order_gives_the_plain_rules_result(db, database, kind):
+    for case in range(CASES or (12 if database.startswith("postgresql:") else 60)):
+        rng, run, sent = random.Random(f"{kind} {case}"), str(case), set()
+        files = history(rng)
+        while kind == "with gaps" and files[0][0].wall_time < EPOCH:  # A clock that runs back hides a gap.
+            files = history(rng)
+        rounds = [files]
+        if kind == "replaced":  # Anew from its first record, after all else.
+            old = files[0]
+            later = [p._replace(content=1, wall_time=p.wall_time + 100 * (p.wall_time > EPOCH)) for p in old]
+            rounds.append([[p._replace(value=rng.random()) for p in later[: rng.randint(1, len(old))]]])
+            if len({p.wall_time for file in files for p in file}) < 3 or old[0].wall_time <= EPOCH:
+                continue
+        for each in rounds:
+            parts = list(deliveries(rng, each, has_gaps=kind == "with gaps"))
+            while parts:
+                some = [parts.pop(0) for _ in range(min(rng.choice([1, 1, 1, 4]), len(parts)))]
+                write(db, [batch_of(points, run) for points in some])
+                sent.update(*some)
+                if not parts or rng.random() < 0.2:
+                    check(db, run, list(sent), rng)
