@@ -35,8 +35,8 @@ class Run:
     last_write: float = -math.inf
     nonfinite: int = 0
     last_nonfinite: str = ""  # Its key, so that a batch that comes again is not counted again.
-    series: dict[str, Series] = field(default_factory=dict)  # By tag, the longest unchanged first.
     stray_time: float = 0.0  # The last wall time at step 0. Such a point may be no series' latest.
+    series: dict[str, Series] = field(default_factory=dict)  # By tag, the longest unchanged first.
 
     def last_wall_time(self, now: float) -> float | None:
         """The latest that is a real date, by the trainer's clock."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import structlog
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from tbwatch.common.database import Schema, UnusableDatabase, open_database, transaction
+from tbwatch.common.database import Schema, UnusableDatabase, open_database, run_script, transaction
 from tbwatch.config import values
 from tbwatch.config.layers import parse
 from tbwatch.errors import ConfigError, StateError
@@ -33,13 +33,8 @@ CREATE TABLE series (
     received REAL NOT NULL, PRIMARY KEY (source, run, tag)
 ) WITHOUT ROWID
 """,
+    [lambda db: run_script(db, "ALTER TABLE runs ADD stray_time REAL NOT NULL DEFAULT 0")],
 )
-# No part of the format: a release that does not know this table can use the file all the same.
-_STRAYS = """
-CREATE TABLE IF NOT EXISTS strays (
-    source TEXT, run TEXT, wall_time REAL NOT NULL, PRIMARY KEY (source, run)
-) WITHOUT ROWID
-"""
 
 
 class PrometheusSink:
@@ -63,7 +58,6 @@ class PrometheusSink:
             self._db, database_id = open_database(self._path, _SCHEMA, durable=True)
         except UnusableDatabase as error:
             raise StateError(f"{self._path} {error}. Delete it to have it made anew from the logs.") from None
-        self._db.execute(_STRAYS)
         runs = _load(self._db)
         with self._lock:
             self._latest.restore(runs)
@@ -130,9 +124,6 @@ def _load(db: sqlite3.Connection) -> dict[RunKey, Run]:
         runs[source, name].series[tag] = Series._make(
             math.nan if field is None else field for field in fields
         )
-    for source, name, wall_time in db.execute("SELECT * FROM strays"):
-        if run := runs.get((source, name)):
-            run.stray_time = wall_time
     return runs
 
 
@@ -140,13 +131,10 @@ def _save(db: sqlite3.Connection, latest: Latest) -> None:
     with transaction(db):
         for key in {(source, name) for source, name, _ in latest.changed}:
             if run := latest.runs.get(key):
-                fields = (run.labels, run.last_write, run.nonfinite, run.last_nonfinite)
-                db.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)", (*key, *fields))
-                if run.stray_time:
-                    db.execute("INSERT OR REPLACE INTO strays VALUES (?, ?, ?)", (*key, run.stray_time))
+                fields = (run.labels, run.last_write, run.nonfinite, run.last_nonfinite, run.stray_time)
+                db.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", (*key, *fields))
             else:
                 db.execute("DELETE FROM runs WHERE source = ? AND run = ?", key)
-                db.execute("DELETE FROM strays WHERE source = ? AND run = ?", key)
         for source, name, tag in latest.changed:
             if (run := latest.runs.get((source, name))) and (series := run.series.get(tag)):
                 db.execute(
