@@ -17,7 +17,7 @@ ARGUMENTS = [
 
 expect.set_options(timeout=1000 * TIMEOUT)
 
-_INK = """(card, color) => {
+_INK = """(card, [color, opacity]) => {
     const canvas = card.querySelector("canvas");
     if (!canvas) return "[]";
     const probe = new OffscreenCanvas(1, 1).getContext("2d");
@@ -31,7 +31,8 @@ _INK = """(card, color) => {
     const plot = card.querySelector(".u-over").getBoundingClientRect();
     const found = [];
     for (let i = 0; i < data.length / 4; i++) {
-        if (data[4 * i + 3] > 165 && [0, 1, 2].every((j) => Math.abs(data[4 * i + j] - wanted[j]) < 12)) {
+        const hasColor = (j) => Math.abs(data[4 * i + j] - wanted[j]) < 12;
+        if (data[4 * i + 3] > opacity && [0, 1, 2].every(hasColor)) {
             const [x, y] = [outer.left + (i % canvas.width), outer.top + i / canvas.width];
             found.push([(x - plot.left) / plot.width, (plot.bottom - y) / plot.height]);
         }
@@ -89,21 +90,22 @@ class Chart:
 
     def __init__(self, page, card):
         self._page, self.card = page, card
-        self.note = card.locator(".note").first
+        self.note = card.locator(".note:not(.hidden-points)").first
+        self.hidden = card.locator(".hidden-points")
 
-    def ink(self, color=0):
-        """The places of the pixels that have a run's full color."""
-        return json.loads(self.card.evaluate(_INK, color))
+    def ink(self, color=0, faint=False):
+        """The places of the pixels that have a run's full color, or with `faint` also its raw line's."""
+        return json.loads(self.card.evaluate(_INK, [color, 25 if faint else 165]))
 
-    def until_ink(self, *places, color=0, absent=()):
+    def until_ink(self, *places, color=0, absent=(), faint=False):
         def has(ink, x, y):
             return any(abs(x - ink_x) < 0.015 and abs(y - ink_y) < 0.03 for ink_x, ink_y in ink)
 
         def is_drawn():
-            ink = self.ink(color)
+            ink = self.ink(color, faint)
             return ink and all(has(ink, *at) for at in places) and not any(has(ink, *at) for at in absent)
 
-        wait_until(is_drawn, lambda: f"Drawn: {sorted(self.ink(color))[::50]}")
+        wait_until(is_drawn, lambda: f"Drawn: {sorted(self.ink(color, faint))[::50]}")
 
     def point_at(self, x, y=0.5):
         box = wait_until(self.card.locator(".u-over").bounding_box)
@@ -124,6 +126,14 @@ class Chart:
             return [row[: len(rows[0])] for row in found] == list(rows)
 
         wait_until(reads, lambda: f"It reads {self.readout()}")
+
+    def read_by_keys(self, *keys):
+        """The readout's first row after each key."""
+        rows = []
+        for key in keys:
+            self.card.get_by_role("group").press(key)
+            rows += self.readout()[:1]
+        return rows
 
     def drag(self, start, end):
         self.point_at(start)

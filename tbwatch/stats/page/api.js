@@ -45,8 +45,11 @@ function detailIn(text) {
 
 const get = async (route, query, signal) => JSON.parse((await request(address(route, query), signal)).text);
 
-export const hasSeveralSources = async (signal) =>
-  (await get("sources", { limit: 1 }, signal)).next_offset !== null;
+/** Up to 2: the page only tells none from one from several. */
+export const countSources = async (signal) => (await get("sources", { limit: 2 }, signal)).sources.length;
+
+/** The database's path or address if this server had to make it, or else null. */
+export const getCreated = async (signal) => (await get("store", {}, signal)).created;
 
 /** The first `limit` runs, which may take several replies. */
 export async function getRuns({ limit, ...query }, signal) {
@@ -70,16 +73,20 @@ export async function getVersions({ source, run }, signal) {
   return versions;
 }
 
+/** No line may be drawn to a point that `begins` a stretch. */
 export async function getSample(query, signal) {
-  const { total, step, wall_time, value, count, mean } = await get("series/sampled", query, signal);
+  const reply = await get("series/sampled", query, signal);
+  const { total, hidden, breaks, step, wall_time, value, count, mean } = reply;
+  const beginnings = new Set([0, ...breaks]);
   const points = step.map((_, i) => ({
     step: step[i],
     time: Number(wall_time[i]), // `Number` also reads "NaN" and "Infinity".
     value: Number(value[i]),
     count: count[i],
     mean: Number(mean[i]),
+    begins: beginnings.has(i),
   }));
-  return { points, total };
+  return { points, total, hidden };
 }
 
 /** All pages of all these series, under one header row. */

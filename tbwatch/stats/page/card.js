@@ -4,6 +4,7 @@ import { getCsv } from "./api.js";
 import { getCurve } from "./curve.js";
 import { element, say } from "./dom.js";
 import { formatName } from "./format.js";
+import { HiddenNote } from "./hidden.js";
 import { Plot } from "./plot.js";
 import { changeView, runKey, view } from "./view.js";
 
@@ -15,6 +16,7 @@ export class Card {
   #drawn = []; // What the plot was last drawn from.
   #area = element("div", { className: "plot", tabIndex: 0, role: "group" });
   #note = element("p", { className: "note" });
+  #hidden = new HiddenNote(this.#area);
   #csvProblem = element("p", { className: "note problem", role: "alert", hidden: true });
   #csv = element("button", { className: "quiet", title: "Download these runs' points, unsampled" }, "CSV");
 
@@ -25,7 +27,8 @@ export class Card {
     this.#area.ariaLabel = `Chart of ${name}. The arrow keys read its values.`;
     this.#csv.ariaLabel = `CSV of ${name}`;
     this.#csv.addEventListener("click", () => this.#download());
-    const parts = [element("header", {}, heading, this.#csv), this.#area, this.#note, this.#csvProblem];
+    const notes = [this.#hidden.element, this.#note, this.#csvProblem];
+    const parts = [element("header", {}, heading, this.#csv), this.#area, ...notes];
     this.element = element("article", { className: "card" }, ...parts);
   }
 
@@ -67,17 +70,23 @@ export class Card {
     return { source, run, tag: this.#tag, view: view.points };
   }
 
+  /** The CSV has what the chart has. */
+  #csvQuery(run) {
+    const hasAll = this.#curves.get(runKey(run))?.isStepless && view.axis !== "step";
+    return { ...this.#query(run), ...(hasAll && { view: "scalars" }) };
+  }
+
   /** Asks only if the series or the question has changed. The old points stay until the new ones come. */
   #load(run) {
     const zoom = view.zoom && [view.axis, view.zoom];
-    const asked = JSON.stringify([run.versions.get(this.#tag), view.points, zoom]);
+    const asked = JSON.stringify([run.versions.get(this.#tag), view.points, view.axis === "step", zoom]);
     const old = this.#curves.get(runKey(run));
     if (old?.asked === asked) return old.loaded;
     old?.controller.abort();
-    const curve = { asked, controller: new AbortController(), points: old?.points, problem: old?.problem };
+    const curve = { ...old, asked, controller: new AbortController() };
     this.#curves.set(runKey(run), curve);
     curve.loaded = getCurve(this.#query(run), view, curve.controller.signal).then(
-      (points) => Object.assign(curve, { points, problem: undefined }),
+      (found) => Object.assign(curve, found, { problem: undefined }),
       (error) => Object.assign(curve, { asked: null, problem: error.message }), // The next poll asks again.
     );
     return curve.loaded;
@@ -92,6 +101,7 @@ export class Card {
     this.#drawn = inputs;
 
     const notes = this.#plot.draw(curves.filter((curve) => curve.points), view);
+    this.#hidden.show(curves);
     const problems = new Set(curves.flatMap((curve) => curve.problem ?? []));
     this.#note.title = this.#note.textContent = [...problems, ...notes].join(" ");
   }
@@ -101,7 +111,7 @@ export class Card {
     this.#csv.ariaBusy = "true";
     this.forgetCsvProblem();
     try {
-      const href = URL.createObjectURL(await getCsv(this.#runs.map((run) => this.#query(run))));
+      const href = URL.createObjectURL(await getCsv(this.#runs.map((run) => this.#csvQuery(run))));
       const name = this.#tag.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60) || "scalars";
       element("a", { href, download: `${name}.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);

@@ -5,11 +5,18 @@ import { smooth } from "./smoothing.js";
 
 const FAR = 1e4; // In widths of the plot. A canvas loses lines that end much further out.
 
-/** Each line has its `points` and their places from 0 to 1: `xs`, `rawYs` and `ys`. A gap is null. */
+/**
+ * Each line has its `points` and their places from 0 to 1: `xs`, `rawYs` and `ys`. A gap is null.
+ * Only neighbours with the same `stretch` may be joined.
+ */
 export function layOut(curves, { axis, log, smoothing, zoom }) {
   const lines = curves.map(({ name, color, points }) => {
     const smoothed = smooth(points, smoothing);
-    const all = points.map((point, i) => ({ ...point, x: point[axis], smoothed: smoothed[i] }));
+    let stretch = 0; // A number, because the point that begins it may have no place on this axis.
+    const all = points.map((point, i) => {
+      if (point.begins) stretch++;
+      return { ...point, x: point[axis], smoothed: smoothed[i], stretch };
+    });
     return { name, color, points: all.filter((point) => Number.isFinite(point.x)) };
   });
   const isShown = (point) => !zoom || (point.x >= zoom[0] && point.x <= zoom[1]);
@@ -31,7 +38,10 @@ export function layOut(curves, { axis, log, smoothing, zoom }) {
   }
 
   const has = (test) => shown.some((point) => test(point.value));
+  const hasPile = curves.some((curve) => curve.isStepless && !curve.hidden);
   const notes = [
+    hasPile && axis === "step" && "Every value was logged at step 0. Time or Elapsed tells them apart.",
+    hasPile && axis !== "step" && "Every value was logged at step 0, so all are drawn.",
     has(Number.isNaN) && "× marks NaN.",
     has((value) => value === Infinity) && "▲ marks infinity.",
     has((value) => value === -Infinity) && "▼ marks minus infinity.",

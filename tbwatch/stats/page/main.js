@@ -61,6 +61,5 @@ onViewChange((hasChanged) => {
 });
 
 byId("no-script").remove();
-byId("address").textContent = new URL(".", location.href).href.replace(/\/$/, "");
 showControls();
 start();

@@ -7,6 +7,7 @@ import { Readout, nearestIndex } from "./readout.js";
 const FONT = "11px system-ui, sans-serif";
 const CHARACTER_WIDTH = 6.5;
 const RIGHT_PADDING = 22;
+const SHORTEST_LINE = 3; // In pixels.
 const UNIT_SCALE = { time: false, range: () => [0, 1] };
 const FACETS = [{ scale: "x", auto: false }, { scale: "y", auto: false }];
 const KEY_MOVES = { ArrowLeft: -0.02, ArrowRight: 0.02, Home: -1, End: 1 };
@@ -75,6 +76,9 @@ export class Plot {
     const layout = () => (own = this.#layout.lines.length === count ? this.#layout : own);
     const line = (series) => layout().lines[(series - 1) % count];
     const color = (_, series) => this.#css(colorVariable(line(series).color));
+    const pieces = (u, series) => piecesOf(u, series, line(series).points);
+    const path = (u, series) => ({ stroke: strokeOf(pieces(u, series)) });
+    const dots = (u, series) => dotsOf(pieces(u, series), line(series).points);
     const series = (looks) => {
       const points = { show: false, filter: dots, size: 5, width: 0, fill: color, stroke: color };
       const shared = { facets: FACETS, paths: path, pxAlign: 0, stroke: color, points };
@@ -152,23 +156,32 @@ function cursorPlace(u) {
   return left >= 0 ? { x: u.posToVal(left, "x"), y: u.posToVal(top, "y") } : null;
 }
 
-/** Joins the points in the order of writing. uPlot's own paths take x to be sorted. */
-function path(u, series) {
+/** The lists of points that one line joins, in the canvas's pixels. A gap or a new stretch ends one. */
+function piecesOf(u, series, points) {
   const [xs, ys] = u.data[series];
-  const stroke = new Path2D();
-  ys.forEach((y, i) => {
+  const pieces = [];
+  ys.forEach((y, index) => {
     if (y === null) return;
-    const pen = i > 0 && ys[i - 1] !== null ? "lineTo" : "moveTo";
-    stroke[pen](u.valToPos(xs[i], "x", true), u.valToPos(y, "y", true));
+    const followsGap = (ys[index - 1] ?? null) === null;
+    if (followsGap || points[index - 1]?.stretch !== points[index]?.stretch) pieces.push([]);
+    pieces.at(-1).push({ index, x: u.valToPos(xs[index], "x", true), y: u.valToPos(y, "y", true) });
   });
-  return { stroke };
+  return pieces;
 }
 
-/** The last point, and those that no line reaches. */
-function dots(u, series) {
-  const ys = u.data[series][1];
-  const isGap = (i) => (ys[i] ?? null) === null;
-  return [...ys.keys()].filter((i) => !isGap(i) && (i === ys.length - 1 || (isGap(i - 1) && isGap(i + 1))));
+/** uPlot's own paths take x to be sorted. */
+function strokeOf(pieces) {
+  const stroke = new Path2D();
+  for (const piece of pieces) piece.forEach(({ x, y }, i) => stroke[i ? "lineTo" : "moveTo"](x, y));
+  return stroke;
+}
+
+/** The last point of each stretch, and one for each piece that is too short to be seen as a line. */
+function dotsOf(pieces, points) {
+  const isNear = (a, b) => Math.hypot(a.x - b.x, a.y - b.y) < SHORTEST_LINE * uPlot.pxRatio;
+  const isEnd = ({ index }) => points[index]?.stretch !== points[index + 1]?.stretch;
+  const needsDot = (piece) => isEnd(piece.at(-1)) || piece.every((each) => isNear(each, piece[0]));
+  return pieces.filter(needsDot).map((piece) => piece.at(-1).index);
 }
 
 /** Along the top edge, or the bottom for minus infinity. Marks that would overlap are left out. */

@@ -1,7 +1,8 @@
 // The list of runs, with their states.
 
-import { getRuns, hasSeveralSources } from "./api.js";
+import { countSources, getRuns } from "./api.js";
 import { byId, element, say, setChildren, tinted } from "./dom.js";
+import { refreshEmpty } from "./empty.js";
 import {
   DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, fullName, runName,
 } from "./format.js";
@@ -46,10 +47,11 @@ export async function refreshRuns(signal) {
   const search = view.search.replaceAll("*", " ").trim();
   const ask = (filter, more) => getRuns({ search, ...FILTERS[filter], ...more }, signal);
   const { runs, total, now } = await ask(state, { order, limit });
-  const withSources = await hasSeveralSources(signal);
+  const sources = await countSources(signal);
+  await refreshEmpty(sources === 0, signal);
 
   const question = JSON.stringify([search, state, order, limit]);
-  showRows(order === "last_write" ? steadied(runs, now) : runs, now, withSources, question === listed);
+  showRows(order === "last_write" ? steadied(runs, now) : runs, now, sources > 1, question === listed);
   listed = question;
   const left = total - runs.length;
   say(byId("more-runs"), left > 0 && limit < MOST && `Show more (${formatCount(left)} left)`);
@@ -70,11 +72,7 @@ export async function refreshRuns(signal) {
     return runs.filter(matches).length;
   }
 
-  for (const counter of counters) {
-    const found = await count(counter.dataset.count);
-    say(counter, formatCount(found));
-    if (counter.dataset.count === "all") byId("empty").hidden = found > 0 || search !== "";
-  }
+  for (const counter of counters) say(counter, formatCount(await count(counter.dataset.count)));
 }
 
 export function showSelection() {

@@ -5,8 +5,9 @@
 export function smooth(points, weight) {
   let average = 0;
   let mass = 0;
-  return points.map(({ step, value, count, mean }, i) => {
-    if (step < points[i - 1]?.step) mass = 0; // A restart does not continue what it wrote over.
+  return points.map(({ begins, value, count, mean }) => {
+    // Each stretch starts anew, from its own value: those left out before it may be another stretch's.
+    if (begins) [mass, count, mean] = [0, 1, value];
     if (!weight || !Number.isFinite(value)) return value;
     const decay = weight ** count;
     mass = mass * decay + (1 - decay);
