@@ -56,7 +56,7 @@ def batch_of(points, run):
     return Batch(
         source="logs", run=run, file=points[0].file, modified=EPOCH, labels={}, tags=tags,
         tag_index=array("i", [tags.index(point.tag) for point in points]),
-        crc=array("I", [point.content << 20 | point.byte_offset for point in points]),
+        crc=array("I", [point.content << 31 | point.byte_offset for point in points]),
         **{name: array(code, [getattr(point, name) for point in points]) for name, code in columns.items()},
     )  # fmt: skip
 

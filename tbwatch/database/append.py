@@ -1,50 +1,57 @@
 """The usual write: points that only make a curve longer. A few statements serve any number of series."""
 
 from collections.abc import Sequence
-from itertools import islice, repeat
-from operator import add, lt
+from itertools import islice
+from operator import lt
+from typing import NamedTuple
 
-from tbwatch.analysis.curves import File, follow
+from tbwatch.analysis.curves import File, Moment, follow
 from tbwatch.database import rollups, series, stretches
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import moment_in
-from tbwatch.database.schema import FILE, STEP
 from tbwatch.database.series import Series, steps_of
 
-Piece = tuple[Series, File, list[Row]]
+
+class Piece(NamedTuple):
+    """A series' next points in one file."""
+
+    series: Series
+    file: File
+    points: list[Row]
+    steps: list[int]
+
+    @classmethod
+    def of(cls, own: Series, file: File, points: list[Row]) -> "Piece":
+        return cls(own, file, points, steps_of(points))
+
+    def moment_of(self, row: int) -> Moment:
+        return moment_in(self.file, self.points[row])
 
 
 def only_lengthens(piece: Piece) -> bool:
-    """Whether these next points of a file can change no cut, and share no step with any other point."""
-    own, file, points = piece
+    """Whether it can change no cut, and shares no step with any other point."""
+    own, file, _, steps = piece
     if newest := own.newest:
         # Until a stretch has two steps, it is open whether it cuts.
         is_decided = newest.second_step is not None or (newest.index == 0 and newest.reached is None)
         highest = own.tip.step if own.tip else max(newest.last_step, own.top or 0)
-        if newest.file != file or not is_decided or points[0][STEP] <= highest:
+        if newest.file != file or not is_decided or steps[0] <= highest:
             return False
-    steps = steps_of(points)
     return all(map(lt, steps, islice(steps, 1, None)))
 
 
 def append(db: Connection, pieces: Sequence[Piece]) -> None:
     if not pieces:
         return
-    rollups.extend(db, ((own, points) for own, _, points in pieces))
-    rows: list[Row] = []
-    summaries = []
-    for own, file, points in pieces:
-        steps = steps_of(points)
-        ((stretch, _),) = follow(
-            own.newest,
-            steps,
-            lambda row: moment_in(file, points[row]),  # noqa: B023
-            lambda *_: False,
-        )
-        own.newest, own.top = stretch, steps[-1]
-        own.note(file, points, steps)
-        rows += points if len(points[0]) > FILE else map(add, points, repeat(own.place_of(stretch)))
+    rollups.extend(db, ((piece.series, piece.points) for piece in pieces))
+    parts, summaries = [], []
+    for piece in pieces:
+        own = piece.series
+        ((stretch, _),) = follow(own.newest, piece.steps, piece.moment_of, had_step=lambda *_: False)
+        own.newest, own.top = stretch, stretch.last_step
+        own.note(*piece[1:])
+        parts.append((piece.points, own.place_of(stretch)))
         summaries.append(stretches.as_row(own.files, own.id, stretch))
-    db.put_points("tbwatch_curve", rows)
+    db.put_placed("tbwatch_curve", parts)
     stretches.save(db, summaries)
-    series.save(db, (own for own, _, _ in pieces))
+    series.save(db, (piece.series for piece in pieces))

@@ -70,6 +70,10 @@ class Connection(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def put_placed(self, table: str, parts: Iterable[tuple[Sequence[Row], Row]]) -> None:
+        """The same, for points whose rows are given without the place that each part's share."""
+        self.put_points(table, [point + place for points, place in parts for point in points])
+
     def writing(self) -> AbstractContextManager[None]:
         return self._checked(writes=True)
 

@@ -12,7 +12,7 @@ from tbwatch.database import series
 from tbwatch.database.append import Piece, append
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import Files
-from tbwatch.database.schema import POINT, SERIES_ID
+from tbwatch.database.schema import FILE, POINT, SERIES_ID
 from tbwatch.database.series import Series, Tip
 
 EMPTIED_AFTER = 60.0  # Seconds with no write.
@@ -31,7 +31,7 @@ _LAST_ID = "SELECT coalesce(max(id), 0) FROM tbwatch_inbox"
 
 def takes(db: Connection, piece: Piece) -> bool:
     """Of a piece that only lengthens its curve."""
-    own, _, points = piece
+    own, _, points, _ = piece
     return db.uses_inbox and len(points) <= _FEW_POINTS and bool(own.newest and own.newest.second_step)
 
 
@@ -41,7 +41,7 @@ def put(db: Connection, pieces: Sequence[Piece]) -> None:
     last_id = db.one(_LAST_ID)
     rows: list[Row] = []
     notes = []
-    for own, _, points in pieces:
+    for own, _, points, _ in pieces:
         assert own.newest
         place = own.place_of(own.newest)
         notes.append((own.id, last_id + len(rows) + 1, last_id + len(rows) + len(points), len(points)))
@@ -66,7 +66,7 @@ def merge(db: Connection, wanted: Iterable[Series]) -> None:
     """Nothing else may change a series that has points here."""
     if waiting := [own for own in wanted if own.tip]:
         points = points_of(db, [own.id for own in waiting])
-        append(db, [(own, own.newest.file, points[own.id]) for own in waiting if own.newest])
+        append(db, [_piece(own, points[own.id]) for own in waiting])
         db.change_each("DELETE FROM tbwatch_waiting WHERE series_id = ?", ((own.id,) for own in waiting))
         for own in waiting:
             own.tip = None
@@ -87,6 +87,11 @@ def empty(db: Connection) -> None:
     if db.uses_inbox:
         with db.writing():
             _merge_older(db, db.one(_LAST_ID), _MOST_ROWS)
+
+
+def _piece(own: Series, rows: Iterable[Row]) -> Piece:
+    assert own.newest
+    return Piece.of(own, own.newest.file, [row[:FILE] for row in rows])
 
 
 def _merge_older(db: Connection, until: int, most: int) -> None:

@@ -67,6 +67,7 @@ def batches(part: Slice, points: Sequence[Row]) -> Iterator[Batch]:
     part.files.load(point[FILE] for point in points)
     for (file, labels_id), group in groupby(points, key=itemgetter(FILE, LABELS_ID)):
         columns = dict(zip(POINT.split(", "), zip(*group, strict=True), strict=True))
+        columns["crc"] = tuple(crc % 2**32 for crc in columns["crc"])
         numbers: dict[str, Any] = {
             name: array(code, map(as_float, columns[name]) if code == "d" else columns[name])
             for name, code in NUMBER_COLUMNS.items()

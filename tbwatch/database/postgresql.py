@@ -41,9 +41,7 @@ SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synch
 """
 _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}"
 
-_POINT_ARRAYS = ", ".join(
-    "%s::float8[]" if column in ("wall_time", "value") else "%s::int8[]" for column in POINT.split(", ")
-)
+_POINT_TYPES = ["int8"] * 3 + ["int4"] * 2 + ["float8"] * 2 + ["int4"] * 2 + ["int8"]
 _TEXT = psycopg.postgres.types["text"].oid
 
 _REMEDIES = {
@@ -141,8 +139,10 @@ class _Connection(Connection):
 
     def put_points(self, table: str, points: Sequence[Row]) -> None:
         if points:
-            arrays = [f"{{{repr(list(column))[1:-1]}}}" for column in zip(*points, strict=True)]
-            self._db.execute(f"INSERT INTO {table} ({POINT}) SELECT * FROM unnest({_POINT_ARRAYS})", arrays)
+            with self._db.cursor().copy(f"COPY {table} ({POINT}) FROM STDIN (FORMAT binary)") as copy:
+                copy.set_types(_POINT_TYPES)
+                for point in points:
+                    copy.write_row(point)
 
     def has_table(self, name: str) -> bool:
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"

@@ -8,6 +8,7 @@ from tbwatch.database import inbox, receipts, series
 from tbwatch.database.catalog import Run
 from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
+from tbwatch.database.schema import signed_crcs
 from tbwatch.model import Batch, Receipt, slice_batch
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"
@@ -34,7 +35,7 @@ class _PrunedFile(NamedTuple):
         offsets = batch.byte_offset
         if offsets[0] <= self.known_offset <= offsets[-1]:
             row = bisect_left(offsets, self.known_offset)
-            if (offsets[row], batch.crc[row]) != (self.known_offset, self.known_crc):
+            if (offsets[row], signed_crcs(batch)[row]) != (self.known_offset, self.known_crc):
                 return True
         covered = batch.wall_time[: bisect_right(offsets, self.last_offset)]
         return any(map(as_float(self.last_wall_time).__lt__, covered))

@@ -12,10 +12,9 @@ from copy import copy
 from tbwatch.analysis import curves
 from tbwatch.analysis.curves import File, Stretch
 from tbwatch.database import inbox, series, stretches
+from tbwatch.database.append import Piece
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.curve import Curve
-from tbwatch.database.files import moment_in
-from tbwatch.database.schema import FILE
 from tbwatch.database.series import Series, steps_of
 
 Loader = Callable[[Sequence[str]], list[Series]]  # By their tags, and each only once.
@@ -43,7 +42,7 @@ class Recut:
         """Take each file's next points. Returns by how many more stretches each file goes back."""
         own = self._series
         for file, points in points_by_file.items():
-            self._follow(file, points)
+            self._follow(Piece.of(own, file, points))
         if own.newest and all(map(self._comes_last, self._arrivals)):
             recent = [own.newest, *(stretch for stretch in self._arrivals if stretch is not own.newest)]
             curves.note_reached(recent, own.reached)
@@ -84,15 +83,16 @@ class Recut:
         self._curve.finish()
         self._save()
 
-    def _follow(self, file: File, points: list[Row]) -> None:
-        own, number, steps = self._series, self._files.number(file), steps_of(points)
+    def _follow(self, piece: Piece) -> None:
+        own, file, points, steps = piece
+        number = self._files.number(file)
         last = own.newest if own.newest and own.newest.file == file else None
         if not last and (stored := stretches.last_in(self._db, self._files, own.id, number)):
             (last,) = self._keep([stored])
         for stretch, part in curves.follow(
             last,
             steps,
-            lambda row: moment_in(file, points[row]),
+            piece.moment_of,
             lambda index, step: self._curve.has_step((number, index, own.id), step),
         ):
             self._loaded[file, stretch.index], self._arrivals[stretch] = stretch, points[part]
@@ -141,7 +141,7 @@ class Recut:
         cut: list[Row] = []
         for stretch, points in self._arrivals.items():
             place = self._series.place_of(stretch)
-            rows = [point[:FILE] + place for point in points]
+            rows = [point + place for point in points]
             edge = 0 if stretch.top is None else bisect_right(steps_of(points), stretch.top)
             uncut += rows[:edge]
             cut += rows[edge:]

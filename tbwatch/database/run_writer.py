@@ -12,6 +12,7 @@ from tbwatch.database.files import Files
 from tbwatch.database.gaps import Gap
 from tbwatch.database.recut import Recut, finish_all
 from tbwatch.database.replays import position_of
+from tbwatch.database.schema import signed_crcs
 from tbwatch.database.series import Series
 from tbwatch.model import Batch
 
@@ -30,7 +31,7 @@ class RunWriter:
         """False if the store had all of it."""
         by_tag = _points_by_tag(batch, labels_id)
         points = dict(zip(self.series(list(by_tag)), by_tag.values(), strict=True))
-        first = (batch.step[0], batch.byte_offset[0], batch.ordinal[0], batch.crc[0])
+        first = (batch.step[0], batch.byte_offset[0], batch.ordinal[0], signed_crcs(batch)[0])
         has_filled = False
         if not (file := self.files.current(batch.file)):
             file = self.files.ensure(File(batch.file), first)
@@ -65,8 +66,10 @@ class RunWriter:
 
     def _store(self, live: list[Piece] | None) -> None:
         queued, self._queued = self._queued, {}
-        longer = {own: (own, *next(iter(files.items()))) for own, files in queued.items() if len(files) == 1}
-        longer = {own: piece for own, piece in longer.items() if only_lengthens(piece)}
+        pieces = (
+            Piece.of(own, *next(iter(files.items()))) for own, files in queued.items() if len(files) == 1
+        )
+        longer = {piece.series: piece for piece in pieces if only_lengthens(piece)}
         others = [own for own in queued if own not in longer]
         if live is not None and not others:  # Else one of those may yet cut these.
             live += [longer.pop(own) for own in list(longer) if inbox.takes(self._db, longer[own])]
@@ -117,7 +120,7 @@ class RunWriter:
 
 
 def _points_by_tag(batch: Batch, labels_id: int) -> dict[str, list[Row]]:
-    columns = batch.step, batch.byte_offset, batch.ordinal, batch.crc, repeat(labels_id)
+    columns = batch.step, batch.byte_offset, batch.ordinal, signed_crcs(batch), repeat(labels_id)
     groups: list[list[Row]] = [[] for _ in batch.tags]
     for index, point in zip(
         batch.tag_index, zip(*columns, batch.wall_time, batch.value, strict=False), strict=True

@@ -4,7 +4,10 @@ Each point is in one of three tables. `tbwatch_curve` has those that `curves` sh
 `tbwatch_hidden` the others, by stretch. `tbwatch_inbox` has live points that are yet to join the curve.
 """
 
+from array import array
 from typing import NamedTuple
+
+from tbwatch.model import Batch
 
 KIND = "scalars"
 
@@ -38,6 +41,11 @@ class Dialect(NamedTuple):
     shown_labels: str
 
 
+def signed_crcs(batch: Batch) -> "array[int]":
+    """As they are stored. Half of the unsigned ones would take SQLite six bytes."""
+    return array("i", batch.crc.tobytes())
+
+
 def statements(script: str) -> list[str]:
     return script.strip().split(";\n")
 
@@ -46,8 +54,9 @@ def tables(sql: Dialect) -> list[str]:
     integer, number = f"{sql.integer} NOT NULL", "INTEGER NOT NULL"
     # The widest first, which saves PostgreSQL's padding. Foreign keys would double the cost of a write.
     point = f"""
-        series_id {integer}, step {integer}, byte_offset {integer}, ordinal {integer}, crc {integer},
-        wall_time {sql.real}, value {sql.value}, file {number}, stretch {number}, labels_id {number}
+        series_id {integer}, step {integer}, byte_offset {integer}, ordinal {integer},
+        wall_time {sql.real}, value {sql.value},
+        crc {number}, file {number}, stretch {number}, labels_id {number}
     """
     return statements(f"""
 CREATE TABLE tbwatch_run_labels (
@@ -96,7 +105,8 @@ def views(sql: Dialect) -> dict[str, str]:
     """Labels are joined before points, so that a filter on them passes over whole runs."""
     select = f"""
 SELECT runs.source AS source, runs.name AS run, series.tag AS tag, step, wall_time,
-    {sql.shown_value} AS value, files.name AS file, byte_offset, ordinal, crc, {sql.shown_labels} AS labels"""
+    {sql.shown_value} AS value, files.name AS file, byte_offset, ordinal,
+    crc & 4294967295 AS crc, {sql.shown_labels} AS labels"""
     files = f"{sql.join} tbwatch_files AS files ON files.run_id = runs.id AND files.number = points.file"
 
     def points_in(table: str) -> str:

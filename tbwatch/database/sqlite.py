@@ -5,7 +5,8 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from functools import reduce
+from operator import iadd
 
 from tbwatch.common.database import UnusableDatabase, configure, connect, connect_to_read, damage_named
 from tbwatch.database import opening
@@ -41,8 +42,13 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned (source, run)""",
     shown_value="CAST(value AS REAL)",
     shown_labels="labels.json",
 )
-_ROW = f"({', '.join('?' for _ in POINT.split())})"
-_MANY = 96  # Running a statement costs more than storing a row. Older SQLite takes 999 parameters.
+_PUT = f"INSERT INTO {{}} ({POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_SHORT_ROW = "(?, ?, ?, ?, ?, ?, ?)"
+# Running a statement costs more than storing a row. Older SQLite takes 999 parameters.
+_PUT_MANY = {
+    count: f"INSERT INTO {{}} ({POINT}) SELECT *, ?, ?, ? FROM (VALUES {', '.join([_SHORT_ROW] * count)})"
+    for count in (128, 16)
+}
 
 
 class Sqlite:
@@ -110,11 +116,19 @@ class _Connection(Connection):
         self._db.executemany(sql, parameters)
 
     def put_points(self, table: str, points: Sequence[Row]) -> None:
-        insert = f"INSERT INTO {table} ({POINT}) VALUES {_ROW}"
-        if whole := len(points) - len(points) % _MANY:
-            blocks = (tuple(chain.from_iterable(points[at : at + _MANY])) for at in range(0, whole, _MANY))
-            self._db.executemany(insert + f", {_ROW}" * (_MANY - 1), blocks)
-        self._db.executemany(insert, points[whole:])
+        self._db.executemany(_PUT.format(table), points)
+
+    def put_placed(self, table: str, parts: Iterable[tuple[Sequence[Row], Row]]) -> None:
+        rest: list[Row] = []
+        for points, place in parts:
+            start = 0
+            for count, insert in _PUT_MANY.items():
+                if starts := range(start, len(points) - count + 1, count):
+                    blocks = (reduce(iadd, points[at : at + count], list(place)) for at in starts)
+                    self._db.executemany(insert.format(table), blocks)
+                    start = starts[-1] + count
+            rest += (point + place for point in points[start:])
+        self.put_points(table, rest)
 
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", name))

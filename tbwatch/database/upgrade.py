@@ -30,9 +30,11 @@ _SAY_EVERY = 3.0
 _OLD = {f"tbwatch_{name}": f"tbwatch_old_{name}" for name in ("points", "series", "files")}
 _KEY = "series_id, file_id, byte_offset, ordinal, crc"
 _NEXT = f"""
-SELECT series_id, file_id, generation, step, byte_offset, ordinal, crc, labels_id, wall_time, value
+SELECT series_id, file_id, generation, crc,
+    step, byte_offset, ordinal, ((crc + 2147483648) & 4294967295) - 2147483648, labels_id, wall_time, value
 FROM tbwatch_old_points WHERE ({_KEY}) > (?, ?, ?, ?, ?) ORDER BY {_KEY} LIMIT {_STEP}
 """
+_key_of = itemgetter(0, 1, 5, 6, 3)
 
 
 class _Progress(NamedTuple):
@@ -88,7 +90,7 @@ def _take_turn(db: Connection, before: _Progress) -> _Progress | None:
 def _step(db: Connection, progress: _Progress) -> _Progress | None:
     if rows := db.rows(_NEXT, *progress.last_key):
         _copy(db, rows)
-        progress = _Progress(progress.copied + len(rows), rows[-1][:2] + rows[-1][4:7])
+        progress = _Progress(progress.copied + len(rows), _key_of(rows[-1]))
         db.change("UPDATE tbwatch_meta SET value = ? WHERE key = 'upgrade'", json.dumps(progress))
         return progress
     for name, query in schema.views(db.dialect).items():
@@ -108,13 +110,13 @@ def _copy(db: Connection, rows: list[Row]) -> None:
     for run_id, owned in groupby(sorted(series.values()), key=itemgetter(0)):
         writers[run_id].series([tag for _, tag in owned])
     for (series_id, file_id, generation), group in groupby(rows, key=itemgetter(0, 1, 2)):
-        (run_id, tag), points = series[series_id], [row[3:] for row in group]
+        (run_id, tag), points = series[series_id], [row[4:] for row in group]
         writer = writers[run_id]
         file = writer.files.ensure(File(names[file_id], generation), points[0])
         writer.queue(writer.series([tag])[0], file, points)
     for writer in writers.values():
         writer.flush()
-    db.change_each(USE_LABELS, {(series[row[0]][0], row[3 + schema.LABELS_ID]) for row in rows})
+    db.change_each(USE_LABELS, {(series[row[0]][0], row[4 + schema.LABELS_ID]) for row in rows})
 
 
 def _progress(db: Connection) -> _Progress | None:
