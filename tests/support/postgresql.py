@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import signal
 import socket
@@ -30,8 +31,17 @@ def query(url, sql, *parameters):
         return cursor.fetchall() if cursor.description else None
 
 
+def dump(url, *options):
+    """As SQL that `query` can run."""
+    command = [find_programs() / "pg_dump", "--no-owner", "--rows-per-insert=1000", *options, url]
+    script = subprocess.run(command, check=True, capture_output=True, encoding="utf-8").stdout
+    script = re.sub(r"(?<=, )-0(?=[,)])", "'-0'", script)  # As an integer, it would lose its sign.
+    return "".join(f"{line}\n" for line in script.split("\n") if line and not line.startswith(("--", "\\")))
+
+
 class Postgresql:
-    def __init__(self, programs):
+    def __init__(self, programs, standby_of=None):
+        """A standby gets nothing after its base backup, so it lags from then on."""
         self._programs = programs
         self._directory = Path(
             tempfile.mkdtemp(prefix="tbwatch-pg-")
@@ -39,8 +49,13 @@ class Postgresql:
         (self._directory / "password").write_text(PASSWORD)
         if _USER:
             shutil.chown(self._directory, **_USER)
-        options = ["--username=test", "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--locale=C"]
-        assert self._launch("initdb", "--no-sync", *options).wait() == 0
+        if standby_of:
+            options = ["--checkpoint=fast", f"--dbname={standby_of.url('postgres')}"]
+            assert self._launch("pg_basebackup", "--no-sync", *options).wait() == 0
+            (self._directory / "data" / "standby.signal").touch()
+        else:
+            options = ["--username=test", "--pwfile=password", "--auth=scram-sha-256", "--locale=C"]
+            assert self._launch("initdb", "--no-sync", "-E", "UTF8", *options).wait() == 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.start()
@@ -69,6 +84,16 @@ class Postgresql:
         """With no checkpoint: the next start recovers from the log."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
+
+    def take_over_from(self, primary):
+        """The primary dies, and its address leads to this standby."""
+        primary.crash()
+        self.crash()
+        self.port = primary.port
+        self.start()
+
+    def promote(self):
+        query(self.url("postgres"), "SELECT pg_promote()")
 
     def close(self):
         self.crash()
