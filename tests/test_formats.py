@@ -1,15 +1,38 @@
-"""What an earlier release stored still opens, whole, and is carried on."""
+"""What an earlier release stored still opens, whole, and is carried on.
 
+`python -m tests.test_formats` makes the samples of the formats that the installed tbwatch writes.
+"""
+
+import math
+import os
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 import time
+import uuid
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from tests.support.events import EPOCH, A, append, scalar
-from tests.support.outputs import DATA, csv_rows, jsonl_rows, sqlite_rows
-from tests.support.postgresql import query
+from tests.support import outputs
+from tests.support.events import EPOCH, A, B, append, log, scalar, write
+from tests.support.outputs import DATA, csv_rows, jsonl_rows, sink_of, sql_rows, sqlite_rows
+from tests.support.postgresql import PASSWORD, Postgresql, dump, find_programs, query
+from tests.test_curves import (
+    Logs,
+    Replaced,
+    Written,
+    by_step,
+    check_lists,
+    check_store,
+    check_views,
+    nans,
+    points,
+)
+from tests.test_restores import Store, contents, warnings
 
 # Each sample is what these arguments made of its `logs`, steps 1 to 3, in the directory /tmp/sample.
 SAMPLE_DIRECTORY = b"/tmp/sample"
@@ -17,9 +40,80 @@ ARGUMENTS = (
     "--state=state", "--name=sample", "--label=team=vision", "--sink=sqlite:out.db", "--sink=jsonl:out.jsonl",
     "--sink=csv:out.csv", "--sink=prometheus", "logs",
 )  # fmt: skip
+SAMPLES = sorted(path.parent for path in DATA.glob("formats/*/out.db"))
+
+# Each rich sample is what a pass after each of these parts made. It never changes, as they never do.
+ODD = [-0.0, math.nan, math.inf, -math.inf, 3.0]
+HISTORY = [
+    {
+        "resumed": by_step(points(A, (0, 14)), points(A, 4, 9, 14, tag="val")),
+        "two ranks": by_step(points(A, (0, 5)), points(B, (0, 5))),
+        "replaced": points(A, (1, 8)),
+        "appends replace": points(A, 1),
+        "validated later": points(A, 7, 15, 23),
+        "odd/\N{SLIGHTLY SMILING FACE}": [Written(A, "a\0b", step, value) for step, value in enumerate(ODD)],
+        "unpadded": points(f"{A}-9", (1, 6)),
+    },
+    {
+        "resumed": points(B, (8, 10)) + points(B, 9, tag="val"),
+        "two ranks": points(A, (6, 8)) + nans(A, 9),
+        "replaced": [Replaced(A), *points(A, (1, 8), take=2)],
+        "appends replace": [Replaced(A), *points(A, 2)],
+        "validated later": points(B, 0),
+        "unpadded": points(f"{A}-10", 3, 4),
+        "rolled back": points(A, (1, 6)) + points(A, 3, 4, take=2) + points(A, 0, 0, tag="no step"),
+    },
+    {
+        "replaced": [Replaced(A), *points(A, (1, 3), take=3)],
+        "appends replace": [Replaced(A), *points(A, 3)],
+        "odd/\N{SLIGHTLY SMILING FACE}": [Written(A, "a\N{SYMBOL FOR NULL}b", 2**63 - 1, -0.0, math.nan)],
+    },
+]
+RICH = sorted(DATA.glob("formats/*/rich.db")) + sorted(DATA.glob("postgresql/*-rich.sql"))
+FIRST_RELEASED = [DATA / "formats" / "v2" / "rich.db", DATA / "postgresql" / "v1-rich.sql"]
 
 
-@pytest.fixture(params=sorted((DATA / "formats").iterdir()), ids=lambda path: path.name)
+def write_history(directory, after_each=lambda part: None):
+    written = Logs(directory)
+    for part, runs in enumerate(HISTORY):
+        for run, entries in runs.items():
+            written.write(run, entries)
+            for entry in entries:
+                os.utime(directory / run / entry.file, (EPOCH + 1000 * (part + 1),) * 2)
+        after_each(part)
+    return written
+
+
+def is_postgresql(database):
+    return database.startswith("postgresql://")
+
+
+def ask(database, sql):
+    return query(database, sql) if is_postgresql(database) else outputs.query(database, sql)
+
+
+def change(database, script):
+    if is_postgresql(database):
+        query(database, script)
+    else:
+        with closing(sqlite3.connect(database)) as db:
+            db.executescript(script)
+
+
+def every_row(database):
+    return sorted(map(repr, sql_rows(database)))
+
+
+def columns(database, view):
+    """Names and types. A view in SQLite has no types of its own, so there they are those of its values."""
+    if is_postgresql(database):
+        types = "attname, format_type(atttypid, atttypmod), attcollation"
+        return query(database, f"SELECT {types} FROM pg_attribute WHERE attrelid = '{view}'::regclass")
+    rows = outputs.query(database, f"SELECT * FROM {view}")
+    return [(name, {type(row[name]) for row in rows} - {type(None)}) for name in rows[0]]
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.name)
 def _sample(request, tmp_path):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
     # Cursors hang on absolute targets, and gauges expire.
@@ -28,6 +122,26 @@ def _sample(request, tmp_path):
         db.execute(moved, (SAMPLE_DIRECTORY, bytes(tmp_path)))
     with closing(sqlite3.connect(tmp_path / "state" / "prometheus.db")) as db, db:
         db.execute("UPDATE series SET received = ?", (time.time(),))
+
+
+@pytest.fixture(params=RICH, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def rich(request, tmp_path):
+    """A rich sample, as --db takes it."""
+    if request.param.suffix == ".db":
+        (tmp_path / "alone").mkdir()
+        return str(shutil.copy(request.param, tmp_path / "alone"))
+    url = request.getfixturevalue("postgresql").make_database()
+    query(url, request.param.read_text(encoding="utf-8"))
+    return url
+
+
+first_released = pytest.mark.parametrize("rich", FIRST_RELEASED, ids=["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture
+def history(tmp_path):
+    """Where no tbwatch looks unless it is told to."""
+    return write_history(tmp_path / "history")
 
 
 @pytest.mark.usefixtures("_sample")
@@ -41,7 +155,8 @@ def test_a_sample_is_carried_on_with_nothing_sent_again(daemon, tmp_path):
     assert [(row["step"], row["value"], row["labels"]) for row in rows] == [
         (step, step / 2, {"team": "vision"}) for step in (1, 2, 3, 4)
     ]
-    assert rows == csv_rows(tmp_path / "out.csv") == sqlite_rows(tmp_path / "out.db")
+    stored = sorted(sqlite_rows(tmp_path / "out.db"), key=lambda row: row["step"])
+    assert rows == csv_rows(tmp_path / "out.csv") == stored
 
 
 @pytest.mark.usefixtures("_sample")
@@ -54,11 +169,21 @@ def test_a_sample_database_is_served_whole(serve):
     assert [point["step"] for point in api.series("sample")] == [1, 2, 3]
 
 
-@pytest.mark.parametrize("dump", sorted((DATA / "postgresql").iterdir()), ids=lambda path: path.stem)
-def test_a_postgresql_sample_is_carried_on(run, serve, postgresql, tmp_path, dump):
+@pytest.mark.usefixtures("_sample")
+def test_a_backup_from_before_the_upgrade_is_filled_up(run, tmp_path):
+    store = Store(str(tmp_path / "out.db"), None, tmp_path)
+    backup = store.back_up()
+    append(tmp_path / "logs" / "run" / A, scalar(4))
+    assert "store_went_back" not in run("--once", *ARGUMENTS).problems()
+    store.restore(backup)
+    assert warnings(run("--once", *ARGUMENTS)).count("store_went_back") == 1
+    assert store.steps() == [1, 2, 3, 4]
+
+
+def test_the_plain_postgresql_sample_is_carried_on(run, serve, postgresql, tmp_path):
     url = postgresql.make_database()
-    query(url, dump.read_text())
-    shutil.copytree(DATA / "formats" / "v1" / "logs", tmp_path / "logs")
+    query(url, (DATA / "postgresql" / "v1.sql").read_text())
+    shutil.copytree(DATA / "formats" / "v2" / "logs", tmp_path / "logs")
     api = serve("--db", url)
     assert [(latest["step"], latest["value"]) for latest in api.listed("latest")] == [(3, 1.5)]
     append(tmp_path / "logs" / "run" / A, scalar(4))
@@ -66,33 +191,261 @@ def test_a_postgresql_sample_is_carried_on(run, serve, postgresql, tmp_path, dum
     assert [point["step"] for point in api.series("sample", view="curves")] == [1, 2, 3, 4]
 
 
-def test_the_upgrade_of_sqlite_format_1_finds_each_latest_point(serve, run, tmp_path):
-    shutil.copy(DATA / "formats" / "v1" / "out.db", tmp_path / "tbwatch.db")
-    with closing(sqlite3.connect(tmp_path / "tbwatch.db")) as db:
-        db.executescript(f"""
-            INSERT INTO tbwatch_runs VALUES (2, 'sample', 'timeless');
-            INSERT INTO tbwatch_series VALUES (2, 2, 'loss');
-            INSERT INTO tbwatch_files VALUES (2, 1, 'anew', 1, 10), (3, 1, 'z', 0, 10), (4, 2, 'a', 0, 10);
-            INSERT INTO tbwatch_points VALUES
-                (1, 2, 99, 0, 1, 0, 1, 70, {EPOCH + 70}, 7), (1, 2, 10, 0, 2, 1, 1, 50, {EPOCH + 50}, NULL),
-                (1, 3, 10, 0, 3, 0, 1, 90, 1e18, 9), (2, 4, 10, 0, 4, 0, 1, 1, 0, 1);
-        """)
-    before = sorted(map(repr, sqlite_rows(tmp_path / "tbwatch.db")))
-    api = serve()
-    assert sorted(map(repr, sqlite_rows(tmp_path / "tbwatch.db"))) == before
-    summaries = [
-        (each["last_write"], each["last_step"], each["nonfinite_tags"]) for each in api.listed("runs")
-    ]
-    assert summaries == [(EPOCH + 50, 50, 1), (None, 1, 0)]
-    run("prune", "--older-than=1d")
-    assert [each["run"] for each in api.listed("runs")] == ["timeless"]
+def test_a_rich_sample_is_served_whole_with_no_logs(serve, rich, history):
+    before = every_row(rich), columns(rich, "scalars"), columns(rich, "curves")
+    api = serve("--db", rich)
+    assert (every_row(rich), columns(rich, "scalars"), columns(rich, "curves")) == before
+    check_store(rich, api, history.runs, source="sample")
+    last_part = {run: part for part, runs in enumerate(HISTORY) for run in runs}
+    assert {each["run"]: (each["labels"], each["last_write"]) for each in api.listed("runs")} == {
+        run: ({"part": str(part)}, EPOCH + 1000 * (part + 1)) for run, part in last_part.items()
+    }
+    in_parts = [point["labels"]["part"] for point in api.series("sample", "resumed", view="curves")]
+    assert in_parts == ["0"] * 8 + ["1"] * 3
+    assert (api.get("store"), api.tbwatch.problems()) == ({"created": None}, [])
 
 
-def test_a_writer_of_sqlite_format_1_cannot_go_on_after_the_upgrade(run, tmp_path):
-    shutil.copy(DATA / "formats" / "v1" / "out.db", tmp_path / "tbwatch.db")
-    before_each_write = "SELECT generation, last_offset FROM tbwatch_files"
-    with closing(sqlite3.connect(tmp_path / "tbwatch.db")) as old:
-        assert old.execute(before_each_write).fetchall()
-        assert run("prune", "--run=none").status == 0
-        with pytest.raises(sqlite3.OperationalError, match="no such column"):
-            old.execute(before_each_write)
+def test_a_rich_sample_takes_its_logs_again_and_what_follows_them(run, serve, rich, history):
+    history.write("resumed", points(A, 15, 16))  # Undoes the cut.
+    history.write("two ranks", points(f"{B}.2", 3, 4))
+    history.write("rolled back", points(A, 4, 5, take=3))
+    history.write("replaced", points(A, 4, take=3))
+    history.write("appends replace", [Replaced(A), *points(A, 4)])
+    assert run("--once", "--name=sample", sink_of(rich), history.directory).status == 0
+    check_views(rich, history.runs)
+    check_lists(serve("--db", rich), history.runs)
+
+
+@first_released
+def test_upgraded_runs_stay_pruned_for_a_new_watcher(run, rich, history):
+    assert run("prune", "--db", rich, "--run=*").status == 0
+    history.write("resumed", points(B, 11))
+    assert run("--once", "--name=sample", sink_of(rich), history.directory).status == 0
+    assert [(row["run"], row["step"]) for row in sql_rows(rich)] == [("resumed", 11)]
+
+
+def test_a_dry_run_leaves_a_rich_sample_as_it_is(run, rich):
+    before = contents(rich)
+    dry = run("prune", "--db", rich, "--run=resumed", "--dry-run")
+    assert contents(rich) == before
+    assert (dry.status, "with 22 points" in dry.stdout) == (0, True), dry.stderr
+
+
+# As the first release sent `appends replace` when it had grown by step 4.
+RELEASED_REQUEST = {
+    "version": 1,
+    "batches": [
+        {
+            "source": "sample",
+            "run": "appends replace",
+            "file": "events.out.tfevents.2000.host",
+            "modified": 1700004000.0,
+            "labels": {},
+            "tags": ["loss"],
+            "tag_index": "AAAAAAAAAAA=",
+            "step": "AwAAAAAAAAAEAAAAAAAAAA==",
+            "wall_time": "AACAWfxU2UEAAMBZ/FTZQQ==",
+            "value": "AAAAAICJw0AAAAAAAIrDQA==",
+            "byte_offset": "KAAAAAAAAABSAAAAAAAAAA==",
+            "ordinal": "AAAAAAAAAAA=",
+            "crc": "lYbK8e2cCpE=",
+        }
+    ],
+}
+
+
+def test_a_request_of_the_first_release_is_taken(serve, rich):
+    store_id = ask(rich, "SELECT value FROM tbwatch_meta WHERE key = 'id'")[0]["value"]
+    api = serve("--db", rich)
+    # With another id, that watcher would send everything again.
+    assert (
+        api.post({"version": 1, "batches": []}).json().items() >= {"points": 0, "store_id": store_id}.items()
+    )
+    assert api.post(RELEASED_REQUEST).json().items() >= {"points": 2, "store_id": store_id}.items()
+    curve = api.series("sample", "appends replace", view="curves")
+    assert [(point["step"], point["value"]) for point in curve] == [(n, 10_000 + n) for n in (1, 2, 3, 4)]
+    assert len(api.series("sample", "appends replace")) == 4
+
+
+@first_released
+def test_a_users_own_views_and_tables_survive(serve, rich, history):
+    change(
+        rich,
+        """
+        CREATE VIEW mine AS SELECT run, max(step) AS last FROM curves WHERE tag = 'loss' GROUP BY run;
+        CREATE VIEW on_mine AS SELECT last FROM mine WHERE run = 'validated later';
+        CREATE VIEW everything AS SELECT * FROM scalars;
+        CREATE TABLE notes (note TEXT);
+        INSERT INTO notes VALUES ('kept');
+        """,
+    )
+    if is_postgresql(rich):
+        query(rich, "CREATE MATERIALIZED VIEW frozen AS SELECT * FROM curves")
+    assert ask(rich, "SELECT * FROM on_mine") == [{"last": 0}]
+    serve("--db", rich)
+    assert ask(rich, "SELECT * FROM on_mine, notes") == [{"last": 23, "note": "kept"}]
+    assert len(ask(rich, "SELECT * FROM everything")) == sum(map(len, history.runs.values()))
+    if is_postgresql(rich):
+        query(rich, "REFRESH MATERIALIZED VIEW frozen")
+        assert len(query(rich, "SELECT * FROM frozen WHERE run = 'validated later'")) == 4
+
+
+@pytest.mark.parametrize("rich", FIRST_RELEASED[1:], ids=["postgresql"], indirect=True)
+def test_other_roles_keep_their_rights_and_gain_none(serve, run, rich, history):
+    reader, writer = (f"{name}_{uuid.uuid4().hex}" for name in ("reader", "writer"))
+    query(
+        rich,
+        f"""
+        CREATE ROLE {reader} LOGIN PASSWORD '{PASSWORD}';
+        CREATE ROLE {writer} LOGIN PASSWORD '{PASSWORD}';
+        GRANT SELECT ON scalars, curves TO {reader};
+        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {writer};
+        """,
+    )
+    as_reader, as_writer = (rich.replace("//test:", f"//{role}:") for role in (reader, writer))
+    serve("--db", rich)
+    check_views(as_reader, history.runs)
+    rights = "SELECT DISTINCT privilege_type FROM information_schema.table_privileges WHERE grantee = %s"
+    assert query(rich, rights, reader) == [{"privilege_type": "SELECT"}]
+
+    history.write("resumed", points(f"{B}.2", 2, 3))
+    history.write("new", points(A, (1, 3000)))
+    ended = run("--once", "--name=sample", "--drain-timeout=5", sink_of(as_writer), history.directory)
+    assert ended.status == 0, ended.stderr
+    assert run("prune", "--db", as_writer, "--run=replaced").status == 0
+    del history.runs["replaced"]
+    check_views(as_reader, history.runs)
+
+
+# Runs of these lengths, each resumed from the middle for a quarter of its length.
+LENGTHS = [96_000, *[16_000] * 4]
+
+
+def blow_up(database):
+    """In the tables of the first release."""
+    own_id = "OVERRIDING SYSTEM VALUE" if is_postgresql(database) else ""
+    for run, length in enumerate(LENGTHS, 100):
+        written = length + length // 4
+        change(
+            database,
+            f"""
+            INSERT INTO tbwatch_runs {own_id} VALUES ({run}, 'large', 'large {run}', 1, {EPOCH});
+            INSERT INTO tbwatch_files {own_id} VALUES
+                ({run}, {run}, '{A}', 0, {50 * (length - 1)}, {length - 1}),
+                ({run + 100}, {run}, '{B}', 0, {50 * (written - 1)}, {written - 1});
+            INSERT INTO tbwatch_series {own_id} VALUES
+                ({run}, {run}, 'loss', 1, {run + 100},
+                 {length * 3 // 4 - 1}, {EPOCH + written - 1}, {written - 1});
+            INSERT INTO tbwatch_points
+                (series_id, file_id, byte_offset, ordinal, crc, generation, labels_id, step, wall_time, value)
+            WITH RECURSIVE rows (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM rows WHERE n + 1 < {written})
+            SELECT {run}, {run} + n / {length} * 100, 50 * n, 0, n, 0, 1, n - n / {length} * {length // 2},
+                {EPOCH}.0 + n, 1.0 * n
+            FROM rows;
+            """,
+        )
+
+
+def totals(database):
+    sums = "count(*) AS points, sum(step) AS a, sum(value) AS b, sum(crc) AS c, sum(byte_offset) AS d"
+    return ask(database, f"SELECT run, {sums} FROM scalars WHERE source = 'large' GROUP BY run ORDER BY run")
+
+
+def check_large_curves(database, api):
+    sums = "count(*) AS points, sum(value) AS total"
+    found = ask(database, f"SELECT {sums} FROM curves WHERE source = 'large' GROUP BY run ORDER BY run")
+    for (run, length), row in zip(enumerate(LENGTHS, 100), found, strict=True):
+        values = [*range(length // 2), *range(length, length + length // 4)]
+        assert row == {"points": len(values), "total": sum(values)}
+        series = {"source": "large", "run": f"large {run}", "tag": "loss"}
+        sampled = api.get("series/sampled", view="curves", points=20, **series)
+        assert (sampled["total"], sampled["hidden"]) == (len(values), length // 2)
+        assert sum(map(math.prod, zip(sampled["count"], sampled["mean"], strict=True))) == pytest.approx(
+            sum(values)
+        )
+        assert (sampled["step"][-1], sampled["value"][-1]) == (len(values) - 1, values[-1])
+
+
+def wait_for_commits(tbwatch, database, number):
+    """Or for the end of the upgrade."""
+    marks = set()
+
+    def has_enough(mark):
+        marks.add(mark)
+        return len(marks) > number or tbwatch.logs("database_upgraded")
+
+    if is_postgresql(database):
+        sql = "SELECT pg_snapshot_xmax(pg_current_snapshot()) AS mark"
+        tbwatch.until(lambda: has_enough(query(database, sql)[0]["mark"]))
+    else:
+        with closing(sqlite3.connect(f"{Path(database).as_uri()}?mode=ro", uri=True, timeout=60)) as db:
+            tbwatch.until(lambda: has_enough(db.execute("PRAGMA data_version").fetchone()))
+
+
+@first_released
+def test_an_upgrade_that_is_killed_again_and_again_loses_nothing(launch, serve, rich):
+    blow_up(rich)
+    before, kills = totals(rich), 0
+    for commits in (0, 1, 2):
+        tbwatch = launch("serve", "--listen=127.0.0.1:0", "--db", rich)
+        assert tbwatch.until_logged("database_upgrading")["level"] == "info"
+        wait_for_commits(tbwatch, rich, commits)
+        if tbwatch.stop(signal.SIGKILL).logs("database_upgraded"):
+            break
+        kills += 1
+    assert kills
+    api = serve("--db", rich)
+    assert (totals(rich), api.tbwatch.problems()) == (before, [])
+    check_large_curves(rich, api)
+
+
+@first_released
+def test_a_watcher_and_a_server_upgrade_at_once(launch, serve, rich, logs):
+    blow_up(rich)
+    before = totals(rich)
+    write(logs / "new" / A, log(1, 3))
+    watcher = launch("--once", sink_of(rich), logs)
+    api = serve("--db", rich)
+    assert (watcher.wait().status, watcher.problems(), api.tbwatch.problems()) == (0, [], [])
+    assert watcher.logs("database_upgraded") + api.tbwatch.logs("database_upgraded")
+    assert (totals(rich), api.listed("latest", run="new")[0]["step"]) == (before, 3)
+    check_large_curves(rich, api)
+    assert serve("--db", rich).tbwatch.logs("database_upgrading") == []
+
+
+def make_samples():
+    """Those that are missing."""
+    directory = Path(SAMPLE_DIRECTORY.decode())
+
+    def once(*arguments):
+        subprocess.run(
+            [sys.executable, "-P", "-m", "tbwatch", "--once", *arguments], cwd=directory, check=True
+        )
+
+    def version(database):
+        return ask(database, "SELECT value FROM tbwatch_meta WHERE key = 'version'")[0]["value"]
+
+    def keep(name, target):
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(directory / name, target)
+
+    directory.mkdir()
+    write(directory / "logs" / "run" / A, log(1, 3))
+    os.utime(directory / "logs" / "run" / A, (EPOCH + 3, EPOCH + 3))
+    once(*ARGUMENTS)
+    with closing(Postgresql(find_programs())) as server:
+        url, sqlite = server.make_database(), str(directory / "rich.db")
+        rest = "--state=other", "--name=sample", "--settle=10ms", sink_of(sqlite), sink_of(url), "history"
+        write_history(directory / "history", lambda part: once(f"--label=part={part}", *rest))
+        (directory / "rich.sql").write_text(dump(url), encoding="utf-8")
+        keep("rich.sql", DATA / "postgresql" / f"v{version(url)}-rich.sql")
+    sample = DATA / "formats" / f"v{version(sqlite)}"
+    for name in "rich.db", "out.db", "out.jsonl", "out.csv", "state/state.db", "state/prometheus.db":
+        keep(name, sample / name)
+    keep(f"logs/run/{A}", sample / "logs" / "run" / A)
+    shutil.rmtree(directory)
+
+
+if __name__ == "__main__":
+    make_samples()
