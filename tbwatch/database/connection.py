@@ -20,7 +20,6 @@ class Connection(ABC):
 
     dialect: Dialect
     for_update: str  # Ends a SELECT whose rows no other writer may touch until the commit.
-    uses_inbox: bool
     # Set by `opening`.
     id: str
     version: int

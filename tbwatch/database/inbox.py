@@ -32,7 +32,9 @@ _LAST_ID = "SELECT coalesce(max(id), 0) FROM tbwatch_inbox"
 def takes(db: Connection, piece: Piece) -> bool:
     """Of a piece that only lengthens its curve."""
     own, _, points, _ = piece
-    return db.uses_inbox and len(points) <= _FEW_POINTS and bool(own.newest and own.newest.second_step)
+    return (
+        db.dialect.uses_inbox and len(points) <= _FEW_POINTS and bool(own.newest and own.newest.second_step)
+    )
 
 
 def put(db: Connection, pieces: Sequence[Piece]) -> None:
@@ -84,7 +86,7 @@ def make_room(db: Connection, written: int) -> None:
 
 def empty(db: Connection) -> None:
     """In a transaction of its own."""
-    if db.uses_inbox:
+    if db.dialect.uses_inbox:
         with db.writing():
             _merge_older(db, db.one(_LAST_ID), _MOST_ROWS)
 

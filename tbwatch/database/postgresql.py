@@ -98,9 +98,6 @@ class Postgresql:
 class _Connection(Connection):
     dialect = postgresql_schema.DIALECT
     for_update = " FOR NO KEY UPDATE"
-    uses_inbox = (
-        False  # Its tables only ever append, and a merge would need the locks of other writers' runs.
-    )
 
     def __init__(self, db: psycopg.Connection[Row]) -> None:
         self._db = db

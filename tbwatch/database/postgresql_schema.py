@@ -19,6 +19,7 @@ _LABELS = r"""
 # constraint: only the holder of their run's lock makes them.
 DIALECT = Dialect(
     version=2,
+    uses_inbox=False,  # Its tables only append anyway, and a merge would need other writers' locks.
     first_tables="""
 CREATE TABLE tbwatch_meta (key text PRIMARY KEY, value text NOT NULL);
 CREATE TABLE tbwatch_labels (
@@ -44,9 +45,10 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
     blob="bytea",
     clustered="",
     join="JOIN",
-    # OFFSET keeps the planner, which cannot guess how many runs have a label, from reading the whole table.
+    # The planner cannot guess how few runs have a label. This LIMIT, which is none, keeps it from reading the
+    # whole table, and from expecting so much work that it compiles the query.
     points_of_series="""LATERAL (
-    SELECT * FROM {} WHERE series_id = series.id AND labels_id = labels.id OFFSET 0
+    SELECT * FROM {} WHERE series_id = series.id AND labels_id = labels.id LIMIT nullif(series.id, series.id)
 ) AS points ON true""",
     shown_value="value",
     shown_labels=_LABELS,

@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     """One database's format version, and its own spelling of what differs."""
 
     version: int
+    uses_inbox: bool
     first_tables: str  # tbwatch_meta, tbwatch_labels and tbwatch_runs, which no upgrade has changed.
     name_indexes: str  # For finding series, files and pruned files by their names.
     id: str
@@ -103,30 +104,33 @@ CREATE TABLE tbwatch_pruned (
 
 def views(sql: Dialect) -> dict[str, str]:
     """Labels are joined before points, so that a filter on them passes over whole runs."""
-    select = f"""
-SELECT runs.source AS source, runs.name AS run, series.tag AS tag, step, wall_time,
-    {sql.shown_value} AS value, files.name AS file, byte_offset, ordinal,
-    crc & 4294967295 AS crc, {sql.shown_labels} AS labels"""
-    files = f"{sql.join} tbwatch_files AS files ON files.run_id = runs.id AND files.number = points.file"
 
-    def points_in(table: str) -> str:
-        return f"""{select}
+    def select(crc: str = f"CAST(crc & 4294967295 AS {sql.integer})") -> str:
+        return f"""
+SELECT runs.source AS source, runs.name AS run, series.tag AS tag, step, wall_time,
+    {sql.shown_value} AS value,
+    (SELECT name FROM tbwatch_files WHERE run_id = runs.id AND number = points.file) AS file,
+    byte_offset, ordinal, {crc} AS crc, {sql.shown_labels} AS labels"""
+
+    def in_table(table: str) -> str:
+        return f"""
 FROM tbwatch_runs AS runs
 {sql.join} tbwatch_run_labels AS used ON used.run_id = runs.id
 {sql.join} tbwatch_labels AS labels ON labels.id = used.labels_id
 {sql.join} tbwatch_series AS series ON series.run_id = runs.id
-{sql.join} {sql.points_of_series.format(table)}
-{files}"""
+{sql.join} {sql.points_of_series.format(table)}"""
 
-    inbox = f"""{select}
+    in_inbox = f"""
 FROM tbwatch_inbox AS points
 {sql.join} tbwatch_waiting AS waiting ON waiting.series_id = points.series_id AND waiting.oldest <= points.id
 {sql.join} tbwatch_series AS series ON series.id = points.series_id
 {sql.join} tbwatch_runs AS runs ON runs.id = series.run_id
-{sql.join} tbwatch_labels AS labels ON labels.id = points.labels_id
-{files}"""
-    curve = points_in("tbwatch_curve")
-    return {
-        "scalars": "\nUNION ALL".join([points_in("tbwatch_hidden"), curve, inbox]),
-        "curves": "\nUNION ALL".join([curve, inbox]),
-    }
+{sql.join} tbwatch_labels AS labels ON labels.id = points.labels_id"""
+
+    def union(*tables: str) -> str:
+        parts = [select() + in_table(table) for table in tables]
+        if sql.uses_inbox:  # SQLite declares a view's types by its first part, and none for an expression.
+            parts = [f"{select('crc')}{in_inbox} WHERE 0", *parts, select() + in_inbox]
+        return "\nUNION ALL".join(parts)
+
+    return {"scalars": union("tbwatch_hidden", "tbwatch_curve"), "curves": union("tbwatch_curve")}

@@ -17,6 +17,7 @@ from tbwatch.errors import ConfigError
 
 _DIALECT = Dialect(
     version=3,
+    uses_inbox=True,
     first_tables="""
 CREATE TABLE tbwatch_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE tbwatch_labels (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE);
@@ -86,7 +87,6 @@ class Sqlite:
 class _Connection(Connection):
     dialect = _DIALECT
     for_update = ""  # A writer has the whole file.
-    uses_inbox = True
 
     def __init__(self, db: sqlite3.Connection, path: str) -> None:
         self._db = db
