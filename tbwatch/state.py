@@ -62,6 +62,7 @@ CREATE TABLE reports (
 """,
     [_add_receipts],
 )
+_SAVE_RECEIPT = "UPDATE sinks SET writes = ? WHERE watcher = ?"
 _FEEDS_OF_SOURCE = "(SELECT id FROM feeds WHERE source = ?)"
 
 
@@ -147,6 +148,10 @@ class State:
         )
         return Receipt(watcher, writes, bool(was_reset))
 
+    def save_receipt(self, receipt: Receipt) -> None:
+        with self._writing():
+            self._db.execute(_SAVE_RECEIPT, (receipt.writes, receipt.watcher))
+
     def store_id(self, sink: int) -> str | None:
         store_id: str | None = self._rows("SELECT store_id FROM sinks WHERE id = ?", sink)[0][0]
         return store_id
@@ -201,8 +206,7 @@ class State:
         """Store cursors by feed and path, the tags by feed and run that they have passed, and a receipt."""
         with self._writing():
             if receipt:
-                update = "UPDATE sinks SET writes = ? WHERE watcher = ?"
-                self._db.execute(update, (receipt.writes, receipt.watcher))
+                self._db.execute(_SAVE_RECEIPT, (receipt.writes, receipt.watcher))
             self._db.executemany(
                 "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?, ?)",
                 ((feed, os.fsencode(path), *cursor) for feed, path, cursor in cursors),

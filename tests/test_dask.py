@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.dask import Cluster
 from tests.support.events import A, B, append, log, scalars, tensor_scalar, write
-from tests.support.outputs import DATA, expected_rows, points, sink_of, sql_rows
+from tests.support.outputs import DATA, copy_sqlite, expected_rows, points, sink_of, sql_rows
 from tests.support.stores.web import Server
 
 RUNS = 8
@@ -211,3 +211,21 @@ def test_what_cannot_work_gets_one_message(run, many_runs, arguments, status, wo
             f"--dask=tcp://127.0.0.1:{closed.getsockname()[1]}", "--drain-timeout=1", *arguments, many_runs
         )
     assert (ended.status, ended.stderr.count("\n"), words in ended.stderr) == (status, 1, True), ended.stderr
+
+
+def test_a_restored_database_is_filled_up(run, serve, cluster, many_runs, tmp_path):
+    cluster.add_worker()
+    arguments = ("--once", f"--dask={cluster.address}", f"--sink=stats:{serve().url}", many_runs)
+    run(*arguments)
+    copy_sqlite(tmp_path / "tbwatch.db", tmp_path / "backup.db")
+    append(many_runs / "run0" / A, scalars(21, 25))
+    assert sent(run(*arguments)) == 5
+    copy_sqlite(tmp_path / "backup.db", tmp_path / "tbwatch.db")
+    refill, after = run(*arguments), run(*arguments)
+    assert (refill.status, refill.problems(), after.problems(), sent(after)) == (
+        0,
+        ["store_went_back"],
+        [],
+        0,
+    )
+    assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == RUNS * 20 + 5

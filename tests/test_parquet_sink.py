@@ -243,7 +243,7 @@ def test_a_bucket_that_fails_in_mid_stream_gets_each_point_once(daemon, make_buc
 
 def test_the_sample_of_format_1_is_carried_on(run, logs, tmp_path):
     shutil.copytree(DATA / "parquet" / "v1", tmp_path / "out")
-    shutil.copytree(DATA / "formats" / "v1" / "logs", logs, dirs_exist_ok=True)
+    shutil.copytree(DATA / "formats" / "v2" / "logs", logs, dirs_exist_ok=True)
     append(logs / "run" / A, scalar(4))
     assert run("--once", "--name=sample", SINK, logs).status == 0
     assert steps(tmp_path / "out") == [1, 2, 3, 4]

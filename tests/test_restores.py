@@ -1,20 +1,23 @@
 """A database that goes back in time, is moved or is pruned; and commands that only read."""
 
 import os
+import shutil
 import signal
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
+from tbwatch.database import locate
+from tbwatch.database.write import write as write_batches
 from tests.conftest import need
 from tests.support import outputs, postgresql
 from tests.support.api import batch
 from tests.support.events import EPOCH, A, B, append, frame_quickly, header, log, scalars, write
-from tests.support.outputs import sink_of, sql_rows
+from tests.support.outputs import copy_sqlite, sink_of, sql_rows
 from tests.support.postgresql import Postgresql, find_programs
+from tests.test_sql_store import made
 
 
 def span(first, last):
@@ -27,12 +30,6 @@ def many_scalars(first, last):
         event.step, event.wall_time = step, EPOCH + step
         records.append(frame_quickly(event.SerializeToString()))
     return b"".join(records)
-
-
-def copy_sqlite(source, target):
-    """What `.backup` and `.restore` do."""
-    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target, timeout=60)) as other:
-        one.backup(other)
 
 
 def delivered(watcher):
@@ -304,6 +301,36 @@ def test_a_backup_that_is_moved_into_place_is_sound_and_filled_up(store, daemon,
     watcher.until(lambda: delivered(watcher) >= 300_100 and not watcher.metric("tbwatch_sink_lag_bytes"))
     assert (watcher.stop().status, watcher.problems()) == (0, ["store_went_back"])
     assert count_and_check(store.database) == 150_100
+
+
+@pytest.mark.parametrize("put", [os.rename, shutil.copyfile], ids=["mv", "cp"])
+def test_a_backup_is_put_in_place_under_a_watcher_and_a_server_at_rest(daemon, serve, logs, tmp_path, put):
+    store = Store(str(tmp_path / "store.db"), None, tmp_path)
+    write(logs / "run" / A, log(1, 100))
+    watcher, api = daemon("--name=logs", store.sink, logs), serve("--db", store.database)
+    watcher.until(lambda: delivered(watcher) == 100)
+    backup = store.back_up()
+    for step in range(101, 111):
+        append(logs / "run" / A, scalars(step, step))
+        watcher.until(lambda step=step: delivered(watcher) == step == len(api.series()))
+    watcher.until(lambda: not os.path.getsize(f"{store.database}-wal"))
+    put(backup, store.database)
+    watcher.until(lambda: delivered(watcher) == 2 * 110 == 2 * len(api.series()))
+    assert (watcher.stop().status, warnings(watcher)) == (0, ["store_went_back"])
+    assert count_and_check(store.database) == 110
+
+
+def test_a_file_is_renamed_in_mid_stream_and_another_process_makes_the_next(tmp_path):
+    database = locate(str(tmp_path / "store.db"))
+    with closing(database.connect()) as first:
+        for step in range(1, 30):
+            write_batches(first, [made(range(step))])
+        os.rename(database.target, tmp_path / "renamed.db")
+        with closing(database.connect()) as second:
+            write_batches(second, [made(range(5))])
+            first.close()
+            write_batches(second, [made(range(7))])
+    assert [count_and_check(tmp_path / name) for name in ("renamed.db", "store.db")] == [29, 7]
 
 
 # Pruned runs

@@ -139,3 +139,20 @@ def test_any_history_in_any_order_gives_the_plain_rules_result(db, database, kin
                 sent.update(*some)
                 if not parts or rng.random() < 0.2:
                     check(db, run, list(sent), rng)
+
+
+@pytest.mark.parametrize("in_new_files", [False, True])
+def test_the_work_for_a_restart_does_not_grow_with_the_restarts_before_it(tmp_path, in_new_files):
+    """Counted in SQLite's own instructions, which also bound the rows that Python gets."""
+    work = Counter()
+    with closing(locate(str(tmp_path / "store.db")).connect()) as db:
+        db._db.execute("PRAGMA synchronous = OFF")
+        for start in range(400):
+            db._db.set_progress_handler(lambda start=start: work.update([start // 100]), 10)
+            name = f"events.out.tfevents.{start if in_new_files else 0}"
+            for tick in range(3 * start, 3 * start + 3):
+                write(
+                    db, [batch_of([Point(name, 0, 50 * tick, 0, "a", tick % 3, EPOCH + tick, tick)], "run")]
+                )
+        assert sorted(db.rows("SELECT step, value FROM curves")) == [(0, 1197), (1, 1198), (2, 1199)]
+    assert work[3] < 1.1 * work[0]

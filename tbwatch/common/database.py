@@ -63,7 +63,11 @@ def connect_to_read(path: str) -> sqlite3.Connection:
 def is_at_rest(path: str) -> bool:
     """Whether it is in WAL mode, and nobody has it open. Asking drops this process's locks on it."""
     with open(path, "rb") as file:
-        return file.read(19)[18:] == b"\2" and not os.path.exists(f"{os.path.realpath(path)}-wal")
+        return file.read(19)[18:] == b"\2" and not os.path.exists(log_of(path))
+
+
+def log_of(path: str) -> str:
+    return f"{os.path.realpath(path)}-wal"
 
 
 def configure(connection: sqlite3.Connection, path: str, *, durable: bool) -> None:

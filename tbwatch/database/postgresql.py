@@ -44,6 +44,7 @@ _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}"
 _POINT_TYPES = ["int8"] * 3 + ["int4"] * 2 + ["float8"] * 2 + ["int4"] * 2 + ["int8"]
 _TEXT = psycopg.postgres.types["text"].oid
 
+_STANDBY = "It may be a standby. Only the primary can be written, and have its tables made or upgraded."
 _REMEDIES = {
     "password": "Check the user and the password, in the URL, PGPASSWORD or ~/.pgpass.",
     "permission denied": "Grant this user CREATE on the schema, and all rights on tbwatch's tables.",
@@ -51,7 +52,8 @@ _REMEDIES = {
     'FATAL:  database "': "Create the database with `createdb`, or check its name.",
     "already exists": "Use a database or a schema that has no such table or view.",
     "must be owner": "Upgrading needs the role that owns tbwatch's tables. Start tbwatch once as that role.",
-    "read-only transaction": "It may be a standby. Start tbwatch on the primary first, and write there.",
+    "read-only transaction": _STANDBY,
+    "during recovery": _STANDBY,
     "other objects depend": "Drop what you built on the tables tbwatch_old_*, and use the views instead.",
     "No space left": "Free some space on the database's disk.",
 }

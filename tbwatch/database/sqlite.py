@@ -12,7 +12,7 @@ from tbwatch.common.database import UnusableDatabase, configure, connect, connec
 from tbwatch.database import opening
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.schema import POINT, Dialect
-from tbwatch.database.sqlite_file import OpenFile
+from tbwatch.database.sqlite_file import OpenFile, remove_orphaned_log
 from tbwatch.errors import ConfigError
 
 _DIALECT = Dialect(
@@ -62,25 +62,26 @@ class Sqlite:
         if not create and not os.path.exists(self.target):
             raise ConfigError(f"{self.target} does not exist. Check the path.")
         try:
-            return self._open(create, read_only)
+            return self._open_to_read() if read_only else self._open(create)
         except UnusableDatabase as error:
             remedy = "Move it away to have it filled anew" if create else "Check the path"
             raise opening.refusal(self.target, error, remedy, "file") from None
 
-    def _open(self, create: bool, read_only: bool) -> Connection:
-        raw = connect_to_read(self.target) if read_only else connect(self.target)
-        with damage_named(raw):
-            db = _Connection(raw, self.target)
+    def _open_to_read(self) -> Connection:
+        with damage_named(raw := connect_to_read(self.target)):
+            opening.identify(db := _Connection(raw, OpenFile(raw, self.target)), must_exist=True)
+            return db
+
+    def _open(self, create: bool) -> Connection:
+        remove_orphaned_log(self.target)
+        with damage_named(raw := connect(self.target)):
+            db = _Connection(raw, file := OpenFile(raw, self.target))
             has_tables = opening.identify(db, must_exist=not create)
-            if not read_only:
-                configure(raw, self.target, durable=True)
-                raw.execute(
-                    "PRAGMA temp_store = MEMORY"
-                )  # Else each long INSERT writes its undo log to a file.
-                raw.execute(
-                    "PRAGMA secure_delete = FAST"
-                )  # Else each page that is freed is written once more.
-                opening.bring_up_to_date(db, self.target, has_tables=has_tables)
+            configure(raw, self.target, durable=True)
+            file.note_log()
+            raw.execute("PRAGMA temp_store = MEMORY")  # Else each long INSERT writes its undo log to a file.
+            raw.execute("PRAGMA secure_delete = FAST")  # Else each page that is freed is written once more.
+            opening.bring_up_to_date(db, self.target, has_tables=has_tables)
             return db
 
 
@@ -88,9 +89,8 @@ class _Connection(Connection):
     dialect = _DIALECT
     for_update = ""  # A writer has the whole file.
 
-    def __init__(self, db: sqlite3.Connection, path: str) -> None:
-        self._db = db
-        self._file = OpenFile(db, path)
+    def __init__(self, db: sqlite3.Connection, file: OpenFile) -> None:
+        self._db, self._file = db, file
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:

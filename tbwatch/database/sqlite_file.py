@@ -11,7 +11,7 @@ import sqlite3
 import time
 from contextlib import suppress
 
-from tbwatch.common.database import PATIENCE, transaction
+from tbwatch.common.database import PATIENCE, log_of, transaction
 from tbwatch.errors import NewStore
 
 _STREAM = 1.0  # Small writes that are less than this many seconds apart.
@@ -21,16 +21,20 @@ _LARGE = 5_000  # Rows.
 class OpenFile:
     def __init__(self, db: sqlite3.Connection, path: str) -> None:
         self._db, self._path = db, path
-        self._log = f"{os.path.realpath(path)}-wal"
+        self._log = log_of(path)
         self._seen = os.stat(path)
         self._log_seen: os.stat_result | None = None
         self._small_write_at = -math.inf
         self._has_logged = False
 
+    def note_log(self) -> None:
+        """Once the journal's mode is settled."""
+        self._db.execute("SELECT 1 FROM sqlite_master").fetchall()  # Opens it.
+        self._log_seen = _stat(self._log)
+
     def check(self) -> None:
         """SQLite goes on with a file that has lost its name, and with its cache of an overwritten one."""
         found = _stat(self._path)
-        self._log_seen = self._log_seen or _stat(self._log)
         if not (found and os.path.samestat(found, self._seen)) or not self._has_own_log():
             raise NewStore("the file was deleted or replaced. It will be opened again, and filled if need be")
         if found.st_mtime_ns != self._seen.st_mtime_ns:
@@ -56,8 +60,7 @@ class OpenFile:
             # Others may have that file open too. They must not share a log with the next one of its name.
             with suppress(OSError, sqlite3.Error), transaction(self._db):
                 if self._has_own_log():
-                    os.remove(self._log.removesuffix("wal") + "shm")
-                    os.remove(self._log)
+                    _remove_log(self._log)
         self._db.close()
 
     def _has_own_log(self) -> bool:
@@ -77,6 +80,18 @@ class OpenFile:
         with suppress(OSError):
             if os.path.samestat(found := os.stat(self._path), self._seen):
                 self._seen = found
+
+
+def remove_orphaned_log(path: str) -> None:
+    """Before a new file is made. Whoever still has the old one open keeps its log too."""
+    if _stat(log_of(path)) and not _stat(path):
+        _remove_log(log_of(path))
+
+
+def _remove_log(log: str) -> None:
+    for name in (log.removesuffix("wal") + "shm", log):
+        with suppress(FileNotFoundError):
+            os.remove(name)
 
 
 def _stat(path: str) -> os.stat_result | None:

@@ -205,7 +205,7 @@ class Outlet:
 def _compare_writes(sink: CountingSink, keeper: Keeper) -> None:
     """The cursors go before the store takes the receipt's count, so that no crash can hide the gap."""
     receipt = sink.receipt = keeper.receipt
-    receipt.starts_over = not receipt.writes  # So that even cursors from before there were receipts have one.
+    receipt.starts_over |= not receipt.writes  # So that cursors from before there were receipts get one.
     try:
         sink.check_store()
     except StoreWentBack:

@@ -96,7 +96,7 @@ class Worker:
         self._start_anew()
 
     def save_receipt(self) -> None:
-        self._state.commit([], [], self.receipt)
+        self._state.save_receipt(self.receipt)
 
     def finish(self, patience: float, believe_at: float = math.inf, grace: float = math.inf) -> None:
         """End once all that is published is delivered.

@@ -24,6 +24,12 @@ def query(path, sql, *parameters):
         return [dict(row) for row in db.execute(sql, parameters)]
 
 
+def copy_sqlite(source, target):
+    """What `.backup` and `.restore` do."""
+    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target, timeout=60)) as other:
+        one.backup(other)
+
+
 def sqlite_rows(path, relation="scalars"):
     return [_typed(row) for row in query(path, f"SELECT * FROM {relation}")]
 

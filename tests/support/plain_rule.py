@@ -90,11 +90,11 @@ def latest(points):
 
 
 def run_step(points):
-    """The newest file is the one that was written last."""
+    """The newest file is the one that was last written at a step other than 0."""
     files = [file for file in _grouped(points, _file) if any(p.step != 0 for p in file)]
     if not files:
         return 0
-    newest = _file(_last([file[-1] for file in files]))
+    newest = _file(_last([p for file in files for p in file if p.step != 0]))
     steps = [p.step for p in latest([p for p in points if _file(p) == newest]).values()]
     votes = Counter(step for step in steps if step != 0)
     return max(votes, key=lambda step: (votes[step], step))

@@ -31,19 +31,6 @@ CREATE TABLE public.tbwatch_files (
     known_offset bigint NOT NULL,
     known_crc bigint NOT NULL
 );
-CREATE TABLE public.tbwatch_inbox (
-    id bigint NOT NULL,
-    series_id bigint NOT NULL,
-    step bigint NOT NULL,
-    byte_offset bigint NOT NULL,
-    ordinal bigint NOT NULL,
-    wall_time double precision,
-    value double precision,
-    crc integer NOT NULL,
-    file integer NOT NULL,
-    stretch integer NOT NULL,
-    labels_id integer NOT NULL
-);
 CREATE TABLE public.tbwatch_labels (
     id integer NOT NULL,
     json text NOT NULL
@@ -75,12 +62,6 @@ CREATE TABLE public.tbwatch_series (
     latest_wall_time double precision,
     latest_value double precision
 );
-CREATE TABLE public.tbwatch_waiting (
-    series_id bigint NOT NULL,
-    oldest bigint NOT NULL,
-    newest bigint NOT NULL,
-    points integer NOT NULL
-);
 CREATE VIEW public.curves AS
  SELECT runs.source,
     runs.name AS run,
@@ -88,12 +69,14 @@ CREATE VIEW public.curves AS
     points.step,
     points.wall_time,
     points.value,
-    files.name AS file,
+    ( SELECT tbwatch_files.name
+           FROM public.tbwatch_files
+          WHERE ((tbwatch_files.run_id = runs.id) AND (tbwatch_files.number = points.file))) AS file,
     points.byte_offset,
     points.ordinal,
     ((points.crc)::bigint & '4294967295'::bigint) AS crc,
     (replace(replace(replace(replace(labels.json, '\\'::text, '\u005c'::text), '\u241b'::text, '\u241b\u241b'::text), '\u2400'::text, '\u241b\u2400'::text), '\u0000'::text, '\u2400'::text))::jsonb AS labels
-   FROM (((((public.tbwatch_runs runs
+   FROM ((((public.tbwatch_runs runs
      JOIN public.tbwatch_run_labels used ON ((used.run_id = runs.id)))
      JOIN public.tbwatch_labels labels ON ((labels.id = used.labels_id)))
      JOIN public.tbwatch_series series ON ((series.run_id = runs.id)))
@@ -109,26 +92,7 @@ CREATE VIEW public.curves AS
             tbwatch_curve.labels_id
            FROM public.tbwatch_curve
           WHERE ((tbwatch_curve.series_id = series.id) AND (tbwatch_curve.labels_id = labels.id))
-         OFFSET 0) points ON (true))
-     JOIN public.tbwatch_files files ON (((files.run_id = runs.id) AND (files.number = points.file))))
-UNION ALL
- SELECT runs.source,
-    runs.name AS run,
-    series.tag,
-    points.step,
-    points.wall_time,
-    points.value,
-    files.name AS file,
-    points.byte_offset,
-    points.ordinal,
-    ((points.crc)::bigint & '4294967295'::bigint) AS crc,
-    (replace(replace(replace(replace(labels.json, '\\'::text, '\u005c'::text), '\u241b'::text, '\u241b\u241b'::text), '\u2400'::text, '\u241b\u2400'::text), '\u0000'::text, '\u2400'::text))::jsonb AS labels
-   FROM (((((public.tbwatch_inbox points
-     JOIN public.tbwatch_waiting waiting ON (((waiting.series_id = points.series_id) AND (waiting.oldest <= points.id))))
-     JOIN public.tbwatch_series series ON ((series.id = points.series_id)))
-     JOIN public.tbwatch_runs runs ON ((runs.id = series.run_id)))
-     JOIN public.tbwatch_labels labels ON ((labels.id = points.labels_id)))
-     JOIN public.tbwatch_files files ON (((files.run_id = runs.id) AND (files.number = points.file))));
+         LIMIT NULLIF(series.id, series.id)) points ON (true));
 CREATE TABLE public.tbwatch_hidden (
     series_id bigint NOT NULL,
     step bigint NOT NULL,
@@ -148,12 +112,14 @@ CREATE VIEW public.scalars AS
     points.step,
     points.wall_time,
     points.value,
-    files.name AS file,
+    ( SELECT tbwatch_files.name
+           FROM public.tbwatch_files
+          WHERE ((tbwatch_files.run_id = runs.id) AND (tbwatch_files.number = points.file))) AS file,
     points.byte_offset,
     points.ordinal,
     ((points.crc)::bigint & '4294967295'::bigint) AS crc,
     (replace(replace(replace(replace(labels.json, '\\'::text, '\u005c'::text), '\u241b'::text, '\u241b\u241b'::text), '\u2400'::text, '\u241b\u2400'::text), '\u0000'::text, '\u2400'::text))::jsonb AS labels
-   FROM (((((public.tbwatch_runs runs
+   FROM ((((public.tbwatch_runs runs
      JOIN public.tbwatch_run_labels used ON ((used.run_id = runs.id)))
      JOIN public.tbwatch_labels labels ON ((labels.id = used.labels_id)))
      JOIN public.tbwatch_series series ON ((series.run_id = runs.id)))
@@ -169,8 +135,7 @@ CREATE VIEW public.scalars AS
             tbwatch_hidden.labels_id
            FROM public.tbwatch_hidden
           WHERE ((tbwatch_hidden.series_id = series.id) AND (tbwatch_hidden.labels_id = labels.id))
-         OFFSET 0) points ON (true))
-     JOIN public.tbwatch_files files ON (((files.run_id = runs.id) AND (files.number = points.file))))
+         LIMIT NULLIF(series.id, series.id)) points ON (true))
 UNION ALL
  SELECT runs.source,
     runs.name AS run,
@@ -178,12 +143,14 @@ UNION ALL
     points.step,
     points.wall_time,
     points.value,
-    files.name AS file,
+    ( SELECT tbwatch_files.name
+           FROM public.tbwatch_files
+          WHERE ((tbwatch_files.run_id = runs.id) AND (tbwatch_files.number = points.file))) AS file,
     points.byte_offset,
     points.ordinal,
     ((points.crc)::bigint & '4294967295'::bigint) AS crc,
     (replace(replace(replace(replace(labels.json, '\\'::text, '\u005c'::text), '\u241b'::text, '\u241b\u241b'::text), '\u2400'::text, '\u241b\u2400'::text), '\u0000'::text, '\u2400'::text))::jsonb AS labels
-   FROM (((((public.tbwatch_runs runs
+   FROM ((((public.tbwatch_runs runs
      JOIN public.tbwatch_run_labels used ON ((used.run_id = runs.id)))
      JOIN public.tbwatch_labels labels ON ((labels.id = used.labels_id)))
      JOIN public.tbwatch_series series ON ((series.run_id = runs.id)))
@@ -199,26 +166,20 @@ UNION ALL
             tbwatch_curve.labels_id
            FROM public.tbwatch_curve
           WHERE ((tbwatch_curve.series_id = series.id) AND (tbwatch_curve.labels_id = labels.id))
-         OFFSET 0) points ON (true))
-     JOIN public.tbwatch_files files ON (((files.run_id = runs.id) AND (files.number = points.file))))
-UNION ALL
- SELECT runs.source,
-    runs.name AS run,
-    series.tag,
-    points.step,
-    points.wall_time,
-    points.value,
-    files.name AS file,
-    points.byte_offset,
-    points.ordinal,
-    ((points.crc)::bigint & '4294967295'::bigint) AS crc,
-    (replace(replace(replace(replace(labels.json, '\\'::text, '\u005c'::text), '\u241b'::text, '\u241b\u241b'::text), '\u2400'::text, '\u241b\u2400'::text), '\u0000'::text, '\u2400'::text))::jsonb AS labels
-   FROM (((((public.tbwatch_inbox points
-     JOIN public.tbwatch_waiting waiting ON (((waiting.series_id = points.series_id) AND (waiting.oldest <= points.id))))
-     JOIN public.tbwatch_series series ON ((series.id = points.series_id)))
-     JOIN public.tbwatch_runs runs ON ((runs.id = series.run_id)))
-     JOIN public.tbwatch_labels labels ON ((labels.id = points.labels_id)))
-     JOIN public.tbwatch_files files ON (((files.run_id = runs.id) AND (files.number = points.file))));
+         LIMIT NULLIF(series.id, series.id)) points ON (true));
+CREATE TABLE public.tbwatch_inbox (
+    id bigint NOT NULL,
+    series_id bigint NOT NULL,
+    step bigint NOT NULL,
+    byte_offset bigint NOT NULL,
+    ordinal bigint NOT NULL,
+    wall_time double precision,
+    value double precision,
+    crc integer NOT NULL,
+    file integer NOT NULL,
+    stretch integer NOT NULL,
+    labels_id integer NOT NULL
+);
 ALTER TABLE public.tbwatch_inbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME public.tbwatch_inbox_id_seq
     START WITH 1
@@ -295,6 +256,12 @@ CREATE TABLE public.tbwatch_stretches (
     rolls_back integer NOT NULL,
     reached bigint,
     top bigint
+);
+CREATE TABLE public.tbwatch_waiting (
+    series_id bigint NOT NULL,
+    oldest bigint NOT NULL,
+    newest bigint NOT NULL,
+    points integer NOT NULL
 );
 CREATE TABLE public.tbwatch_watchers (
     id text NOT NULL COLLATE pg_catalog."C",
@@ -415,7 +382,7 @@ INSERT INTO public.tbwatch_labels OVERRIDING SYSTEM VALUE VALUES
 INSERT INTO public.tbwatch_meta VALUES
 	('kind', 'scalars'),
 	('version', '2'),
-	('id', '833f8517a8524c82a364020b5fff2050');
+	('id', 'a1f42eef883044fa9230e27b0f8f65ae');
 INSERT INTO public.tbwatch_run_labels VALUES
 	(1, 1),
 	(2, 1),
@@ -478,7 +445,7 @@ INSERT INTO public.tbwatch_stretches VALUES
 	(3, 1, 0, 1700000071, 40, 0, 1700000078, 334, 0, 1, 8, 2, 8, 0, 8, NULL),
 	(3, 2, 0, 1700000098, 40, 0, 1700000100, 124, 0, 1, 3, 2, 3, 0, 8, 3);
 INSERT INTO public.tbwatch_watchers VALUES
-	('be5d1e63781e4fab8327009252b7a857', 4, 0);
+	('7db2f25739f84d87a2211d49709f55a9', 4, 0);
 SELECT pg_catalog.setval('public.tbwatch_inbox_id_seq', 1, false);
 SELECT pg_catalog.setval('public.tbwatch_labels_id_seq', 3, true);
 SELECT pg_catalog.setval('public.tbwatch_pruned_id_seq', 1, false);
