@@ -26,7 +26,7 @@ from bench.trainer import Flush, Trainer
 RUNS, WRITES_PER_SECOND = 100, 1000
 SECONDS = max(2, scaled(30))  # One rescan period.
 QUIET_FILES, QUIET_SECONDS = 300, scaled(120)
-WARM_UP_SECONDS, PATIENCE = 2, 300
+WARM_UP_SECONDS, PATIENCE = 2, 600
 PAUSE = 0.004  # Between looks. Waking costs more than the writes and the look together.
 PLAIN_TARGET, BACKFILL_TARGET, QUIET_TARGET, CORE_TARGET = 0.25, 1.0, 1.2, 0.05
 

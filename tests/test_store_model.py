@@ -23,7 +23,8 @@ CASES = int(os.environ.get("STORE_MODEL_CASES", 0))
 @pytest.fixture
 def db(database, monkeypatch):
     for module, name, value in [
-        (inbox, "_ROWS_PER_SERIES", 3), (inbox, "_MERGED_AT_ONCE", 1), (inbox, "_FEW_POINTS", 2),
+        (inbox, "_ROWS_PER_SERIES", 3), (inbox, "_MERGED_PER_POINT", 1), (inbox, "_LEFT_OVER", 0.4),
+        (inbox, "_FEW_POINTS", 2), (inbox, "_LONGEST_CHAIN", 5),
         (rollups, "SPAN", 2), (rollups, "_FEWEST", 4), (rollups, "_WINDOW", 8),
         (curve, "_WINDOW", 3), (pages, "_FEW_POINTS", 4),
     ]:  # fmt: skip

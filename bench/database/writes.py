@@ -19,8 +19,8 @@ from bench.observer import Observer
 from bench.trainer import Trainer
 from bench.versions import PEER, PYTHON_OPTIONS, THIS, Version
 
-# The store merges about every 100,000 points: once while it warms up, and twice in the window.
-WARM_UP_SECONDS, SECONDS = max(2, scaled(110)), max(3, scaled(220))
+# The store merges about every 400,000 points, and the window is one such period.
+WARM_UP_SECONDS, SECONDS = max(2, scaled(100)), max(3, scaled(400))
 PEER_WARM_UP_SECONDS, PEER_SECONDS = max(2, scaled(5)), max(3, scaled(30))
 FIELDS = ("write_bytes", "wchar")
 TARGET = 4

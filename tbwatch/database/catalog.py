@@ -12,7 +12,7 @@ from tbwatch.database.connection import Connection, Row, as_float
 
 # Each series with its latest point, which is its last in the inbox if it has any there.
 _LATEST = """(
-    SELECT series.id, run_id, tag, hidden, revision + coalesce(waiting.points, 0) AS revision,
+    SELECT series.id, run_id, tag, hidden, revision + coalesce(inbox.nth, 0) AS revision,
         coalesce(inbox.file, latest_file) AS file, coalesce(inbox.step, latest_step) AS step,
         CASE WHEN inbox.id IS NULL THEN latest_wall_time ELSE inbox.wall_time END AS wall_time,
         CASE WHEN inbox.id IS NULL THEN latest_value ELSE inbox.value END AS value

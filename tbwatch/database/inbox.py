@@ -1,8 +1,8 @@
 """Live points wait in one narrow table, and join their curves in bulk.
 
-A point in its curve's own place would cost a page of the disk for each series and commit. Only points that
-lengthen a curve wait here. `tbwatch_waiting` says which rows of each series still count: the others are
-merged, and go once no older row is left.
+A point in its curve's own place would cost a page of the disk for each series and commit, and so would an
+index on this table. So each row names its series' row before it, and `tbwatch_waiting` has each series' last.
+A row that is on no such chain has been merged. Only points that lengthen a curve wait here.
 """
 
 from collections import defaultdict
@@ -12,83 +12,87 @@ from tbwatch.database import series
 from tbwatch.database.append import Piece, append
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import Files
-from tbwatch.database.schema import FILE, POINT, SERIES_ID
+from tbwatch.database.schema import FILE, POINT, SERIES_ID, WAITING_POINTS
 from tbwatch.database.series import Series, Tip
 
 EMPTIED_AFTER = 60.0  # Seconds with no write.
 
 _FEW_POINTS = 32  # More of one series in one write are worth their page.
-_ROWS_PER_SERIES, _MOST_ROWS = 200, 100_000  # A query reads all of the inbox.
-_MERGED_AT_ONCE = 32  # Series, so that no write takes long.
+_LONGEST_CHAIN = 1000  # A chart reads each of them.
+_ROWS_PER_SERIES, _MOST_ROWS = 400, 400_000  # A merge rewrites a few pages for each series.
+_MERGED_PER_POINT = 25  # A full inbox is merged over many writes, so that none takes long.
+_LEFT_OVER = 0.05
 
-_NOTE = """
-INSERT INTO tbwatch_waiting VALUES (?, ?, ?, ?)
-ON CONFLICT (series_id) DO UPDATE
-SET newest = excluded.newest, points = tbwatch_waiting.points + excluded.points
+_COLUMNS = f"id, previous, nth, {POINT}"
+_PUT = f"INSERT INTO tbwatch_inbox ({_COLUMNS}) VALUES ({', '.join('?' for _ in _COLUMNS.split())})"
+_POINT_AT = """
+INSERT INTO tbwatch_waiting VALUES (?, ?) ON CONFLICT (series_id) DO UPDATE SET newest = excluded.newest
 """
-_LAST_ID = "SELECT coalesce(max(id), 0) FROM tbwatch_inbox"
+_CHAINS = "SELECT nth, inbox.series_id FROM tbwatch_waiting CROSS JOIN tbwatch_inbox AS inbox ON id = newest"
 
 
 def takes(db: Connection, piece: Piece) -> bool:
     """Of a piece that only lengthens its curve."""
-    own, _, points, _ = piece
-    return (
-        db.dialect.uses_inbox and len(points) <= _FEW_POINTS and bool(own.newest and own.newest.second_step)
-    )
+    own = piece.series
+    has_room = len(piece.points) <= _FEW_POINTS and (not own.tip or own.tip.nth < _LONGEST_CHAIN)
+    return db.dialect.uses_inbox and has_room and bool(own.newest and own.newest.second_step)
 
 
 def put(db: Connection, pieces: Sequence[Piece]) -> None:
+    """Last in a write: the series do not learn of it."""
     if not pieces:
         return
-    last_id = db.one(_LAST_ID)
-    rows: list[Row] = []
-    notes = []
+    chains = []
     for own, _, points, _ in pieces:
         assert own.newest
         place = own.place_of(own.newest)
-        notes.append((own.id, last_id + len(rows) + 1, last_id + len(rows) + len(points), len(points)))
-        rows += (point + place for point in points)
-        own.tip = Tip(*points[-1][:3])
-    db.put_points("tbwatch_inbox", rows)  # The ids follow the last.
-    db.change_each(_NOTE, notes)
+        chains.append((own.tip, [point + place for point in points]))
+    if (last_id := _link(db, chains)) >= _room(db):
+        written = sum(len(piece.points) for piece in pieces)
+        _merge_longest(db, _MERGED_PER_POINT * written, until=_LEFT_OVER * last_id)
 
 
-def points_of(db: Connection, series_ids: Sequence[int]) -> dict[int, list[Row]]:
-    query = "SELECT series_id, oldest FROM tbwatch_waiting WHERE series_id IN ({})"
-    oldest: dict[int, int] = dict(db.rows_among(query, series_ids))
-    found: dict[int, list[Row]] = defaultdict(list)
-    query = f"SELECT id, {POINT} FROM tbwatch_inbox WHERE id >= ? AND series_id IN ({{}}) ORDER BY id"
-    for row in db.rows_among(query, list(oldest), min(oldest.values(), default=0)):
-        if row[0] >= oldest[row[1 + SERIES_ID]]:
-            found[row[1 + SERIES_ID]].append(row[1:])
-    return found
+def points_of(db: Connection, series_id: int) -> list[Row]:
+    if not db.dialect.uses_inbox:
+        return []
+    query = f"""
+        SELECT {POINT} FROM (SELECT newest FROM tbwatch_waiting WHERE series_id = ?) AS waiting
+        CROSS JOIN {WAITING_POINTS} ORDER BY id
+    """
+    return db.rows(query, series_id)
 
 
 def merge(db: Connection, wanted: Iterable[Series]) -> None:
     """Nothing else may change a series that has points here."""
     if waiting := [own for own in wanted if own.tip]:
-        points = points_of(db, [own.id for own in waiting])
-        append(db, [_piece(own, points[own.id]) for own in waiting])
+        append(db, [_piece(own, points_of(db, own.id)) for own in waiting])
         db.change_each("DELETE FROM tbwatch_waiting WHERE series_id = ?", ((own.id,) for own in waiting))
         for own in waiting:
             own.tip = None
 
 
-def make_room(db: Connection, written: int) -> None:
-    """After a write of that many points: merge the series that have waited longest."""
-    first, last = db.one("SELECT min(id) FROM tbwatch_inbox"), db.one(_LAST_ID)
-    if first is None or last - first < _ROWS_PER_SERIES:
-        return
-    room = min(_ROWS_PER_SERIES * db.one("SELECT count(*) FROM tbwatch_waiting"), _MOST_ROWS)
-    if last - first >= room:
-        _merge_older(db, last - room + 1, _MERGED_AT_ONCE + written // 2)
-
-
 def empty(db: Connection) -> None:
-    """In a transaction of its own."""
-    if db.dialect.uses_inbox:
+    """In transactions of its own."""
+    is_empty = not db.dialect.uses_inbox
+    while not is_empty:
         with db.writing():
-            _merge_older(db, db.one(_LAST_ID), _MOST_ROWS)
+            is_empty = _merge_longest(db, _MOST_ROWS // 20, until=0)
+
+
+def _link(db: Connection, chains: Sequence[tuple[Tip | None, list[Row]]]) -> int:
+    """Add each series' points after its tip. Returns how many rows the inbox now has."""
+    last_id: int = db.one("SELECT coalesce(max(id), 0) FROM tbwatch_inbox")
+    rows, newest = [], []
+    for tip, points in chains:
+        previous, nth = (tip.id, tip.nth) if tip else (None, 0)
+        for point in points:
+            last_id, nth = last_id + 1, nth + 1
+            rows.append((last_id, previous, nth, *point))
+            previous = last_id
+        newest.append((points[0][SERIES_ID], last_id))
+    db.change_each(_PUT, rows)
+    db.change_each(_POINT_AT, newest)
+    return last_id
 
 
 def _piece(own: Series, rows: Iterable[Row]) -> Piece:
@@ -96,14 +100,24 @@ def _piece(own: Series, rows: Iterable[Row]) -> Piece:
     return Piece.of(own, own.newest.file, [row[:FILE] for row in rows])
 
 
-def _merge_older(db: Connection, until: int, most: int) -> None:
-    query = """
-        SELECT run_id, tag FROM tbwatch_waiting CROSS JOIN tbwatch_series WHERE id = series_id AND oldest <= ?
-        ORDER BY oldest LIMIT ?
-    """
+def _room(db: Connection) -> int:
+    return int(min(_ROWS_PER_SERIES * db.one("SELECT count(*) FROM tbwatch_waiting"), _MOST_ROWS))
+
+
+def _merge_longest(db: Connection, most: int, until: float) -> bool:
+    """Merge about that many points. Once no more than `until` are left, start anew with those, and say so."""
+    chains = db.rows(f"{_CHAINS} ORDER BY nth")
+    left, chosen = sum(nth for nth, _ in chains), []
+    while most > 0 and left > until:
+        nth, series_id = chains.pop()
+        most, left = most - nth, left - nth
+        chosen.append(series_id)
     tags = defaultdict(list)
-    for run_id, tag in db.rows(query, until, most):
+    for run_id, tag in db.rows_among("SELECT run_id, tag FROM tbwatch_series WHERE id IN ({})", chosen):
         tags[run_id].append(tag)
     merge(db, [own for run in tags for own in series.load(db, Files(db, run), tags[run]).values()])
-    oldest = db.one("SELECT min(oldest) FROM tbwatch_waiting")
-    db.change("DELETE FROM tbwatch_inbox WHERE id < ?", db.one(_LAST_ID) + 1 if oldest is None else oldest)
+    if left <= until:
+        rest = [(None, points_of(db, series_id)) for _, series_id in chains]
+        db.change("DELETE FROM tbwatch_inbox")  # For a whole table, SQLite need not write its pages.
+        _link(db, rest)
+    return left <= until

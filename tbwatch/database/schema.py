@@ -17,6 +17,12 @@ STEP, BYTE_OFFSET, ORDINAL, CRC, LABELS_ID, WALL_TIME, VALUE, FILE, STRETCH, SER
 CURVE_BETWEEN = (
     f"SELECT {POINT} FROM tbwatch_curve WHERE series_id = ? AND step BETWEEN ? AND ? ORDER BY step"
 )
+# Joins the rows of the inbox that are on the chain that ends at `waiting.newest`.
+WAITING_POINTS = """tbwatch_inbox AS points ON points.id IN (
+    WITH RECURSIVE chain (id) AS (
+        SELECT waiting.newest UNION ALL SELECT previous FROM chain CROSS JOIN tbwatch_inbox USING (id)
+    ) SELECT id FROM chain
+)"""
 
 LOWEST_STEP, HIGHEST_STEP = -(2**63), 2**63 - 1
 
@@ -85,10 +91,8 @@ CREATE TABLE tbwatch_curve ({point}, PRIMARY KEY (series_id, step)){sql.clustere
 CREATE TABLE tbwatch_hidden (
     {point}, PRIMARY KEY (series_id, file, stretch, step, byte_offset, ordinal, crc)
 ){sql.clustered};
-CREATE TABLE tbwatch_inbox (id {sql.id}, {point});
-CREATE TABLE tbwatch_waiting (
-    series_id {sql.integer} PRIMARY KEY, oldest {integer}, newest {integer}, points {number}
-);
+CREATE TABLE tbwatch_inbox (id {sql.integer} PRIMARY KEY, previous {sql.integer}, nth {number}, {point});
+CREATE TABLE tbwatch_waiting (series_id {sql.integer} PRIMARY KEY, newest {integer});
 CREATE TABLE tbwatch_rollups (
     series_id {integer}, last_step {integer}, entries {sql.blob} NOT NULL, PRIMARY KEY (series_id, last_step)
 ){sql.clustered};
@@ -112,23 +116,19 @@ SELECT runs.source AS source, runs.name AS run, series.tag AS tag, step, wall_ti
     (SELECT name FROM tbwatch_files WHERE run_id = runs.id AND number = points.file) AS file,
     byte_offset, ordinal, {crc} AS crc, {sql.shown_labels} AS labels"""
 
-    def in_table(table: str) -> str:
+    def joined(points: str) -> str:
         return f"""
 FROM tbwatch_runs AS runs
 {sql.join} tbwatch_run_labels AS used ON used.run_id = runs.id
 {sql.join} tbwatch_labels AS labels ON labels.id = used.labels_id
 {sql.join} tbwatch_series AS series ON series.run_id = runs.id
-{sql.join} {sql.points_of_series.format(table)}"""
+{sql.join} {points}"""
 
-    in_inbox = f"""
-FROM tbwatch_inbox AS points
-{sql.join} tbwatch_waiting AS waiting ON waiting.series_id = points.series_id AND waiting.oldest <= points.id
-{sql.join} tbwatch_series AS series ON series.id = points.series_id
-{sql.join} tbwatch_runs AS runs ON runs.id = series.run_id
-{sql.join} tbwatch_labels AS labels ON labels.id = points.labels_id"""
+    in_inbox = joined(f"""tbwatch_waiting AS waiting ON waiting.series_id = series.id
+{sql.join} {WAITING_POINTS} AND +points.labels_id = labels.id""")
 
     def union(*tables: str) -> str:
-        parts = [select() + in_table(table) for table in tables]
+        parts = [select() + joined(sql.points_of_series.format(table)) for table in tables]
         if sql.uses_inbox:  # SQLite declares a view's types by its first part, and none for an expression.
             parts = [f"{select('crc')}{in_inbox} WHERE 0", *parts, select() + in_inbox]
         return "\nUNION ALL".join(parts)

@@ -14,8 +14,8 @@ from tbwatch.database.schema import STEP, VALUE, WALL_TIME
 
 _LOAD = f"""
 SELECT tag, series.id, revision, hidden, unrolled, series.top, series.reached,
-    latest_file, latest_step, latest_wall_time, latest_value, inbox.step, inbox.byte_offset, inbox.ordinal,
-    {stretches.COLUMNS}
+    latest_file, latest_step, latest_wall_time, latest_value,
+    inbox.step, inbox.byte_offset, inbox.ordinal, inbox.id, inbox.nth, {stretches.COLUMNS}
 FROM tbwatch_series AS series
 LEFT JOIN tbwatch_stretches AS stretches
     ON stretches.series_id = series.id AND stretches.file = newest_file AND stretches.stretch = newest_stretch
@@ -37,6 +37,8 @@ class Tip(NamedTuple):
     step: int
     byte_offset: int
     ordinal: int
+    id: int
+    nth: int  # Of the series' points there.
 
 
 @dataclass(slots=True, eq=False)
@@ -90,9 +92,9 @@ def _from_row(files: Files, row: Row) -> Series:
     if row[7] is not None:
         series.latest = Point(files[row[7]], row[8], as_float(row[9]), as_float(row[10]))
     if row[11] is not None:
-        series.tip = Tip(*row[11:14])
-    if row[14] is not None:
-        series.newest = stretches.from_row(files, row[14:])
+        series.tip = Tip(*row[11:16])
+    if row[16] is not None:
+        series.newest = stretches.from_row(files, row[16:])
     return series
 
 

@@ -46,7 +46,7 @@ class Slice:
     @cached_property
     def live(self) -> list[Row]:
         """Its points in the inbox. They follow all others of their stretch, and all of the curve."""
-        points = inbox.points_of(self.db, [self.id])[self.id]
+        points = inbox.points_of(self.db, self.id)
         return [point for point in points if self.low <= point[STEP] <= self.high]
 
     def extents(self) -> list[Extent]:

@@ -50,8 +50,6 @@ def write(db: Connection, batches: Sequence[Batch], receipt: Receipt | None = No
         for run, labelled in by_run.items():
             _write_run(db, run, labelled, live)
         inbox.put(db, live)
-        if kept and db.dialect.uses_inbox:
-            inbox.make_room(db, sum(len(piece.points) for piece in live))
         writes = receipts.count(db, receipt, has_points=bool(batches)) if receipt else None
     return Written(writes, sum(map(len, batches)) - sum(map(len, kept)))
 

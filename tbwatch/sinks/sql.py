@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tbwatch.database import inbox, locate_postgresql, locate_sqlite, receipts
 from tbwatch.database.connection import Connection, Database
-from tbwatch.database.write import write
+from tbwatch.database.write import Written, write
 from tbwatch.model import Batch, Receipt
 from tbwatch.sinks.checks import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
@@ -29,17 +29,13 @@ class SqlSink:
         return self._db.id
 
     def write(self, batches: Sequence[Batch]) -> None:
-        assert self._db
-        written = write(self._db, batches, self.receipt)
-        if self.receipt:
-            self.receipt.writes = written.writes or 0
-        self._pruned.note(written.pruned)
-        self._written_at = time.monotonic() if batches else self._written_at
+        self._pruned.note(self._write(batches).pruned)
+        self._written_at = time.monotonic()
 
     def check_store(self) -> None:
         assert self._db
         if self.receipt and self.receipt.starts_over:
-            self.write([])
+            self._write([])
         with self._db.reading():  # Raises if the database is another.
             if self.receipt:
                 receipts.check(self._db, self.receipt)
@@ -52,6 +48,13 @@ class SqlSink:
         if self._db:
             self._db.close()
             self._db = None
+
+    def _write(self, batches: Sequence[Batch]) -> Written:
+        assert self._db
+        written = write(self._db, batches, self.receipt)
+        if self.receipt:
+            self.receipt.writes = written.writes or 0
+        return written
 
 
 class SqliteSink(SqlSink):

@@ -169,6 +169,8 @@ UNION ALL
          LIMIT NULLIF(series.id, series.id)) points ON (true));
 CREATE TABLE public.tbwatch_inbox (
     id bigint NOT NULL,
+    previous bigint,
+    nth integer NOT NULL,
     series_id bigint NOT NULL,
     step bigint NOT NULL,
     byte_offset bigint NOT NULL,
@@ -179,14 +181,6 @@ CREATE TABLE public.tbwatch_inbox (
     file integer NOT NULL,
     stretch integer NOT NULL,
     labels_id integer NOT NULL
-);
-ALTER TABLE public.tbwatch_inbox ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME public.tbwatch_inbox_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
 );
 ALTER TABLE public.tbwatch_labels ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME public.tbwatch_labels_id_seq
@@ -259,9 +253,7 @@ CREATE TABLE public.tbwatch_stretches (
 );
 CREATE TABLE public.tbwatch_waiting (
     series_id bigint NOT NULL,
-    oldest bigint NOT NULL,
-    newest bigint NOT NULL,
-    points integer NOT NULL
+    newest bigint NOT NULL
 );
 CREATE TABLE public.tbwatch_watchers (
     id text NOT NULL COLLATE pg_catalog."C",
@@ -382,7 +374,7 @@ INSERT INTO public.tbwatch_labels OVERRIDING SYSTEM VALUE VALUES
 INSERT INTO public.tbwatch_meta VALUES
 	('kind', 'scalars'),
 	('version', '2'),
-	('id', 'a1f42eef883044fa9230e27b0f8f65ae');
+	('id', '33f36e0f989d4e96935b123563a6873c');
 INSERT INTO public.tbwatch_run_labels VALUES
 	(1, 1),
 	(2, 1),
@@ -445,8 +437,7 @@ INSERT INTO public.tbwatch_stretches VALUES
 	(3, 1, 0, 1700000071, 40, 0, 1700000078, 334, 0, 1, 8, 2, 8, 0, 8, NULL),
 	(3, 2, 0, 1700000098, 40, 0, 1700000100, 124, 0, 1, 3, 2, 3, 0, 8, 3);
 INSERT INTO public.tbwatch_watchers VALUES
-	('7db2f25739f84d87a2211d49709f55a9', 4, 0);
-SELECT pg_catalog.setval('public.tbwatch_inbox_id_seq', 1, false);
+	('c21847807cd44b798ddf0e88c1482744', 4, 0);
 SELECT pg_catalog.setval('public.tbwatch_labels_id_seq', 3, true);
 SELECT pg_catalog.setval('public.tbwatch_pruned_id_seq', 1, false);
 SELECT pg_catalog.setval('public.tbwatch_runs_id_seq', 8, true);
