@@ -7,7 +7,7 @@ import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, count, groupby, islice, pairwise
+from itertools import chain, compress, count, groupby, islice, pairwise
 from operator import gt, itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -25,7 +25,7 @@ class File(NamedTuple):
     generation: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Moment:
     """Where a point stands among those of its run. `<` means that it was written earlier."""
 
@@ -161,6 +161,9 @@ def _timeline(stretches: Iterable[Stretch]) -> Iterator[tuple[Moment, Stretch, b
         [event for each in group for event in ((each.began, each, False), (each.ended, each, True))]
         for _, group in groupby(by_file, key=lambda stretch: stretch.file.name)
     ]
+    lines.sort(key=lambda line: line[0][0])
+    if all(one[-1][0] < other[0][0] for one, other in pairwise(lines)):  # As a rule, files follow each other.
+        return chain.from_iterable(lines)
     return iter(heapq.merge(*lines, key=itemgetter(0)))
 
 

@@ -31,7 +31,7 @@ class Files:
         return self._by_number[number]
 
     def load(self, numbers: Iterable[int]) -> None:
-        missing = list(set(numbers) - self._by_number.keys())
+        missing = [number for number in set(numbers) if number not in self._by_number]
         self._take(self._db.rows_among(f"{_SELECT} AND number IN ({{}})", missing, self.run_id))
 
     def number(self, file: File) -> int:
