@@ -98,6 +98,7 @@ class Batch:
     byte_offset: array[int]
     ordinal: array[int]
     crc: array[int]
+    head: int | None = None  # The checksum of the file's first record, which tells one content from another.
 
     def __len__(self) -> int:
         return len(self.step)

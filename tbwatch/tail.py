@@ -80,6 +80,7 @@ class Step:
             modified=file.modified,
             labels=labels,
             tags=self.decoded.tags,
+            head=int.from_bytes(self.cursor.head, "little") if self.cursor.head else None,
             **self.decoded.columns,
         )
 

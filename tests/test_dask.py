@@ -213,19 +213,52 @@ def test_what_cannot_work_gets_one_message(run, many_runs, arguments, status, wo
     assert (ended.status, ended.stderr.count("\n"), words in ended.stderr) == (status, 1, True), ended.stderr
 
 
-def test_a_restored_database_is_filled_up(run, serve, cluster, many_runs, tmp_path):
+def test_a_restored_database_is_filled_up_and_so_is_a_later_copy(run, serve, cluster, many_runs, tmp_path):
     cluster.add_worker()
-    arguments = ("--once", f"--dask={cluster.address}", f"--sink=stats:{serve().url}", many_runs)
-    run(*arguments)
-    copy_sqlite(tmp_path / "tbwatch.db", tmp_path / "backup.db")
-    append(many_runs / "run0" / A, scalars(21, 25))
-    assert sent(run(*arguments)) == 5
-    copy_sqlite(tmp_path / "backup.db", tmp_path / "tbwatch.db")
-    refill, after = run(*arguments), run(*arguments)
-    assert (refill.status, refill.problems(), after.problems(), sent(after)) == (
-        0,
-        ["store_went_back"],
-        [],
-        0,
-    )
-    assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == RUNS * 20 + 5
+    alone = ("--once", f"--sink=stats:{serve().url}", many_runs)
+    run(*alone)
+    copy_sqlite(tmp_path / "tbwatch.db", tmp_path / "early.db")
+    for step in range(21, 33):  # More writes than a refill takes.
+        append(many_runs / "run0" / A, scalars(step, step))
+        run(*alone)
+    copy_sqlite(tmp_path / "tbwatch.db", tmp_path / "late.db")
+    append(many_runs / "run0" / A, scalars(33, 40))
+    for backup in ("early.db", "late.db"):
+        copy_sqlite(tmp_path / backup, tmp_path / "tbwatch.db")
+        refill = run(f"--dask={cluster.address}", *alone)
+        assert (refill.status, refill.problems()) == (0, ["store_went_back"])
+        assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == RUNS * 20 + 20
+    assert (run(*alone).problems(), sent(run(*alone))) == ([], 0)
+
+
+class Failover(Server):
+    """Confirms the first write and loses it. Another job's, which began before, takes its number."""
+
+    def __init__(self, api, database):
+        super().__init__()
+        self.sink = f"--sink=stats:http://127.0.0.1:{self.port}"
+        self._api, self._database, self._writes = api, database, iter(range(1, 1000))
+        self._both_came, self._is_lost = threading.Barrier(2), threading.Event()
+
+    def answer(self, exchange):
+        number = next(self._writes) if json.loads(gzip.decompress(exchange.body))["batches"] else None
+        if number in (1, 2):
+            self._both_came.wait(60)
+        if number == 1:
+            copy_sqlite(self._database, f"{self._database}.replica")
+        elif number:
+            self._is_lost.wait(60)
+        reply = self._api.post(exchange.body)
+        if number == 1:
+            copy_sqlite(f"{self._database}.replica", self._database)
+            self._is_lost.set()
+        exchange.reply(reply.status, reply.data)
+
+
+def test_one_jobs_writes_do_not_cover_the_loss_of_anothers(run, serve, cluster, many_runs, tmp_path):
+    for _ in range(2):
+        cluster.add_worker()
+    with closing(Failover(serve(), tmp_path / "tbwatch.db")) as failover:
+        passes = [run("--once", f"--dask={cluster.address}", failover.sink, many_runs) for _ in range(2)]
+    assert [each.status for each in passes] == [1, 0]
+    assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == RUNS * 20

@@ -14,7 +14,19 @@ from tbwatch.database.write import write as write_batches
 from tests.conftest import need
 from tests.support import outputs, postgresql
 from tests.support.api import batch
-from tests.support.events import EPOCH, A, B, append, frame_quickly, header, log, scalars, write
+from tests.support.events import (
+    EPOCH,
+    A,
+    B,
+    append,
+    frame_quickly,
+    header,
+    log,
+    record,
+    scalar,
+    scalars,
+    write,
+)
 from tests.support.outputs import copy_sqlite, sink_of, sql_rows
 from tests.support.postgresql import Postgresql, find_programs
 from tests.test_sql_store import made
@@ -426,6 +438,28 @@ def test_a_new_training_in_place_of_a_pruned_file_is_stored(store, once, prune, 
         write(logs / name / A, log(1, length, writer=1))
     once(f"--state={state}")
     assert {name: store.steps(name) for name in lengths} == {n: span(1, last) for n, last in lengths.items()}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (float, float),
+        (lambda step: EPOCH + 9000 + step, lambda step: EPOCH + step),
+        (lambda step: 1e18, float),
+    ],
+    ids=["simulated time", "an older training", "absurd times"],
+)
+def test_another_training_with_shifted_records_and_no_later_time_is_stored(run, database, logs, old, new):
+    def training(writer, clock):
+        points = (scalar(step, writer=writer, wall_time=clock(step)) for step in span(1, 100))
+        return header(writer) + record(file_version="x" * (1 + writer)) + b"".join(points)
+
+    write(logs / "run" / A, training(0, old))
+    run("--once", sink_of(database), logs)
+    run("prune", "--db", database, "--run=run")
+    write(logs / "run" / A, training(1, new))
+    assert run("--once", "--settle=10ms", sink_of(database), logs).problems() == ["file_replaced"]
+    assert sorted(row["step"] for row in sql_rows(database)) == span(1, 100)
 
 
 def test_a_client_that_is_no_watcher_brings_a_pruned_run_back(serve, run, database):

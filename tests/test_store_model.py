@@ -11,6 +11,7 @@ import pytest
 
 from tbwatch import Batch
 from tbwatch.database import catalog, curve, inbox, locate, pages, rollups, sample
+from tbwatch.database.gaps import Gap
 from tbwatch.database.slices import Slice
 from tbwatch.database.write import write
 from tests.support import plain_rule
@@ -51,11 +52,11 @@ def history(rng):
     return [points for points in files.values() if points]
 
 
-def batch_of(points, run):
+def batch_of(points, run, head=None):
     tags = sorted({point.tag for point in points})
     columns = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I"}
     return Batch(
-        source="logs", run=run, file=points[0].file, modified=EPOCH, labels={}, tags=tags,
+        source="logs", run=run, file=points[0].file, modified=EPOCH, labels={}, tags=tags, head=head,
         tag_index=array("i", [tags.index(point.tag) for point in points]),
         crc=array("I", [point.content << 31 | point.byte_offset for point in points]),
         **{name: array(code, [getattr(point, name) for point in points]) for name, code in columns.items()},
@@ -157,3 +158,62 @@ def test_the_work_for_a_restart_does_not_grow_with_the_restarts_before_it(tmp_pa
                 )
         assert sorted(db.rows("SELECT step, value FROM curves")) == [(0, 1197), (1, 1198), (2, 1199)]
     assert work[3] < 1.1 * work[0]
+
+
+def content(number, tags_and_steps, *, shift=0, clock=EPOCH):
+    """One record for each. Its values name the content."""
+    return [
+        Point("events", number, shift + 50 * row, 0, tag, step, clock + row, float(number))
+        for row, (tag, step) in enumerate(tags_and_steps)
+    ]
+
+
+def of_tag(tag, *steps):
+    return [(tag, step) for step in steps]
+
+
+REPLACEMENTS = {
+    "shifted, at the same times": (
+        content(0, of_tag("loss", *range(1, 11)), shift=1), content(1, of_tag("loss", 1, 2, 3)),
+    ),
+    "other tags first": (
+        content(0, of_tag("loss", 2, 20) + of_tag("test", *range(20))),
+        content(1, of_tag("warmup", 1, 2, 3) + of_tag("loss", 1, 2, 3), clock=EPOCH + 99),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("has_heads", [True, False])
+@pytest.mark.parametrize("case", REPLACEMENTS)
+def test_a_replacement_that_is_read_point_by_point_is_no_gap(db, case, has_heads):
+    old, new = REPLACEMENTS[case]
+    for point in old + new:
+        write(db, [batch_of([point], "run", point.content if has_heads else None)])
+    with db.reading():
+        assert db.rows("SELECT step, value FROM curves WHERE tag = 'loss' ORDER BY step") == [
+            (1, 1),
+            (2, 1),
+            (3, 1),
+        ]
+        assert db.one("SELECT count(*) FROM scalars") == len(old + new)
+
+
+def test_records_that_a_replaced_file_still_has_are_stored_once_though_they_came_live(db):
+    old = content(0, [(tag, step) for step in range(1, 5) for tag in "ab"])
+    new = content(1, of_tag("a", 1, 2, 3, 4), clock=EPOCH + 99)
+    for points in (old[:4], old[4:], new, old[4:]):
+        write(db, [batch_of(points, "run")])
+    with db.reading():
+        assert sorted(db.rows("SELECT value, byte_offset FROM scalars")) == [
+            (p.value, p.byte_offset) for p in old + new
+        ]
+
+
+def test_a_long_gap_is_filled_without_moving_the_points_after_it_each_time(db, monkeypatch):
+    points, moves = content(0, of_tag("loss", *range(60))), []
+    monkeypatch.setattr(Gap, "set_aside", lambda gap, real=Gap.set_aside: moves.append(1) or real(gap))
+    for start in (40, 50, 0, 10, 20, 30):
+        write(db, [batch_of(points[start : start + 10], "run")])
+    with db.reading():
+        assert db.rows("SELECT step FROM curves ORDER BY step") == [(step,) for step in range(60)]
+    assert len(moves) == 1

@@ -15,7 +15,7 @@ from tbwatch.common.text import natural_order
 
 T = TypeVar("T")
 
-_YEAR_2010, _YEAR_2100 = 1262304000, 4102444800
+DATES = 1262304000, 4102444800  # From 2010 to 2100.
 
 
 class File(NamedTuple):
@@ -73,9 +73,9 @@ class Stretch:
     @property
     def goes_back(self) -> bool:
         """Whether it makes its file a restart."""
-        if self.index or self.second_step is None or self.reached is None:
+        if self.index or self.second_step is None or self.start is None or self.reached is None:
             return False
-        return (self.first_step or self.second_step) <= self.reached
+        return self.start <= self.reached
 
     def cuts_from(self, is_restart: Callable[[File], bool]) -> int | None:
         cuts = self.rolls_back if self.index else is_restart(self.file)
@@ -84,7 +84,7 @@ class Stretch:
 
 def is_date(wall_time: float) -> bool:
     """Some trainers log a count or a simulated time."""
-    return _YEAR_2010 <= wall_time <= _YEAR_2100
+    return DATES[0] <= wall_time <= DATES[1]
 
 
 def follow(

@@ -8,7 +8,7 @@ from itertools import starmap
 import structlog
 
 from tbwatch.app import App
-from tbwatch.cluster.job import Job, Outcome
+from tbwatch.cluster.job import Job, Outcome, Tally
 from tbwatch.cluster.scheduler import Scheduler
 from tbwatch.common.text import counted
 from tbwatch.config.settings import Settings
@@ -44,6 +44,7 @@ class Driver(App):
                     "With --dask, use --sink stats:URL or --sink postgresql://HOST/DATABASE."
                 )
         super().__init__(settings)
+        self._writes: dict[Worker, int] = {}  # The least that each store must count, by the jobs' own writes.
 
     def _threaded_parts(self) -> list[Scanner | Worker]:
         return [*self.scanners]
@@ -66,6 +67,8 @@ class Driver(App):
                 if 10 * done // len(plan) > 10 * (done - 1) // len(plan):
                     message = f"{done:,} of {counted(len(plan), 'job')} done."
                     log.info("progress", message=message, done=done, jobs=len(plan))
+            if any(worker.receipt.writes for worker in self._healthy()) and plan:
+                self._open_sinks(scheduler)  # A store may have gone back meanwhile.
         for worker in self._healthy():
             worker.is_complete = not worker.backlog
 
@@ -75,16 +78,15 @@ class Driver(App):
     def _open_sinks(self, scheduler: Scheduler) -> bool:
         """On a Dask worker, since only those need reach them. A new database gets everything."""
         for _, outcome in scheduler.run(iter([self._job(None, [])])):
-            for worker in self.workers:
+            for worker in self._healthy():
                 tally = outcome.tallies[worker.name]
                 worker.outlet.error = tally.error
                 if tally.store_id is not None:
                     worker.adopt_store(tally.store_id)
-                if tally.writes:  # One of them is that job's own.
-                    if tally.writes <= worker.receipt.writes:
-                        worker.refill_store()
-                    worker.receipt.writes = tally.writes
-                    worker.save_receipt()
+                if not tally.error and tally.store_writes < worker.receipt.writes:
+                    worker.refill_store()
+                    worker.receipt.starts_over = True
+                self._writes[worker] = worker.receipt.writes = max(worker.receipt.writes, tally.store_writes)
             return True
         return False
 
@@ -131,8 +133,7 @@ class Driver(App):
         source = self._settings.sources.index(job.settings.sources[0])
         for worker in self.workers:
             if tally := outcome.tallies.get(worker.name):
-                worker.receipt.writes = max(worker.receipt.writes, tally.writes)
-                worker.save_receipt()
+                self._note_writes(worker, tally)
                 worker.outlet.count(tally.delivered, tally.refused)
                 worker.outlet.error = worker.outlet.error or tally.error
                 feed = worker.feeds[source]
@@ -142,3 +143,11 @@ class Driver(App):
                 if tally.is_complete:
                     worker.backlog.drop(feed, {file.directory for file in job.files})
         self._state.absorb(outcome.state)  # After the receipts, which must count all that the cursors do.
+
+    def _note_writes(self, worker: Worker, tally: Tally) -> None:
+        """Jobs share the store's count, where one's writes could cover another's loss. Their sum cannot."""
+        if tally.store_writes and (tally.writes or not tally.error):
+            self._writes[worker] += tally.writes
+            worker.receipt.writes = max(worker.receipt.writes, tally.store_writes, self._writes[worker])
+            worker.receipt.starts_over = False
+            worker.save_receipt()

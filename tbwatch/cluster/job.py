@@ -23,7 +23,8 @@ class Tally(NamedTuple):
     """How one sink fared."""
 
     store_id: str | None
-    writes: int  # By its receipt.
+    writes: int  # Its own.
+    store_writes: int  # Of all jobs, as the store last counted them.
     delivered: int
     refused: Counter[str]
     filtered_tags: set[str]

@@ -89,7 +89,8 @@ def _tally(worker: Worker, state: State) -> Tally:
     kind = ConfigError if isinstance(worker.outlet.error, ConfigError) else StoreError
     return Tally(
         store_id=state.store_id(worker.id),
-        writes=worker.receipt.writes,
+        writes=worker.outlet.writes,
+        store_writes=worker.receipt.writes,
         delivered=worker.outlet.delivered,
         refused=worker.outlet.refused,
         filtered_tags={tag for feed in worker.feeds for tag in feed.filtered_tags},

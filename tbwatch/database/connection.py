@@ -12,7 +12,7 @@ from tbwatch.errors import NewStore
 
 Row = tuple[Any, ...]
 
-_LIST_LENGTH = 500  # Older SQLite takes 999 parameters.
+LIST_LENGTH = 500  # Older SQLite takes 999 parameters.
 
 
 class Connection(ABC):
@@ -86,8 +86,8 @@ class Connection(ABC):
 
     def rows_among(self, sql: str, choices: Sequence[object], *parameters: object) -> Iterator[Row]:
         """`sql` has an `IN ({})` for the choices, after its other parameters."""
-        for start in range(0, len(choices), _LIST_LENGTH):
-            part = choices[start : start + _LIST_LENGTH]
+        for start in range(0, len(choices), LIST_LENGTH):
+            part = choices[start : start + LIST_LENGTH]
             yield from self.rows(sql.format(", ".join("?" * len(part))), *parameters, *part)
 
     def meta(self) -> dict[str, str]:

@@ -1,20 +1,23 @@
 """Moves one series' points between its curve and the hidden ones."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 
 from tbwatch.analysis.curves import Moment, Stretch, last_at_each_step
 from tbwatch.database import rollups
-from tbwatch.database.connection import Connection, Row
+from tbwatch.database.connection import LIST_LENGTH, Connection, Row
 from tbwatch.database.files import moment_in
-from tbwatch.database.schema import CRC, FILE, POINT, STEP
+from tbwatch.database.schema import BYTE_OFFSET, CRC, FILE, ORDINAL, POINT, STEP
 from tbwatch.database.series import Series, steps_of
 
 IN_STRETCH = "file = ? AND stretch = ? AND series_id = ?"
 IS_POINT = f"step = ? AND byte_offset = ? AND ordinal = ? AND crc = ? AND {IN_STRETCH}"
 
 _WINDOW = 20_000
+
+position_of = itemgetter(BYTE_OFFSET, ORDINAL)  # In its file.
 
 
 def key_of(point: Row) -> Row:
@@ -50,6 +53,29 @@ class Curve:
         query = f"SELECT 1 FROM tbwatch_curve {where} UNION ALL SELECT 1 FROM tbwatch_hidden {where} LIMIT 1"
         return bool(self._db.rows(query, *place, step, *place, step))
 
+    def shown_at(self, steps: Sequence[int]) -> Iterator[Row]:
+        """The steps rise. Without their range, PostgreSQL may read all of a series that it thinks short."""
+        query = f"""
+            SELECT {POINT} FROM tbwatch_curve WHERE series_id = ? AND step BETWEEN ? AND ? AND step IN ({{}})
+        """
+        for start in range(0, len(steps), LIST_LENGTH):
+            part = steps[start : start + LIST_LENGTH]
+            yield from self._db.rows_among(query, part, self._series.id, part[0], part[-1])
+
+    def last_before(self, stretch: Stretch, position: Row, high: int) -> Row | None:
+        """A stretch's last point up to that position and that step, shown or not."""
+        rest = """
+            step BETWEEN ? AND ? AND (byte_offset, ordinal) <= (?, ?)
+            ORDER BY step DESC, byte_offset DESC, ordinal DESC
+        """
+        found = self._first_of_each(stretch, rest, stretch.first_step, high, *position)
+        return max(found, key=position_of, default=None)
+
+    def next_after(self, stretch: Stretch, point: Row) -> Row | None:
+        rest = "step BETWEEN ? AND ? AND (byte_offset, ordinal) > (?, ?) ORDER BY step, byte_offset, ordinal"
+        found = self._first_of_each(stretch, rest, point[STEP], stretch.last_step, *position_of(point))
+        return min(found, key=position_of, default=None)
+
     def hide(self, stretch: Stretch, low: int, high: int) -> bool:
         """Take a stretch's points between two steps off the curve. False if it had none there."""
         where = f"FROM tbwatch_curve WHERE {IN_STRETCH} AND step BETWEEN ? AND ?"
@@ -67,8 +93,15 @@ class Curve:
         for points in hidden_points(self._db, self._series.place_of(stretch), low, high):
             self.forget_hidden(self._contest(points)[0])
 
-    def add(self, uncut: Sequence[Row], cut: Sequence[Row]) -> None:
-        self._put_hidden([*cut, *self._contest(uncut)[1]])
+    def add(self, arrivals: Mapping[Stretch, Sequence[Row]]) -> None:
+        uncut: list[Row] = []
+        cut: list[Row] = []
+        for stretch, points in arrivals.items():
+            place = self._series.place_of(stretch)
+            edge = 0 if stretch.top is None else bisect_right(points, stretch.top, key=itemgetter(STEP))
+            uncut += (point + place for point in points[:edge])
+            cut += (point + place for point in points[edge:])
+        self._put_hidden(cut + self._contest(uncut)[1])
 
     def forget_hidden(self, points: Sequence[Row]) -> None:
         self._db.change_each(f"DELETE FROM tbwatch_hidden WHERE {IS_POINT}", map(key_of, points))
@@ -93,8 +126,7 @@ class Curve:
         """Put on the curve those that are the last at their steps. Returns them, and the others."""
         series = self._series
         taken = [] if series.top is None else list(filter(series.top.__ge__, set(steps_of(entrants))))
-        query = f"SELECT {POINT} FROM tbwatch_curve WHERE series_id = ? AND step IN ({{}})"
-        holders = list(self._db.rows_among(query, sorted(taken), series.id))
+        holders = list(self.shown_at(sorted(taken)))
         shown = last_at_each_step(chain(holders, entrants), itemgetter(STEP), self._moment_of)
         beaten = [point for point in holders if shown[point[STEP]] is not point]
         winners = [point for point in entrants if shown[point[STEP]] is point]
@@ -105,6 +137,11 @@ class Curve:
             self._changed += zip(steps, steps, strict=True)
             series.top = max(steps if series.top is None else (series.top, *steps))
         return winners, [point for point in entrants if shown[point[STEP]] is not point]
+
+    def _first_of_each(self, stretch: Stretch, rest: str, *parameters: object) -> Iterator[Row]:
+        for table in ("tbwatch_curve", "tbwatch_hidden"):
+            query = f"SELECT {POINT} FROM {table} WHERE {IN_STRETCH} AND {rest} LIMIT 1"
+            yield from self._db.rows(query, *self._series.place_of(stretch), *parameters)
 
     def _put_hidden(self, points: Sequence[Row]) -> None:
         self._db.put_points("tbwatch_hidden", points)

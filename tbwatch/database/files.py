@@ -7,13 +7,14 @@ from tbwatch.analysis.curves import File, Moment
 from tbwatch.database.connection import Connection, Row, as_float
 from tbwatch.database.schema import BYTE_OFFSET, CRC, ORDINAL, WALL_TIME
 
-_SELECT = "SELECT number, name, generation, stretches_back FROM tbwatch_files WHERE run_id = ?"
+_SELECT = "SELECT number, name, generation, stretches_back, head FROM tbwatch_files WHERE run_id = ?"
 
 
 @dataclass(slots=True)
 class _Known:
     number: int
     stretches_back: int  # First stretches that go back. One makes it a restart.
+    head: int | None  # Unknown if it came from an earlier release, or from a client that does not say.
 
 
 class Files:
@@ -46,11 +47,20 @@ class Files:
         query = f"{_SELECT} AND name = ? AND generation = ?"
         if file not in self._known and not self._take(self._db.rows(query, self.run_id, *file)):
             query = "SELECT coalesce(max(number) + 1, 0) FROM tbwatch_files WHERE run_id = ?"
-            row = (self._db.one(query, self.run_id), *file, 0)
-            insert = "INSERT INTO tbwatch_files VALUES (?, ?, ?, ?, ?, ?, ?)"
+            row = (self._db.one(query, self.run_id), *file, 0, None)
+            insert = "INSERT INTO tbwatch_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
             self._db.change(insert, self.run_id, *row, point[BYTE_OFFSET], point[CRC])
             self._take([row])
         return file
+
+    def head(self, file: File) -> int | None:
+        return self._known[file].head
+
+    def note_head(self, file: File, head: int | None) -> None:
+        if head is not None and (known := self._known[file]).head is None:
+            known.head = head
+            update = "UPDATE tbwatch_files SET head = ? WHERE run_id = ? AND number = ?"
+            self._db.change(update, head, self.run_id, known.number)
 
     def is_restart(self, file: File) -> bool:
         return self._known[file].stretches_back > 0
@@ -65,9 +75,9 @@ class Files:
 
     def _take(self, rows: Iterable[Row]) -> list[File]:
         files = []
-        for number, name, generation, stretches_back in rows:
+        for number, name, generation, *rest in rows:
             files.append(file := File(name, generation))
-            self._known[file], self._by_number[number] = _Known(number, stretches_back), file
+            self._known[file], self._by_number[number] = _Known(number, *rest), file
         return files
 
 

@@ -10,11 +10,10 @@ from dataclasses import replace
 from tbwatch.analysis.curves import File, Stretch
 from tbwatch.database import stretches
 from tbwatch.database.connection import Connection, Row
-from tbwatch.database.curve import IN_STRETCH, Curve, hidden_points
+from tbwatch.database.curve import IN_STRETCH, Curve, hidden_points, position_of
 from tbwatch.database.files import moment_in
 from tbwatch.database.recut import Recut
-from tbwatch.database.replays import position_of
-from tbwatch.database.schema import FILE, HIGHEST_STEP, LOWEST_STEP, POINT, STEP
+from tbwatch.database.schema import FILE, HIGHEST_STEP, LOWEST_STEP, STEP
 from tbwatch.database.series import Series
 
 _LATER = f"{IN_STRETCH} AND step >= ? AND (byte_offset, ordinal) > (?, ?)"
@@ -29,7 +28,7 @@ class Gap:
     def set_aside(self) -> tuple[Recut, Counter[File]]:
         """Returns what `finish_all` needs, to leave the series as if those points had not come."""
         db, own, curve = self._db, self._series, Curve(self._db, self._series)
-        edge = self._last_before(self._later[0])
+        edge = curve.last_before(self._later[0], self._position, self._later[0].last_step)
         lows = [edge[STEP] if edge else self._later[0].first_step, *(s.first_step for s in self._later[1:])]
         moved = []
         for stretch, low in zip(self._later, lows, strict=True):
@@ -40,9 +39,7 @@ class Gap:
         kept = [_up_to(self._later[0], edge, moved[0])] if edge else []
         dropped = self._later[len(kept) :]
         recut = Recut(db, own)
-        more_back = recut.cut_short(
-            kept, dropped, range(min(lows), max(s.last_step for s in self._later) + 1)
-        )
+        more_back = recut.cut_short(kept, dropped, freed=(min(lows), max(s.last_step for s in self._later)))
         db.change_each(f"DELETE FROM tbwatch_stretches WHERE {IN_STRETCH}", map(own.place_of, dropped))
         return recut, more_back
 
@@ -58,16 +55,6 @@ class Gap:
                 yield sorted([*due, *(point[:FILE] for point in points)], key=position_of)
         if rest:
             yield rest
-
-    def _last_before(self, stretch: Stretch) -> Row | None:
-        query = f"""
-            SELECT {POINT} FROM {{}} WHERE {IN_STRETCH} AND step BETWEEN ? AND ?
-            AND (byte_offset, ordinal) <= (?, ?) ORDER BY step DESC, byte_offset DESC, ordinal DESC LIMIT 1
-        """
-        parameters = (*self._series.place_of(stretch), stretch.first_step, stretch.last_step, *self._position)
-        tables = ("tbwatch_curve", "tbwatch_hidden")
-        found = [point for table in tables for point in self._db.rows(query.format(table), *parameters)]
-        return max(found, key=position_of, default=None)
 
 
 def _up_to(stretch: Stretch, last: Row, moved: int) -> Stretch:

@@ -35,7 +35,7 @@ def takes(db: Connection, piece: Piece) -> bool:
     """Of a piece that only lengthens its curve."""
     own = piece.series
     has_room = len(piece.points) <= _FEW_POINTS and (not own.tip or own.tip.nth < _LONGEST_CHAIN)
-    return db.dialect.uses_inbox and has_room and bool(own.newest and own.newest.second_step)
+    return db.dialect.uses_inbox and has_room and bool(own.newest and own.newest.second_step is not None)
 
 
 def put(db: Connection, pieces: Sequence[Piece]) -> None:

@@ -2,14 +2,14 @@
 
 import json
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tbwatch.database.connection import Row, as_float
 from tbwatch.database.schema import BYTE_OFFSET, CURVE_BETWEEN, FILE, LABELS_ID, ORDINAL, POINT, STEP, STRETCH
-from tbwatch.database.slices import Extent, Missing, Slice
+from tbwatch.database.slices import Extent, Slice
 from tbwatch.model import NUMBER_COLUMNS, Batch
 
 _FEW_POINTS = 500  # Stretches that are no longer are read together.
@@ -33,9 +33,7 @@ def of_curve(part: Slice, after: Place | None, limit: int) -> list[Row]:
     """Up to `limit` points; fewer only at the end."""
     low = part.low
     if after:
-        query = "SELECT 1 FROM tbwatch_stretches WHERE series_id = ? AND file = ? AND stretch = ?"
-        if not part.db.rows(query, part.id, after.file, after.stretch):
-            raise _unknown_place()
+        part.require(after.file, after.stretch)
         low = max(low, after.step + 1)
     if low > part.high:
         return []
@@ -47,13 +45,10 @@ def of_curve(part: Slice, after: Place | None, limit: int) -> list[Row]:
 
 def of_scalars(part: Slice, after: Place | None, limit: int) -> list[Row]:
     """Up to `limit` points; fewer only at the end."""
-    extents = part.extents()
     if after:
-        if (start := next((n for n, extent in enumerate(extents) if extent[:2] == after[:2]), None)) is None:
-            raise _unknown_place()
-        del extents[:start]
+        part.require(after.file, after.stretch)
     points: list[Row] = []
-    for group in _groups(extents, limit):
+    for group in _groups(part.extents(after[:2] if after else None), limit):
         points += _of_group(part, group, after, limit - len(points))
         after = None
         if len(points) >= limit:
@@ -79,7 +74,7 @@ def batches(part: Slice, points: Sequence[Row]) -> Iterator[Batch]:
         )  # fmt: skip
 
 
-def _groups(extents: Sequence[Extent], limit: int) -> Iterator[list[Extent]]:
+def _groups(extents: Iterable[Extent], limit: int) -> Iterator[list[Extent]]:
     """Each long stretch alone, and the short ones of a file in a row, about a page at a time."""
     for (_, is_long), alike in groupby(
         extents, key=lambda extent: (extent.file, extent.points > _FEW_POINTS)
@@ -135,7 +130,3 @@ def _of_stretch(
             query.format("tbwatch_curve", "step"), *place, *start, min(high, extent.top), wanted
         )
     return points
-
-
-def _unknown_place() -> Missing:
-    return Missing("`after` is not from this series, or the run was pruned. Start again without it.")

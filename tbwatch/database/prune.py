@@ -1,9 +1,11 @@
 """Deletes runs, each in its own transaction, and notes how far their files went, so that they stay gone."""
 
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tbwatch.analysis.curves import DATES, is_date
 from tbwatch.database import inbox, receipts, series
 from tbwatch.database.catalog import Run
 from tbwatch.database.connection import Connection, as_float
@@ -12,19 +14,19 @@ from tbwatch.database.schema import signed_crcs
 from tbwatch.model import Batch, Receipt, slice_batch
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"
-_ENDS = f"""
-SELECT name, known_offset, known_crc, max(byte_offset), max(wall_time)
-FROM (
-    SELECT file, byte_offset, wall_time FROM tbwatch_curve WHERE {_OF_RUN}
-    UNION ALL SELECT file, byte_offset, wall_time FROM tbwatch_hidden WHERE {_OF_RUN}
-) AS points JOIN tbwatch_files ON run_id = ? AND number = file
-GROUP BY name, generation, known_offset, known_crc ORDER BY generation
+_ENDS = """
+SELECT name, head, known_offset, known_crc, max(last_offset),
+    max(CASE WHEN ended_at BETWEEN ? AND ? THEN ended_at END)
+FROM tbwatch_series AS series JOIN tbwatch_stretches ON series_id = series.id
+JOIN tbwatch_files AS files ON files.run_id = series.run_id AND number = file
+WHERE series.run_id = ? GROUP BY name, generation, head, known_offset, known_crc ORDER BY generation
 """
-_COLUMNS = "source, run, file, known_offset, known_crc, last_offset, last_wall_time"
+_COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
 
 
 class _PrunedFile(NamedTuple):
     id: int
+    head: int | None
     known_offset: int  # One of its records, with its checksum.
     known_crc: int
     last_offset: int
@@ -33,12 +35,17 @@ class _PrunedFile(NamedTuple):
     def is_replaced_by(self, batch: Batch) -> bool:
         """When unsure, it is: a run that comes back does less harm than a new one that is dropped."""
         offsets = batch.byte_offset
-        if offsets[0] <= self.known_offset <= offsets[-1]:
-            row = bisect_left(offsets, self.known_offset)
-            if (offsets[row], signed_crcs(batch)[row]) != (self.known_offset, self.known_crc):
+        if self.head is not None and batch.head not in (None, self.head):
+            return True
+        if not (covered := bisect_right(offsets, self.last_offset)):
+            return False
+        row = bisect_left(offsets, self.known_offset)
+        if row < len(batch) and offsets[row] == self.known_offset:
+            if signed_crcs(batch)[row] != self.known_crc:
                 return True
-        covered = batch.wall_time[: bisect_right(offsets, self.last_offset)]
-        return any(map(as_float(self.last_wall_time).__lt__, covered))
+        elif self.head is None or batch.head is None:
+            return True
+        return any(map(as_float(self.last_wall_time).__lt__, filter(is_date, batch.wall_time[:covered])))
 
 
 def count_points(db: Connection, run: Run) -> int:
@@ -59,14 +66,18 @@ def delete_run(db: Connection, run: Run, *, only_if_unchanged: bool) -> int | No
 
 def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | None) -> list[Batch]:
     """A sender with no receipt cannot say that it was reset, so it brings back all that it sends."""
-    pruned = _pruned_files(db, sorted({(batch.source, batch.run) for batch in batches}))
+    pruned = _pruned_files(db, {(batch.source, batch.run) for batch in batches})
+    revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
     kept = []
     for batch in batches:
         if file := pruned.get(key := (batch.source, batch.run, batch.file)):
-            if not receipt or file.id <= receipts.revives_until(db, receipt) or file.is_replaced_by(batch):
+            if file.id <= revives_until or file.is_replaced_by(batch):
                 db.change("DELETE FROM tbwatch_pruned WHERE id = ?", pruned.pop(key).id)
-            else:
-                batch = slice_batch(batch, bisect_right(batch.byte_offset, file.last_offset), len(batch))
+            elif covered := bisect_right(batch.byte_offset, file.last_offset):
+                if file.head is None:  # Its known record has vouched for this one.
+                    db.change("UPDATE tbwatch_pruned SET head = ? WHERE id = ?", batch.head, file.id)
+                    pruned[key] = file._replace(head=batch.head)
+                batch = slice_batch(batch, covered, len(batch))
         kept.append(batch)
     return list(filter(None, kept))
 
@@ -89,15 +100,17 @@ def _delete(db: Connection, run: Run) -> int:
 
 def _remember(db: Connection, run: Run) -> None:
     earlier = _pruned_files(db, [(run.source, run.run)])
-    for name, ends in {row[0]: row[1:] for row in db.rows(_ENDS, run.id, run.id, run.id)}.items():
+    for name, ends in {row[0]: row[1:] for row in db.rows(_ENDS, *DATES, run.id)}.items():
         if before := earlier.get((run.source, run.run, name)):  # It came back with new points.
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
-            ends = (before.known_offset, before.known_crc, *ends[2:])
-        insert = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+            ends = (ends[0], before.known_offset, before.known_crc, *ends[3:])
+        insert = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         db.change(insert, run.source, run.run, name, *ends)
 
 
-def _pruned_files(db: Connection, runs: Sequence[tuple[str, str]]) -> dict[tuple[str, str, str], _PrunedFile]:
+def _pruned_files(
+    db: Connection, runs: Collection[tuple[str, str]]
+) -> dict[tuple[str, str, str], _PrunedFile]:
     query = f"SELECT id, {_COLUMNS} FROM tbwatch_pruned WHERE source = ? AND run IN ({{}})"
     return {
         row[1:4]: _PrunedFile(row[0], *row[4:])

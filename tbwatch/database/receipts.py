@@ -11,20 +11,22 @@ ON CONFLICT (id) DO UPDATE SET writes = 1 + CASE
 """
 
 
-def writes_of(db: Connection, receipt: Receipt) -> int:
+def _writes_of(db: Connection, receipt: Receipt) -> int:
     return db.one("SELECT writes FROM tbwatch_watchers WHERE id = ?", receipt.watcher) or 0
 
 
-def check(db: Connection, receipt: Receipt) -> None:
-    if not receipt.starts_over and (writes := writes_of(db, receipt)) < receipt.writes:
+def check(db: Connection, receipt: Receipt) -> int:
+    """Returns the store's count."""
+    if (writes := _writes_of(db, receipt)) < receipt.writes and not receipt.starts_over:
         raise StoreWentBack(writes)
+    return writes
 
 
 def count(db: Connection, receipt: Receipt, *, has_points: bool) -> int:
     """The count never repeats itself, so a copy from before an earlier restore shows too."""
     if has_points or receipt.starts_over:
         db.change(_COUNT, receipt.watcher, receipt.writes + 1, revives_until(db, receipt))
-    return writes_of(db, receipt)
+    return _writes_of(db, receipt)
 
 
 def revives_until(db: Connection, receipt: Receipt) -> int:

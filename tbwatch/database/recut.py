@@ -4,7 +4,6 @@ Points that come after all others need only the newest stretch and those that th
 starts again and again costs the same each time. Any other write needs all of the series' stretches.
 """
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -15,7 +14,7 @@ from tbwatch.database import inbox, series, stretches
 from tbwatch.database.append import Piece
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.curve import Curve
-from tbwatch.database.series import Series, steps_of
+from tbwatch.database.series import Series
 
 Loader = Callable[[Sequence[str]], list[Series]]  # By their tags, and each only once.
 
@@ -50,10 +49,12 @@ class Recut:
             return self._sum_up(recent, own.reached)
         return self._reconsider_all()
 
-    def cut_short(self, kept: Sequence[Stretch], dropped: Sequence[Stretch], freed: range) -> Counter[File]:
+    def cut_short(
+        self, kept: Sequence[Stretch], dropped: Sequence[Stretch], freed: Sequence[int]
+    ) -> Counter[File]:
         """In the place of `add`: points have left these stretches, and the curve at those steps."""
         self._load_all()
-        self._freed += [freed.start, freed.stop - 1]
+        self._freed += freed
         for stretch in kept:
             self._before[stretch] = self._before.pop(self._loaded[stretch.file, stretch.index])
             self._loaded[stretch.file, stretch.index], self._arrivals[stretch] = stretch, []
@@ -79,7 +80,7 @@ class Recut:
                 self._load("AND top >= ?", lowest)
         curves.cut(self._loaded.values(), self._files.is_restart)
         self._move_stored_points()
-        self._add_arrivals()
+        self._curve.add(self._arrivals)
         self._curve.finish()
         self._save()
 
@@ -135,17 +136,6 @@ class Recut:
             for low, high in ranges:
                 if low <= high:
                     self._curve.recall(stretch, low, high)
-
-    def _add_arrivals(self) -> None:
-        uncut: list[Row] = []
-        cut: list[Row] = []
-        for stretch, points in self._arrivals.items():
-            place = self._series.place_of(stretch)
-            rows = [point + place for point in points]
-            edge = 0 if stretch.top is None else bisect_right(steps_of(points), stretch.top)
-            uncut += rows[:edge]
-            cut += rows[edge:]
-        self._curve.add(uncut, cut)
 
     def _save(self) -> None:
         def is_changed(stretch: Stretch) -> bool:

@@ -1,17 +1,17 @@
 """Takes one run's points, each by the cheapest way that is right for it: `inbox`, `append` or `recut`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 
 from tbwatch.analysis.curves import File, Stretch
-from tbwatch.database import inbox, replays, series, stretches
+from tbwatch.database import inbox, replays, series, slots, stretches
 from tbwatch.database.append import Piece, append, only_lengthens
 from tbwatch.database.connection import Connection, Row
+from tbwatch.database.curve import position_of
 from tbwatch.database.files import Files
 from tbwatch.database.gaps import Gap
 from tbwatch.database.recut import Recut, finish_all
-from tbwatch.database.replays import position_of
 from tbwatch.database.schema import signed_crcs
 from tbwatch.database.series import Series
 from tbwatch.model import Batch
@@ -35,6 +35,8 @@ class RunWriter:
         has_filled = False
         if not (file := self.files.current(batch.file)):
             file = self.files.ensure(File(batch.file), first)
+        elif self._begins_other_content(file, batch, points):
+            file = self.files.ensure(File(file.name, file.generation + 1), first)
         elif back := {own: points[own] for own in points if self._goes_back(own, file, points[own][0])}:
             found = self._compare(file, back)
             if any(replay.is_replaced for replay in found.values()):
@@ -44,8 +46,11 @@ class RunWriter:
                 for own, replay in found.items():
                     self._take_replay(own, file, replay, labels_id)
                 points |= {own: replay.further for own, replay in found.items()}
+        self.files.note_head(file, batch.head)
         for own, new in points.items():
-            if new and replays.overlaps_older_contents(self._db, own, file, new):
+            if file.generation and self._queued.get(own, {file: []}).keys() != {file}:
+                self._store(None)  # They may be of its older content.
+            if new and replays.may_be_in_older_contents(self._db, own, file, new):
                 self._settle([own])
                 replays.take_from_older_contents(self._db, own, file, new)
             self.queue(own, file, new)
@@ -87,6 +92,14 @@ class RunWriter:
             self._store(None)
         inbox.merge(self._db, wanted)
 
+    def _begins_other_content(self, file: File, batch: Batch, wanted: Iterable[Series]) -> bool:
+        if batch.head is not None and (head := self.files.head(file)) is not None:
+            return batch.head != head
+        # A tag that the file has had shows a replacement by its own points.
+        if all(self._queued.get(own, {}).get(file) or self._last_stretch(own, file) for own in wanted):
+            return False
+        return replays.is_too_late_for_its_place(self._db, self.files, file, batch)
+
     def _goes_back(self, own: Series, file: File, first: Row) -> bool:
         if queued := self._queued.get(own, {}).get(file):
             end = position_of(queued[-1])
@@ -110,7 +123,9 @@ class RunWriter:
 
     def _take_replay(self, own: Series, file: File, replay: replays.Replay, labels_id: int) -> None:
         replays.relabel(self._db, replay.stored, labels_id)
-        if replay.missing:
+        if replay.slot:
+            slots.fill(self._db, own, replay.slot, replay.missing)
+        elif replay.missing:
             gap = Gap(self._db, own, file, replay.missing[0])
             recut, more_back = gap.set_aside()
             finish_all(self._db, {own: recut}, more_back, self.series)

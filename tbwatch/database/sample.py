@@ -30,7 +30,7 @@ def of_curve(part: Slice, most: int) -> Sample:
 
 
 def of_scalars(part: Slice, most: int) -> Sample:
-    extents = part.extents()
+    extents = list(part.extents())
     entries, stretch_of = (_by_stretch if _lie_apart(extents) else _all_at_once)(part, extents, most)
     starts = np.flatnonzero(np.diff(stretch_of)) + 1
     kept, rows = downsample(entries, most, ends=[*(starts - 1).tolist(), *starts.tolist()])

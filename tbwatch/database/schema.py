@@ -71,7 +71,8 @@ CREATE TABLE tbwatch_run_labels (
 ){sql.clustered};
 CREATE TABLE tbwatch_files (
     run_id {number}, number {number}, name {sql.text} NOT NULL, generation {number},
-    stretches_back {number}, known_offset {integer}, known_crc {integer}, PRIMARY KEY (run_id, number)
+    stretches_back {number}, head {sql.integer}, known_offset {integer}, known_crc {integer},
+    PRIMARY KEY (run_id, number)
 ){sql.clustered};
 CREATE TABLE tbwatch_series (
     id {sql.id}, run_id {number}, tag {sql.text} NOT NULL,
@@ -101,7 +102,8 @@ CREATE TABLE tbwatch_watchers (
 ){sql.clustered};
 CREATE TABLE tbwatch_pruned (
     id {sql.serial}, source {sql.text} NOT NULL, run {sql.text} NOT NULL, file {sql.text} NOT NULL,
-    known_offset {integer}, known_crc {integer}, last_offset {integer}, last_wall_time {sql.real}
+    head {sql.integer}, known_offset {integer}, known_crc {integer},
+    last_offset {integer}, last_wall_time {sql.real}
 );
 {sql.name_indexes}""")
 

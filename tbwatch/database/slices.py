@@ -1,6 +1,8 @@
 """The part of one series that a query asks for."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import Moment
@@ -23,6 +25,10 @@ class Extent(NamedTuple):
     last_step: int
     top: int | None
     points: int
+
+
+_EXTENT = ", ".join(Extent._fields)
+_AT_ONCE = 1000
 
 
 class Slice:
@@ -49,17 +55,30 @@ class Slice:
         points = inbox.points_of(self.db, self.id)
         return [point for point in points if self.low <= point[STEP] <= self.high]
 
-    def extents(self) -> list[Extent]:
-        """All of the series' stretches in the order of writing, file by file."""
+    def extents(self, start: tuple[int, int] | None = None) -> Iterator[Extent]:
+        """Its stretches in the order of writing, file by file, from that file and stretch on."""
         query = f"""
-            SELECT began_at, {", ".join(Extent._fields)} FROM tbwatch_stretches
-            WHERE series_id = ? ORDER BY file, stretch
+            SELECT began_at, {_EXTENT},
+                (SELECT max(stretch) FROM tbwatch_stretches WHERE series_id = ? AND file = number)
+            FROM tbwatch_files CROSS JOIN tbwatch_stretches
+            WHERE run_id = ? AND series_id = ? AND file = number AND stretch = 0 ORDER BY number
         """
-        began: dict[int, float] = {}
-        by_file: dict[int, list[Extent]] = {}
-        for row in self.db.rows(query, self.id):
-            began.setdefault(row[1], as_float(row[0]))
-            by_file.setdefault(row[1], []).append(Extent._make(row[1:]))
-        self.files.load(began)
-        files = sorted(began, key=lambda number: Moment(self.files[number], began[number]))
-        return [extent for number in files for extent in by_file[number]]
+        firsts = self.db.rows(query, self.id, self.files.run_id, self.id)
+        self.files.load(row[1] for row in firsts)
+        firsts.sort(key=lambda row: Moment(self.files[row[1]], as_float(row[0])))
+        later = f"""
+            SELECT {_EXTENT} FROM tbwatch_stretches
+            WHERE series_id = ? AND file = ? AND stretch BETWEEN ? AND ? ORDER BY stretch
+        """
+        for _, *first, last in dropwhile(lambda row: start and row[1] != start[0], firsts):
+            index = start[1] if start and start[0] == first[0] else 0
+            if not index:
+                yield Extent(*first)
+            for low in range(max(index, 1), last + 1, _AT_ONCE):
+                rows = self.db.rows(later, self.id, first[0], low, low + _AT_ONCE - 1)
+                yield from map(Extent._make, rows)
+
+    def require(self, file: int, stretch: int) -> None:
+        query = "SELECT 1 FROM tbwatch_stretches WHERE series_id = ? AND file = ? AND stretch = ?"
+        if not self.db.rows(query, self.id, file, stretch):
+            raise Missing("`after` is not from this series, or the run was pruned. Start again without it.")

@@ -44,6 +44,8 @@ class Keeper(Protocol):
 
     def adopt_store(self, store_id: str) -> None: ...
 
+    def has_progress(self) -> bool: ...
+
     def refill_store(self) -> None: ...
 
     def save_receipt(self) -> None: ...
@@ -57,7 +59,7 @@ class Outlet:
         self.target = sink.target
         self.place = "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or name
         self.write_every: float = getattr(sink, "write_every", 0.0)
-        self.delivered = 0
+        self.delivered = self.writes = 0
         self.refused: Counter[str] = Counter()
         self.is_open = False
         self.error: BaseException | None = None  # Why the sink is failing.
@@ -183,6 +185,7 @@ class Outlet:
         if not is_count_by_reason(refused, points):  # As from `async def write`, which has stored nothing.
             raise self._breach(f"write() returned {type(returned).__name__}, and no count of refused points")
         self._unstored.stored(points)
+        self.writes += points > sum(refused.values())
         self.count(points - sum(refused.values()), refused)
 
     def _breach(self, what: str) -> ConfigError:
@@ -205,7 +208,8 @@ class Outlet:
 def _compare_writes(sink: CountingSink, keeper: Keeper) -> None:
     """The cursors go before the store takes the receipt's count, so that no crash can hide the gap."""
     receipt = sink.receipt = keeper.receipt
-    receipt.starts_over |= not receipt.writes  # So that cursors from before there were receipts get one.
+    # Cursors from before there were receipts get one now.
+    receipt.starts_over |= not receipt.writes and keeper.has_progress()
     try:
         sink.check_store()
     except StoreWentBack:

@@ -85,6 +85,9 @@ class Worker:
             self.receipt.writes = 0
             self._start_anew()
 
+    def has_progress(self) -> bool:
+        return any(self._state.has_progress(feed.id) for feed in self.feeds)
+
     def refill_store(self) -> None:
         """It has lost writes that it had confirmed."""
         self._state.forget_progress(self.id)

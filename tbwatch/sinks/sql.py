@@ -38,7 +38,7 @@ class SqlSink:
             self._write([])
         with self._db.reading():  # Raises if the database is another.
             if self.receipt:
-                receipts.check(self._db, self.receipt)
+                self.receipt.writes = receipts.check(self._db, self.receipt)
         if time.monotonic() > self._written_at + inbox.EMPTIED_AFTER:
             self._written_at = math.inf
             inbox.empty(self._db)

@@ -24,7 +24,7 @@ def encode(batches: Sequence[Batch], receipt: Receipt | None) -> bytes:
 
 
 def _encode_batch(batch: Batch) -> bytes:
-    fields = {name: getattr(batch, name) for name in ("source", "run", "file", "modified")}
+    fields = {name: getattr(batch, name) for name in ("source", "run", "file", "modified", "head")}
     start = json.dumps(fields | {"labels": dict(batch.labels), "tags": list(batch.tags)})[:-1]
     # Base64 needs no escapes, and the JSON encoder would look at every character for them.
     columns = (b',"%b":"%b"' % (name.encode(), _pack(getattr(batch, name))) for name in PACKED_COLUMNS)

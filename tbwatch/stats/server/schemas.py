@@ -35,6 +35,9 @@ class WireBatch(BaseModel):
     run: str = Field(max_length=limits.NAME_LENGTH)
     file: str = Field(max_length=limits.NAME_LENGTH, description="The event file's base name.")
     modified: float = Field(allow_inf_nan=False, description="When the file was last written; Unix seconds.")
+    head: int | None = Field(
+        None, ge=0, lt=2**32, description="Its first record's checksum. Another means that it was replaced."
+    )
     labels: dict[str, str] = Field(fail_fast=True)
     tags: list[str] = Field(fail_fast=True, json_schema_extra={"uniqueItems": True})
     tag_index: str = _packed("int32", "Which of `tags`, from 0.")

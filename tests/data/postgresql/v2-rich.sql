@@ -28,6 +28,7 @@ CREATE TABLE public.tbwatch_files (
     name text NOT NULL COLLATE pg_catalog."C",
     generation integer NOT NULL,
     stretches_back integer NOT NULL,
+    head bigint,
     known_offset bigint NOT NULL,
     known_crc bigint NOT NULL
 );
@@ -199,6 +200,7 @@ CREATE TABLE public.tbwatch_pruned (
     source text NOT NULL COLLATE pg_catalog."C",
     run text NOT NULL COLLATE pg_catalog."C",
     file text NOT NULL COLLATE pg_catalog."C",
+    head bigint,
     known_offset bigint NOT NULL,
     known_crc bigint NOT NULL,
     last_offset bigint NOT NULL,
@@ -310,22 +312,22 @@ INSERT INTO public.tbwatch_curve VALUES
 	(3, 2, 82, 0, 1700000099, 30002, -1372197923, 2, 0, 3),
 	(3, 3, 124, 0, 1700000100, 30003, 324377807, 2, 0, 3);
 INSERT INTO public.tbwatch_files VALUES
-	(1, 0, 'events.out.tfevents.2000.host', 0, 0, 40, -1755229345),
-	(2, 0, 'events.out.tfevents.2000.host', 0, 0, 40, -140393086),
-	(3, 0, 'events.out.tfevents.2000.host', 0, 0, 40, 1540891058),
-	(4, 0, 'events.out.tfevents.2000.host', 0, 0, 40, 457137568),
-	(5, 0, 'events.out.tfevents.2000.host', 0, 0, 40, -1928582689),
-	(5, 1, 'events.out.tfevents.3000.host', 0, 0, 40, 1734973440),
-	(6, 0, 'events.out.tfevents.2000.host-9', 0, 0, 40, -1381484956),
-	(7, 0, 'events.out.tfevents.2000.host', 0, 0, 40, 1691565462),
-	(1, 1, 'events.out.tfevents.2000.host', 1, 0, 40, 706184854),
-	(3, 1, 'events.out.tfevents.2000.host', 1, 1, 40, -648515634),
-	(4, 1, 'events.out.tfevents.3000.host', 0, 1, 40, 304069825),
-	(8, 0, 'events.out.tfevents.2000.host', 0, 0, 40, 1506682429),
-	(6, 1, 'events.out.tfevents.2000.host-10', 0, 1, 40, -1414011640),
-	(7, 1, 'events.out.tfevents.3000.host', 0, 0, 40, -1935859056),
-	(1, 2, 'events.out.tfevents.2000.host', 2, 0, 40, -238385515),
-	(3, 2, 'events.out.tfevents.2000.host', 2, 1, 40, 1940100724);
+	(1, 0, 'events.out.tfevents.2000.host', 0, 0, 3574234667, 40, -1755229345),
+	(2, 0, 'events.out.tfevents.2000.host', 0, 0, 1935323588, 40, -140393086),
+	(3, 0, 'events.out.tfevents.2000.host', 0, 0, 1344000124, 40, 1540891058),
+	(4, 0, 'events.out.tfevents.2000.host', 0, 0, 2643455468, 40, 457137568),
+	(5, 0, 'events.out.tfevents.2000.host', 0, 0, 2844917195, 40, -1928582689),
+	(5, 1, 'events.out.tfevents.3000.host', 0, 0, 196819379, 40, 1734973440),
+	(6, 0, 'events.out.tfevents.2000.host-9', 0, 0, 1633912220, 40, -1381484956),
+	(7, 0, 'events.out.tfevents.2000.host', 0, 0, 4281580115, 40, 1691565462),
+	(1, 1, 'events.out.tfevents.2000.host', 1, 0, 3983661643, 40, 706184854),
+	(3, 1, 'events.out.tfevents.2000.host', 1, 1, 4148139523, 40, -648515634),
+	(4, 1, 'events.out.tfevents.3000.host', 0, 1, 3296909067, 40, 304069825),
+	(8, 0, 'events.out.tfevents.2000.host', 0, 0, 2346187788, 40, 1506682429),
+	(6, 1, 'events.out.tfevents.2000.host-10', 0, 1, 1762447804, 40, -1414011640),
+	(7, 1, 'events.out.tfevents.3000.host', 0, 0, 3930570531, 40, -1935859056),
+	(1, 2, 'events.out.tfevents.2000.host', 2, 0, 635922956, 40, -238385515),
+	(3, 2, 'events.out.tfevents.2000.host', 2, 1, 245431435, 40, 1940100724);
 INSERT INTO public.tbwatch_hidden VALUES
 	(6, 0, 40, 0, 1700000020, 10000, -1928582689, 0, 0, 1),
 	(6, 1, 80, 0, 1700000023, 10001, -568096709, 0, 0, 1),
@@ -374,7 +376,7 @@ INSERT INTO public.tbwatch_labels OVERRIDING SYSTEM VALUE VALUES
 INSERT INTO public.tbwatch_meta VALUES
 	('kind', 'scalars'),
 	('version', '2'),
-	('id', '33f36e0f989d4e96935b123563a6873c');
+	('id', '0d64ab6a93004ce3ab4e36ddc06d79e3');
 INSERT INTO public.tbwatch_run_labels VALUES
 	(1, 1),
 	(2, 1),
@@ -437,7 +439,7 @@ INSERT INTO public.tbwatch_stretches VALUES
 	(3, 1, 0, 1700000071, 40, 0, 1700000078, 334, 0, 1, 8, 2, 8, 0, 8, NULL),
 	(3, 2, 0, 1700000098, 40, 0, 1700000100, 124, 0, 1, 3, 2, 3, 0, 8, 3);
 INSERT INTO public.tbwatch_watchers VALUES
-	('c21847807cd44b798ddf0e88c1482744', 4, 0);
+	('f7ced38be9ec4d7dab185ef1dad0c81e', 3, 0);
 SELECT pg_catalog.setval('public.tbwatch_labels_id_seq', 3, true);
 SELECT pg_catalog.setval('public.tbwatch_pruned_id_seq', 1, false);
 SELECT pg_catalog.setval('public.tbwatch_runs_id_seq', 8, true);
