@@ -5,6 +5,7 @@
 
 import math
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -189,6 +190,15 @@ def test_the_plain_postgresql_sample_is_carried_on(run, serve, postgresql, tmp_p
     append(tmp_path / "logs" / "run" / A, scalar(4))
     assert run("--once", "--name=sample", f"--sink={url}", "logs").status == 0
     assert [point["step"] for point in api.series("sample", view="curves")] == [1, 2, 3, 4]
+
+
+def test_a_dump_from_before_the_upgrade_is_upgraded_among_the_tables_that_it_does_not_know(run, postgresql):
+    url, old = postgresql.make_database(), (DATA / "postgresql" / "v1.sql").read_text()
+    for _ in range(2):  # As `pg_restore --clean` does it.
+        tables = ", ".join(re.findall(r"CREATE TABLE (\S+)", old))
+        query(url, f"DROP TABLE IF EXISTS {tables} CASCADE; {old}")
+        assert run("prune", "--db", url, "--run=none").logs("database_upgraded")
+    assert [row["step"] for row in sql_rows(url, "curves")] == [1, 2, 3]
 
 
 def test_a_rich_sample_is_served_whole_with_no_logs(serve, rich, history):

@@ -1,16 +1,19 @@
 """A database that goes back in time, is moved or is pruned; and commands that only read."""
 
+import math
 import os
 import shutil
 import signal
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tbwatch.database import locate
+from tbwatch.database import locate, sqlite_file
 from tbwatch.database.write import write as write_batches
+from tbwatch.errors import NewStore
 from tests.conftest import need
 from tests.support import outputs, postgresql
 from tests.support.api import batch
@@ -29,6 +32,7 @@ from tests.support.events import (
 )
 from tests.support.outputs import copy_sqlite, sink_of, sql_rows
 from tests.support.postgresql import Postgresql, find_programs
+from tests.support.postgresql import query as pg_query
 from tests.test_sql_store import made
 
 
@@ -332,7 +336,52 @@ def test_a_backup_is_put_in_place_under_a_watcher_and_a_server_at_rest(daemon, s
     assert count_and_check(store.database) == 110
 
 
-def test_a_file_is_renamed_in_mid_stream_and_another_process_makes_the_next(tmp_path):
+@pytest.mark.parametrize("cause", ["cp", "VACUUM"])
+def test_a_file_that_shrinks_in_mid_stream_is_sound_and_keeps_its_log_only_after_a_vacuum(
+    tmp_path, monkeypatch, cause
+):
+    monkeypatch.setattr(sqlite_file, "_PAUSE", math.inf)
+    database = locate(str(tmp_path / "store.db"))
+
+    def send(steps):
+        write_batches(db, [made(range(steps))])
+
+    with closing(sqlite3.connect(database.target)) as user:
+        user.execute("CREATE TABLE notes AS SELECT zeroblob(1000000) WHERE ?", [cause == "VACUUM"])
+    with closing(database.connect()) as db:
+        send(100)
+        copy_sqlite(database.target, tmp_path / "backup.db")
+        for steps in span(6000, 6030):
+            send(steps)
+        assert os.path.getsize(f"{database.target}-wal")
+        if cause == "cp":
+            shutil.copyfile(tmp_path / "backup.db", database.target)
+            with pytest.raises(NewStore):
+                send(6031)
+        else:
+            with closing(sqlite3.connect(database.target)) as user:
+                user.executescript("DROP TABLE notes; VACUUM; PRAGMA wal_checkpoint; CREATE TABLE later (a)")
+            send(6031)
+    assert count_and_check(database.target) == (100 if cause == "cp" else 6031)
+
+
+def test_a_watcher_gives_a_restore_time_to_begin_in_an_empty_database(daemon, logs, postgresql):
+    store = Store(postgresql.make_database(), None, None)
+    write(logs / "run" / A, log(1, 5))
+    watcher = daemon(store.sink, logs)
+    watcher.until(lambda: delivered(watcher) == 5)
+    backup = store.back_up()
+    append(logs / "run" / A, scalars(6, 9))
+    watcher.until(lambda: delivered(watcher) == 9)
+    pg_query(store.database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    watcher.until(lambda: any("a restore" in line["message"] for line in watcher.logs("sink_failing")))
+    pg_query(store.database, backup)
+    watcher.until(lambda: delivered(watcher) == 2 * 9)
+    assert (store.steps(), warnings(watcher)) == (span(1, 9), ["store_went_back"])
+
+
+def test_a_file_is_renamed_in_mid_stream_and_another_process_makes_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "_PAUSE", math.inf)
     database = locate(str(tmp_path / "store.db"))
     with closing(database.connect()) as first:
         for step in range(1, 30):

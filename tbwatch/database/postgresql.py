@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,7 @@ _DEFAULTS = {
     "keepalives_interval": "10", "keepalives_count": "3", "tcp_user_timeout": "60000",
     "fallback_application_name": "tbwatch",
 }  # fmt: skip
+_RESTORE_WITHIN = 10.0
 _SCHEMA_LOCK = int.from_bytes(b"tbwatch")
 
 # Settings last one transaction, so that they also hold behind a pooler. Each query is written for its index,
@@ -47,13 +49,15 @@ _TEXT = psycopg.postgres.types["text"].oid
 _STANDBY = "It may be a standby. Only the primary can be written, and have its tables made or upgraded."
 _REMEDIES = {
     "password": "Check the user and the password, in the URL, PGPASSWORD or ~/.pgpass.",
-    "permission denied": "Grant this user CREATE on the schema, and all rights on tbwatch's tables.",
-    "lock timeout": "Another transaction, such as a prune, holds what this one needs.",
+    "permission denied": "It needs SELECT on tbwatch's tables to read, all rights on them to write, "
+    "and CREATE on the schema to make them.",
+    "lock timeout": "Another transaction, such as a prune or an upgrade, holds what this one needs.",
     'FATAL:  database "': "Create the database with `createdb`, or check its name.",
     "already exists": "Use a database or a schema that has no such table or view.",
     "must be owner": "Upgrading needs the role that owns tbwatch's tables. Start tbwatch once as that role.",
     "read-only transaction": _STANDBY,
     "during recovery": _STANDBY,
+    "ON CONFLICT specification": "A restore seems to be under way. Let it end.",
     "other objects depend": "Drop what you built on the tables tbwatch_old_*, and use the views instead.",
     "No space left": "Free some space on the database's disk.",
 }
@@ -76,6 +80,7 @@ class Postgresql:
             )
         self.target = f"postgresql://{host}{port and ':' + port}/{name}"
         self._parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        self._may_create_at: float | None = 0.0  # None while the tables are there.
 
     def connect(self, *, create: bool = True, read_only: bool = False) -> Connection:
         with _explained():
@@ -87,14 +92,26 @@ class Postgresql:
                 )
             db = _Connection(raw)
             has_tables = opening.identify(db, must_exist=not create)
+            self._await_restore(has_tables)
             if not read_only:
                 opening.bring_up_to_date(db, self.target, has_tables=has_tables)
+            self._may_create_at = None
             return db
         except BaseException as error:
             raw.close()
             if isinstance(error, UnusableDatabase):
                 raise opening.refusal(self.target, error, "Check the URL", "database") from None
             raise
+
+    def _await_restore(self, has_tables: bool) -> None:
+        """Between `createdb` and `pg_restore`, new tables of ours would be in the dump's way."""
+        if has_tables:
+            return
+        if self._may_create_at is None:
+            self._may_create_at = time.monotonic() + _RESTORE_WITHIN
+        if (left := self._may_create_at - time.monotonic()) > 0:
+            message = f"its tables are gone. Unless a restore begins, new ones are made in {left:.0f}s"
+            raise StoreError(message, cause="no tables", retry_after=min(left, 2))
 
 
 class _Connection(Connection):

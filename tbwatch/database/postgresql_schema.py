@@ -15,12 +15,15 @@ _LABELS = r"""
         '\u241b', '\u241b\u241b'), '\u2400', '\u241b\u2400'), '\u0000', '\u2400')::jsonb
 """
 
+# If a dump is loaded into tables that a watcher has just made, its rows must not pass for other runs'.
+_SCATTER = "SELECT setval(pg_get_serial_sequence('{}', 'id'), 1 + (random() * 1e9)::int)"
+
 # Names have hash indexes, since a B-tree refuses text of over 2,700 bytes. Series and files need no
 # constraint: only the holder of their run's lock makes them.
 DIALECT = Dialect(
     version=2,
     uses_inbox=False,  # Its tables only append anyway, and a merge would need other writers' locks.
-    first_tables="""
+    first_tables=f"""
 CREATE TABLE tbwatch_meta (key text PRIMARY KEY, value text NOT NULL);
 CREATE TABLE tbwatch_labels (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY, json text NOT NULL, EXCLUDE USING hash (json WITH =)
@@ -30,8 +33,11 @@ CREATE TABLE tbwatch_runs (
     source text COLLATE "C" NOT NULL, name text COLLATE "C" NOT NULL, labels_id integer, last_write float8,
     EXCLUDE USING hash ((ARRAY[source, name]) WITH =)
 );
-CREATE INDEX ON tbwatch_runs USING hash (name)""",
-    name_indexes="""
+CREATE INDEX ON tbwatch_runs USING hash (name);
+{_SCATTER.format("tbwatch_labels")};
+{_SCATTER.format("tbwatch_runs")}""",
+    name_indexes=f"""
+{_SCATTER.format("tbwatch_series")};
 CREATE INDEX tbwatch_series_by_run ON tbwatch_series (run_id);
 CREATE INDEX tbwatch_series_by_tag ON tbwatch_series USING hash (tag);
 CREATE INDEX tbwatch_files_by_name ON tbwatch_files USING hash (name);
@@ -74,11 +80,15 @@ def supersede(db: psycopg.Connection[Row], renamed: dict[str, str], script: Sequ
     db.execute("LOCK TABLE tbwatch_meta")  # Waits for the writes under way: each has begun by reading it.
     model = next(iter(renamed))
     ((owner,),), grants = db.execute(_OWNER, [model]).fetchall(), db.execute(_GRANTS, [model]).fetchall()
+    made = re.findall(r"CREATE TABLE (\w+)", "\n".join(script))
+    # `pg_restore --clean` of a dump from before an upgrade leaves the tables that the dump does not know.
+    for left_over in {*made, *renamed.values()} - renamed.keys():
+        db.execute(SQL("DROP TABLE IF EXISTS {}").format(Identifier(left_over)))
     for old, new in renamed.items():
         db.execute(SQL("ALTER TABLE {} RENAME TO {}").format(Identifier(old), Identifier(new)))
     for statement in script:
         db.execute(statement.encode())
-    for table in map(Identifier, re.findall(r"CREATE TABLE (\w+)", "\n".join(script))):
+    for table in map(Identifier, made):
         db.execute(SQL("ALTER TABLE {} OWNER TO {}").format(table, Identifier(owner)))
         for privilege, role, is_grantable in grants:
             grant = "GRANT {} ON {} TO {} WITH GRANT OPTION" if is_grantable else "GRANT {} ON {} TO {}"

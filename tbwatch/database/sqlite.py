@@ -82,6 +82,7 @@ class Sqlite:
             raw.execute("PRAGMA temp_store = MEMORY")  # Else each long INSERT writes its undo log to a file.
             raw.execute("PRAGMA secure_delete = FAST")  # Else each page that is freed is written once more.
             opening.bring_up_to_date(db, self.target, has_tables=has_tables)
+            file.note_log()
             return db
 
 

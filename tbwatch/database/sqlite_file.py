@@ -14,7 +14,7 @@ from contextlib import suppress
 from tbwatch.common.database import PATIENCE, log_of, transaction
 from tbwatch.errors import NewStore
 
-_STREAM = 1.0  # Small writes that are less than this many seconds apart.
+_PAUSE, _STREAM = 1.0, 20  # A stream is that many small writes, with no pause of so many seconds.
 _LARGE = 5_000  # Rows.
 
 
@@ -24,12 +24,13 @@ class OpenFile:
         self._log = log_of(path)
         self._seen = os.stat(path)
         self._log_seen: os.stat_result | None = None
-        self._small_write_at = -math.inf
-        self._has_logged = False
+        self._layout: object = None
+        self._written_at, self._small_writes = -math.inf, 0
+        self._has_logged = self._is_overwritten = False
 
     def note_log(self) -> None:
-        """Once the journal's mode is settled."""
-        self._db.execute("SELECT 1 FROM sqlite_master").fetchall()  # Opens it.
+        """Once the journal's mode is settled, and again once the tables are."""
+        self._layout = self._read_layout()  # Opens it.
         self._log_seen = _stat(self._log)
 
     def check(self) -> None:
@@ -37,6 +38,9 @@ class OpenFile:
         found = _stat(self._path)
         if not (found and os.path.samestat(found, self._seen)) or not self._has_own_log():
             raise NewStore("the file was deleted or replaced. It will be opened again, and filled if need be")
+        if self._has_logged and found.st_size < self._seen.st_size and not self._may_shrink():
+            self._is_overwritten = True
+            raise NewStore("the file was overwritten. It will be opened again, and filled if need be")
         if found.st_mtime_ns != self._seen.st_mtime_ns:
             self._seen = found
             self._db.execute("PRAGMA shrink_memory")
@@ -44,24 +48,42 @@ class OpenFile:
     def written(self, rows: int) -> None:
         if not rows:
             return
-        self._has_logged, now = True, time.monotonic()
-        if rows >= _LARGE or now > self._small_write_at + _STREAM:
+        is_streaming = rows < _LARGE and time.monotonic() < self._written_at + _PAUSE
+        self._small_writes = self._small_writes + 1 if is_streaming else 0
+        self._has_logged, self._written_at = True, time.monotonic()
+        if self._small_writes < _STREAM:
             self._empty_log(patience=0)
-        self._small_write_at = -math.inf if rows >= _LARGE else now
 
     def rest(self) -> None:
-        if self._has_logged and time.monotonic() > self._small_write_at + _STREAM / 2:
-            self._empty_log(patience=0)
+        if self._has_logged and time.monotonic() > self._written_at + _PAUSE / 2:
+            with suppress(NewStore):
+                self.check()
+                self._empty_log(patience=0)
 
     def close(self) -> None:
         found = _stat(self._path)
-        if self._log_seen and not (found and os.path.samestat(found, self._seen)):
+        if self._is_overwritten and self._log_seen and self._has_own_log():
+            with suppress(OSError):
+                os.truncate(self._log, 0)  # Else closing would write it into the file.
+                _remove_log(self._log)
+        elif self._log_seen and not (found and os.path.samestat(found, self._seen)):
             self._empty_log(PATIENCE)  # Into the file that is open, wherever it is now.
             # Others may have that file open too. They must not share a log with the next one of its name.
             with suppress(OSError, sqlite3.Error), transaction(self._db):
                 if self._has_own_log():
                     _remove_log(self._log)
         self._db.close()
+
+    def _may_shrink(self) -> bool:
+        """It does so only in auto_vacuum, or after a VACUUM, which counts as a change of the schema."""
+        with suppress(sqlite3.DatabaseError):
+            return self._read_layout() != self._layout or self._db.execute(
+                "PRAGMA auto_vacuum"
+            ).fetchone() != (0,)
+        return False
+
+    def _read_layout(self) -> object:
+        return self._db.execute("PRAGMA schema_version").fetchone()
 
     def _has_own_log(self) -> bool:
         if not self._log_seen:

@@ -39,9 +39,11 @@ export function layOut(curves, { axis, log, smoothing, zoom }) {
 
   const has = (test) => shown.some((point) => test(point.value));
   const hasPile = curves.some((curve) => curve.isStepless && !curve.hidden);
+  const every = curves.every((curve) => curve.isStepless) ? "Every" : "In some runs, every";
+  const pile = `${every} value was logged at step 0`;
   const notes = [
-    hasPile && axis === "step" && "Every value was logged at step 0. Time or Elapsed tells them apart.",
-    hasPile && axis !== "step" && "Every value was logged at step 0, so all are drawn.",
+    hasPile && axis === "step" && `${pile}. Time or Elapsed tells them apart.`,
+    hasPile && axis !== "step" && `${pile}, so all are drawn.`,
     has(Number.isNaN) && "× marks NaN.",
     has((value) => value === Infinity) && "▲ marks infinity.",
     has((value) => value === -Infinity) && "▼ marks minus infinity.",

@@ -37,18 +37,16 @@ def serve(settings: ServeSettings, database: Database) -> None:
     with _listen(settings.listen, family, address) as listener, closing(Pool(database)) as pool:
         server = _Server(_configure(settings, pool, reading, writing))
         with closing(pool.connect()) as db, db.reading():
-            runs = counted(len(catalog.runs(db)), "run")
+            runs = len(catalog.runs(db))
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         listen = Address(settings.listen.host, listener.getsockname()[1])
         url = f"{'https' if settings.tls_cert else 'http'}://{listen}/"
-        message = f"Serving {runs} of {database.target} at {url}"
-        if pool.created:
-            message = (
-                f"Made a new, empty database, since there was none at {database.target}. If your runs are in "
-                f"another, name that with --db. Serving at {url}"
-            )
+        message = f"Serving {counted(runs, 'run')} of {database.target} at {url}"
+        if not runs:
+            made = "There was no database, so this one is new. " if pool.created else ""
+            message += f" ({made}If your runs are in another, name that with --db.)"
         log.info(
             "ready",
             message=message,
