@@ -10,7 +10,7 @@ from tbwatch.database import inbox, receipts, series
 from tbwatch.database.catalog import Run
 from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
-from tbwatch.database.schema import signed_crcs
+from tbwatch.database.points import signed_crcs
 from tbwatch.model import Batch, Receipt, slice_batch
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"

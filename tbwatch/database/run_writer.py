@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
 
 from tbwatch.analysis.curves import File, Stretch
 from tbwatch.database import inbox, replays, series, slots, stretches
@@ -11,8 +10,8 @@ from tbwatch.database.connection import Connection, Row
 from tbwatch.database.curve import position_of
 from tbwatch.database.files import Files
 from tbwatch.database.gaps import Gap
+from tbwatch.database.points import points_by_tag
 from tbwatch.database.recut import Recut, finish_all
-from tbwatch.database.schema import signed_crcs
 from tbwatch.database.series import Series
 from tbwatch.model import Batch
 
@@ -29,9 +28,9 @@ class RunWriter:
 
     def add(self, batch: Batch, labels_id: int) -> bool:
         """False if the store had all of it."""
-        by_tag = _points_by_tag(batch, labels_id)
+        by_tag = points_by_tag(batch, labels_id)
         points = dict(zip(self.series(list(by_tag)), by_tag.values(), strict=True))
-        first = (batch.step[0], batch.byte_offset[0], batch.ordinal[0], signed_crcs(batch)[0])
+        first = by_tag[batch.tags[batch.tag_index[0]]][0]
         has_filled = False
         if not (file := self.files.current(batch.file)):
             file = self.files.ensure(File(batch.file), first)
@@ -132,13 +131,3 @@ class RunWriter:
             for window in gap.take_back(replay.missing):
                 self.queue(own, file, window)
                 self._store(None)
-
-
-def _points_by_tag(batch: Batch, labels_id: int) -> dict[str, list[Row]]:
-    columns = batch.step, batch.byte_offset, batch.ordinal, signed_crcs(batch), repeat(labels_id)
-    groups: list[list[Row]] = [[] for _ in batch.tags]
-    for index, point in zip(
-        batch.tag_index, zip(*columns, batch.wall_time, batch.value, strict=False), strict=True
-    ):
-        groups[index].append(point)
-    return {tag: points for tag, points in zip(batch.tags, groups, strict=True) if points}

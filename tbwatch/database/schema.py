@@ -4,10 +4,7 @@ Each point is in one of three tables. `tbwatch_curve` has those that `curves` sh
 `tbwatch_hidden` the others, by stretch. `tbwatch_inbox` has live points that are yet to join the curve.
 """
 
-from array import array
 from typing import NamedTuple
-
-from tbwatch.model import Batch
 
 KIND = "scalars"
 
@@ -46,11 +43,6 @@ class Dialect(NamedTuple):
     points_of_series: str  # Joins a table of points, for `series` and `labels`, and after both.
     shown_value: str
     shown_labels: str
-
-
-def signed_crcs(batch: Batch) -> "array[int]":
-    """As they are stored. Half of the unsigned ones would take SQLite six bytes."""
-    return array("i", batch.crc.tobytes())
 
 
 def statements(script: str) -> list[str]:
