@@ -123,18 +123,16 @@ class Recut:
         )
 
     def _move_stored_points(self) -> None:
-        freed = self._freed
         for stretch, before in self._before.items():
             low, high = _lowest_cut(stretch), _lowest_cut(before) - 1
             if low <= high and self._curve.hide(stretch, low, high):
-                freed += [low, high]
+                self._freed += [low, high]
+        # A point that had lost its step to one of those may have it now.
+        freed = [(min(self._freed), max(self._freed))] if self._freed else []
         for stretch, before in self._before.items():
-            uncut = (before.first_step, min(_lowest_cut(stretch) - 1, before.last_step))
-            ranges = [(_lowest_cut(before), uncut[1])]
-            if freed:  # A point that had lost its step to one of those may have it now.
-                ranges.append((max(uncut[0], min(freed)), min(uncut[1], max(freed))))
-            for low, high in ranges:
-                if low <= high:
+            top = min(_lowest_cut(stretch) - 1, before.last_step)
+            for low, high in [(_lowest_cut(before), top), *freed]:
+                if (low := max(low, before.first_step)) <= (high := min(high, top)):
                     self._curve.recall(stretch, low, high)
 
     def _save(self) -> None:

@@ -67,7 +67,7 @@ def relabel(db: Connection, stored: Stored, labels_id: int) -> None:
 
 
 def may_be_in_older_contents(db: Connection, own: Series, file: File, points: Sequence[Row]) -> bool:
-    if not file.generation or not own.newest:
+    if not own.newest:
         return False
     if own.tip and own.newest.file != file:  # No stretch's summary has those.
         return True

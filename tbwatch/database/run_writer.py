@@ -47,11 +47,8 @@ class RunWriter:
                 points |= {own: replay.further for own, replay in found.items()}
         self.files.note_head(file, batch.head)
         for own, new in points.items():
-            if file.generation and self._queued.get(own, {file: []}).keys() != {file}:
-                self._store(None)  # They may be of its older content.
-            if new and replays.may_be_in_older_contents(self._db, own, file, new):
-                self._settle([own])
-                replays.take_from_older_contents(self._db, own, file, new)
+            if new and file.generation:
+                self._take_from_older_contents(own, file, new)
             self.queue(own, file, new)
         return has_filled or any(points.values())
 
@@ -131,3 +128,10 @@ class RunWriter:
             for window in gap.take_back(replay.missing):
                 self.queue(own, file, window)
                 self._store(None)
+
+    def _take_from_older_contents(self, own: Series, file: File, points: list[Row]) -> None:
+        if any(other != file for other in self._queued.get(own, ())):
+            self._store(None)
+        if replays.may_be_in_older_contents(self._db, own, file, points):
+            self._settle([own])
+            replays.take_from_older_contents(self._db, own, file, points)
