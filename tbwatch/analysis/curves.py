@@ -77,6 +77,15 @@ class Stretch:
             return False
         return self.start <= self.reached
 
+    def grow(self, steps: Sequence[int], ended: Moment) -> bool:
+        """Take its next points. True if they bring its second step."""
+        self.ended, self.last_step, self.top = ended, steps[-1], steps[-1]
+        self.points += len(steps)
+        if self.second_step is not None or steps[-1] == self.first_step:
+            return False
+        self.second_step = steps[bisect_right(steps, self.first_step)]
+        return True
+
     def cuts_from(self, is_restart: Callable[[File], bool]) -> int | None:
         cuts = self.rolls_back if self.index else is_restart(self.file)
         return self.start if cuts else None
@@ -105,11 +114,9 @@ def follow(
         part, ended = steps[start:stop], moment_of(stop - 1)
         if not last or part[0] < last.last_step:
             last = Stretch(last.index + 1 if last else 0, moment_of(start), ended, part[0], part[0])
-        last.ended, last.last_step, last.top = ended, part[-1], part[-1]
-        last.points += len(part)
-        if last.second_step is None and part[-1] > last.first_step:
-            last.second_step = part[bisect_right(part, last.first_step)]
-            last.rolls_back = last.index > 0 and all(
+        if last.grow(part, ended) and last.index:
+            assert last.second_step is not None
+            last.rolls_back = all(
                 _holds(before, step) or (last.index - 1 <= known and had_step(last.index - 1, step))
                 for step in (last.first_step, last.second_step)
             )

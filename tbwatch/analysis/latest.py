@@ -24,14 +24,14 @@ def latest(old: Point | None, new: Point) -> Point:
     """The later of two, but step 0 does not displace a higher step. In one file, `new` is the later."""
     if old is None:
         return new
-    earlier, later = (new, old) if new.moment < old.moment else (old, new)
+    earlier, later = (new, old) if new.file != old.file and new.moment < old.moment else (old, new)
     return earlier if later.step == 0 < earlier.step else later
 
 
 def contenders(steps: Sequence[int]) -> list[int]:
     """Which of a tag's next points in one file `latest` must see: the last with a step, and the very last."""
     last = len(steps) - 1
-    stepped = next((row for row in range(last, -1, -1) if steps[row]), last)
+    stepped = last if steps[last] else next((row for row in range(last, -1, -1) if steps[row]), last)
     return [last] if stepped == last else [stepped, last]
 
 

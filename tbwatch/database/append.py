@@ -5,7 +5,7 @@ from itertools import islice
 from operator import lt
 from typing import NamedTuple
 
-from tbwatch.analysis.curves import File, Moment, follow
+from tbwatch.analysis.curves import File, Moment, Stretch
 from tbwatch.database import rollups, series, stretches
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import moment_in
@@ -45,12 +45,13 @@ def append(db: Connection, pieces: Sequence[Piece]) -> None:
         return
     rollups.extend(db, ((piece.series, piece.points) for piece in pieces))
     parts, summaries = [], []
-    for piece in pieces:
-        own = piece.series
-        ((stretch, _),) = follow(own.newest, piece.steps, piece.moment_of, had_step=lambda *_: False)
+    for own, file, points, steps in pieces:
+        ended = moment_in(file, points[-1])
+        stretch = own.newest or Stretch(0, moment_in(file, points[0]), ended, steps[0], steps[0])
+        stretch.grow(steps, ended)
         own.newest, own.top = stretch, stretch.last_step
-        own.note(*piece[1:])
-        parts.append((piece.points, own.place_of(stretch)))
+        own.note(file, points, steps)
+        parts.append((points, own.place_of(stretch)))
         summaries.append(stretches.as_row(own.files, own.id, stretch))
     db.put_placed("tbwatch_curve", parts)
     stretches.save(db, summaries)

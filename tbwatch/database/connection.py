@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from typing import Any, Protocol
 
 from tbwatch.common.database import UnusableDatabase, check_meta
@@ -88,7 +89,7 @@ class Connection(ABC):
         """`sql` has an `IN ({})` for the choices, after its other parameters."""
         for start in range(0, len(choices), LIST_LENGTH):
             part = choices[start : start + LIST_LENGTH]
-            yield from self.rows(sql.format(", ".join("?" * len(part))), *parameters, *part)
+            yield from self.rows(_with_list(sql, len(part)), *parameters, *part)
 
     def meta(self) -> dict[str, str]:
         return dict(self.rows("SELECT key, value FROM tbwatch_meta"))
@@ -120,6 +121,11 @@ class Database(Protocol):
 
         The store raises ConfigError, OSError and sqlite3.Error.
         """
+
+
+@lru_cache(maxsize=64)
+def _with_list(sql: str, length: int) -> str:
+    return sql.format(", ".join("?" * length))
 
 
 def as_float(stored: float | None) -> float:

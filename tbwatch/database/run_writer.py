@@ -28,11 +28,11 @@ class RunWriter:
 
     def add(self, batch: Batch, labels_id: int) -> bool:
         """False if the store had all of it."""
-        by_tag = points_by_tag(batch, labels_id)
+        file, by_tag = self.files.current(batch.file), points_by_tag(batch, labels_id)
         points = dict(zip(self.series(list(by_tag)), by_tag.values(), strict=True))
         first = by_tag[batch.tags[batch.tag_index[0]]][0]
         has_filled = False
-        if not (file := self.files.current(batch.file)):
+        if not file:
             file = self.files.ensure(File(batch.file), first)
         elif self._begins_other_content(file, batch, points):
             file = self.files.ensure(File(file.name, file.generation + 1), first)
@@ -74,6 +74,8 @@ class RunWriter:
         others = [own for own in queued if own not in longer]
         if live is not None and not others:  # Else one of those may yet cut these.
             live += [longer.pop(own) for own in list(longer) if inbox.takes(self._db, longer[own])]
+        if not (longer or others):
+            return
         inbox.merge(self._db, [*longer, *others])
         append(self._db, list(longer.values()))
         if recuts := {own: Recut(self._db, own) for own in others}:

@@ -50,6 +50,7 @@ _PUT_MANY = {
     count: f"INSERT INTO {{}} ({POINT}) SELECT *, ?, ?, ? FROM (VALUES {', '.join([_SHORT_ROW] * count)})"
     for count in (128, 16)
 }
+_FEWEST_AT_ONCE = min(_PUT_MANY)
 
 
 class Sqlite:
@@ -123,12 +124,13 @@ class _Connection(Connection):
         rest: list[Row] = []
         for points, place in parts:
             start = 0
-            for count, insert in _PUT_MANY.items():
+            for count, insert in _PUT_MANY.items() if len(points) >= _FEWEST_AT_ONCE else ():
                 if starts := range(start, len(points) - count + 1, count):
                     blocks = (reduce(iadd, points[at : at + count], list(place)) for at in starts)
                     self._db.executemany(insert.format(table), blocks)
                     start = starts[-1] + count
-            rest += (point + place for point in points[start:])
+            for point in points[start:]:
+                rest.append(point + place)
         self.put_points(table, rest)
 
     def has_table(self, name: str) -> bool:

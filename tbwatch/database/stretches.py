@@ -37,7 +37,8 @@ def save(db: Connection, rows: Iterable[Row]) -> None:
 
 def from_row(files: Files, row: Row) -> Stretch:
     file = files[row[0]]
-    began, ended = (Moment(file, as_float(row[at]), *row[at + 1 : at + 3]) for at in (2, 5))
+    began = Moment(file, as_float(row[2]), row[3], row[4])
+    ended = Moment(file, as_float(row[5]), row[6], row[7])
     return Stretch(row[1], began, ended, *row[8:])
 
 

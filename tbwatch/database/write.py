@@ -61,7 +61,8 @@ def _write_run(db: Connection, run: _Run, labelled: Sequence[tuple[Batch, int]],
     writer = RunWriter(db, run.id, live)
     times = [batch.modified for batch, labels_id in labelled if writer.add(batch, labels_id)]
     writer.flush()
-    db.change_each(USE_LABELS, {(run.id, each) for _, each in labelled if each != run.labels_id})
+    if other_labels := {(run.id, each) for _, each in labelled if each != run.labels_id}:
+        db.change_each(USE_LABELS, other_labels)
     # One clock that is ahead must not keep a run live for good.
     times = [min(moment, time.time()) for moment in times]
     last_write = max(times if run.last_write is None else [run.last_write, *times], default=None)
