@@ -217,3 +217,17 @@ def test_a_long_gap_is_filled_without_moving_the_points_after_it_each_time(db, m
     with db.reading():
         assert db.rows("SELECT step FROM curves ORDER BY step") == [(step,) for step in range(60)]
     assert len(moves) == 1
+
+
+def test_the_inbox_is_emptied_once_after_a_lull_and_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(inbox, "_EMPTIED_AFTER", -1)
+    lull = inbox.Lull()
+    with closing(locate(str(tmp_path / "store.db")).connect()) as db:
+        for point in content(0, of_tag("loss", *range(1, 9))):
+            write(db, [batch_of([point], "run")])
+        assert (db.one("SELECT count(*) FROM tbwatch_inbox"), lull.has_come()) == (6, False)
+        lull.note_points()
+        assert [lull.has_come(), lull.has_come()] == [True, False]
+        inbox.empty(db)
+        assert db.one("SELECT count(*) FROM tbwatch_inbox") == 0
+        assert db.rows("SELECT step FROM curves ORDER BY step") == [(step,) for step in range(1, 9)]

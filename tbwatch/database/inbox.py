@@ -5,6 +5,8 @@ index on this table. So each row names its series' row before it, and `tbwatch_w
 A row that is on no such chain has been merged. Only points that lengthen a curve wait here.
 """
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -15,8 +17,7 @@ from tbwatch.database.files import Files
 from tbwatch.database.schema import FILE, POINT, SERIES_ID, WAITING_POINTS
 from tbwatch.database.series import Series, Tip
 
-EMPTIED_AFTER = 60.0  # Seconds with no write.
-
+_EMPTIED_AFTER = 60.0  # Seconds with no write.
 _FEW_POINTS = 32  # More of one series in one write are worth their page.
 _LONGEST_CHAIN = 1000  # A chart reads each of them.
 _ROWS_PER_SERIES, _MOST_ROWS = 400, 400_000  # A merge rewrites a few pages for each series.
@@ -29,6 +30,22 @@ _POINT_AT = """
 INSERT INTO tbwatch_waiting VALUES (?, ?) ON CONFLICT (series_id) DO UPDATE SET newest = excluded.newest
 """
 _CHAINS = "SELECT nth, inbox.series_id FROM tbwatch_waiting CROSS JOIN tbwatch_inbox AS inbox ON id = newest"
+
+
+class Lull:
+    """Tells a process that has stored points when to `empty` the inbox. One that only reads never does."""
+
+    def __init__(self) -> None:
+        self._due_at = math.inf
+
+    def note_points(self) -> None:
+        self._due_at = time.monotonic() + _EMPTIED_AFTER
+
+    def has_come(self) -> bool:
+        """True once for each."""
+        if is_due := time.monotonic() > self._due_at:
+            self._due_at = math.inf
+        return is_due
 
 
 def takes(db: Connection, piece: Piece) -> bool:

@@ -25,8 +25,11 @@ class Place(NamedTuple):
     ordinal: int
 
 
+_place = itemgetter(FILE, STRETCH, STEP, BYTE_OFFSET, ORDINAL)
+
+
 def place_of(point: Row) -> Place:
-    return Place(point[FILE], point[STRETCH], point[STEP], point[BYTE_OFFSET], point[ORDINAL])
+    return Place(*_place(point))
 
 
 def of_curve(part: Slice, after: Place | None, limit: int) -> list[Row]:
@@ -107,8 +110,7 @@ def _of_group(part: Slice, group: Sequence[Extent], after: Place | None, wanted:
         points += (
             p for p in part.live if p[FILE] == first.file and first.stretch <= p[STRETCH] <= last.stretch
         )
-    order = itemgetter(FILE, STRETCH, STEP, BYTE_OFFSET, ORDINAL)
-    return sorted((point for point in points if not after or order(point) > after), key=order)
+    return sorted((point for point in points if not after or _place(point) > after), key=_place)
 
 
 def _of_stretch(

@@ -31,7 +31,9 @@ def of_curve(part: Slice, most: int) -> Sample:
 
 def of_scalars(part: Slice, most: int) -> Sample:
     extents = list(part.extents())
-    entries, stretch_of = (_by_stretch if _lie_apart(extents) else _all_at_once)(part, extents, most)
+    entries, stretch_of = (
+        _by_stretch(part, extents, most) if _lie_apart(extents) else _all_at_once(part, extents)
+    )
     starts = np.flatnonzero(np.diff(stretch_of)) + 1
     kept, rows = downsample(entries, most, ends=[*(starts - 1).tolist(), *starts.tolist()])
     return Sample(kept, (np.flatnonzero(np.diff(stretch_of[rows])) + 1).tolist())
@@ -89,7 +91,7 @@ def _by_stretch(part: Slice, extents: Sequence[Extent], most: int) -> tuple[Entr
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
 
 
-def _all_at_once(part: Slice, extents: Sequence[Extent], _most: int) -> tuple[Entries, NDArray[np.intp]]:
+def _all_at_once(part: Slice, extents: Sequence[Extent]) -> tuple[Entries, NDArray[np.intp]]:
     query = """
         SELECT step, wall_time, value, file * 4294967296 + stretch FROM {}
         WHERE series_id = ? AND step BETWEEN ? AND ?

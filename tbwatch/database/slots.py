@@ -12,8 +12,6 @@ from tbwatch.database.series import Series, steps_of
 
 SMALLEST_RECORD = 24  # In bytes, with one scalar. Two that start closer are from different contents.
 
-_IS_STRETCH = "AND file = ? AND stretch = ?"
-
 
 def find(db: Connection, own: Series, around: Sequence[Stretch], missing: Sequence[Row]) -> Stretch | None:
     """The stretch that has such a place for all of them. `around` are those that lie where they do."""
@@ -25,24 +23,18 @@ def find(db: Connection, own: Series, around: Sequence[Stretch], missing: Sequen
         return None
     if any(one > other for one, other in pairwise(steps_of([*missing, after]))):
         return None
-    if (
-        min(first[BYTE_OFFSET] - before[BYTE_OFFSET], after[BYTE_OFFSET] - last[BYTE_OFFSET])
-        < SMALLEST_RECORD
-    ):
+    room = min(first[BYTE_OFFSET] - before[BYTE_OFFSET], after[BYTE_OFFSET] - last[BYTE_OFFSET])
+    if room < SMALLEST_RECORD:
         return None
-    for following in stretches.load(
-        db, own.files, own.id, _IS_STRETCH, own.place_of(stretch)[0], stretch.index + 1
-    ):
-        if {following.first_step, following.second_step} & set(
-            steps_of(missing)
-        ):  # It may be a rollback now.
-            return None
-    return stretch
+    following = stretches.at(db, own.files, own.id, own.files.number(stretch.file), stretch.index + 1)
+    may_roll_back = following and {following.first_step, following.second_step} & set(steps_of(missing))
+    return None if may_roll_back else stretch
 
 
-def fill(db: Connection, own: Series, stretch: Stretch, missing: Sequence[Row]) -> None:
-    """`stretch` may be out of date, since another series can have changed its cut."""
-    (stretch,) = stretches.load(db, own.files, own.id, _IS_STRETCH, *own.place_of(stretch)[:2])
+def fill(db: Connection, own: Series, found: Stretch, missing: Sequence[Row]) -> None:
+    """`found` may be out of date, since another series can have changed its cut."""
+    stretch = stretches.at(db, own.files, own.id, own.files.number(found.file), found.index)
+    assert stretch
     if own.newest and own.place_of(own.newest) == own.place_of(stretch):
         own.newest = stretch
     curve = Curve(db, own)

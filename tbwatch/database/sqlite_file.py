@@ -77,9 +77,9 @@ class OpenFile:
     def _may_shrink(self) -> bool:
         """It does so only in auto_vacuum, or after a VACUUM, which counts as a change of the schema."""
         with suppress(sqlite3.DatabaseError):
-            return self._read_layout() != self._layout or self._db.execute(
-                "PRAGMA auto_vacuum"
-            ).fetchone() != (0,)
+            if self._read_layout() != self._layout:
+                return True
+            return bool(self._db.execute("PRAGMA auto_vacuum").fetchone()[0])
         return False
 
     def _read_layout(self) -> object:

@@ -31,6 +31,11 @@ def last_in(db: Connection, files: Files, series_id: int, number: int) -> Stretc
     return found[0] if found else None
 
 
+def at(db: Connection, files: Files, series_id: int, number: int, index: int) -> Stretch | None:
+    found = load(db, files, series_id, "AND file = ? AND stretch = ?", number, index)
+    return found[0] if found else None
+
+
 def save(db: Connection, rows: Iterable[Row]) -> None:
     db.change_each(_SAVE, rows)
 

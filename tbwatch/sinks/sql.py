@@ -1,7 +1,5 @@
 """The sinks `sqlite:FILE` and `postgresql://...`: every point exactly once, in the stats API's store."""
 
-import math
-import time
 from collections.abc import Sequence
 
 from tbwatch.database import inbox, locate_postgresql, locate_sqlite, receipts
@@ -22,7 +20,7 @@ class SqlSink:
         self._database = database
         self._db: Connection | None = None
         self._pruned = PrunedNotice(self.target)
-        self._written_at = math.inf
+        self._lull = inbox.Lull()
 
     def open(self) -> str:
         self._db = self._database.connect()
@@ -30,7 +28,7 @@ class SqlSink:
 
     def write(self, batches: Sequence[Batch]) -> None:
         self._pruned.note(self._write(batches).pruned)
-        self._written_at = time.monotonic()
+        self._lull.note_points()
 
     def check_store(self) -> None:
         assert self._db
@@ -39,8 +37,7 @@ class SqlSink:
         with self._db.reading():  # Raises if the database is another.
             if self.receipt:
                 self.receipt.writes = receipts.check(self._db, self.receipt)
-        if time.monotonic() > self._written_at + inbox.EMPTIED_AFTER:
-            self._written_at = math.inf
+        if self._lull.has_come():
             inbox.empty(self._db)
         self._db.rest()
 

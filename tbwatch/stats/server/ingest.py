@@ -50,7 +50,7 @@ def ingest_routes(pool: Pool, received: Counter) -> APIRouter:
         stored = await pool.write(store)
         if stored.points:
             received.inc(stored.points)
-            pool.note_points()
+            pool.lull.note_points()
         return stored
 
     return router

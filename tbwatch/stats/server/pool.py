@@ -1,6 +1,5 @@
 """The server's connections to its database."""
 
-import math
 import sqlite3
 import time
 from collections.abc import Callable
@@ -33,7 +32,8 @@ class Pool:
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         self._readers = anyio.CapacityLimiter(_READERS)
         self._writers = anyio.CapacityLimiter(database.writers)
-        self._used_at, self._written_at = 0.0, math.inf
+        self._used_at = 0.0
+        self.lull = inbox.Lull()
         self.created: str | None = None  # The database's address, if it had to be made.
         self._failing: set[str] = set()  # A full disk fails writes alone.
 
@@ -47,18 +47,14 @@ class Pool:
     async def write(self, work: Callable[[Connection], T]) -> T:
         return await anyio.to_thread.run_sync(self._run, "write to", work, limiter=self._writers)
 
-    def note_points(self) -> None:
-        self._written_at = time.monotonic()
-
     def connect(self) -> Connection:
         db = self._database.connect()
         self.created = self._database.target if db.is_new else self.created
         return db
 
     def look_after(self) -> None:
-        """Each second, in a thread. While a deleted SQLite file is held open, nobody can make another."""
-        if time.monotonic() > self._written_at + inbox.EMPTIED_AFTER:
-            self._written_at = math.inf
+        """Each second, in a thread. An idle server lets go of its file, so that people can replace it."""
+        if self.lull.has_come():
             with suppress(HTTPException):
                 self._run("write to", inbox.empty)
         if time.monotonic() > self._used_at + _IDLE_AFTER:
