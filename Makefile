@@ -1,21 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard tbwatch/*/*.pyx tbwatch/*/*.pxi tbwatch/*/*.h)
+# The two plugins come with other packages, and every worker would load them.
+PYTEST := $(BIN)/pytest -q -p no:schemathesis -p no:anyio
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix tbwatch/*/*/*.,pyx pxi h))
 
 # The tests start tbwatch a thousand times, and it should not be compiled at each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-deploy lint bench stress fuzz mutants services check-install clean
+.PHONY: run test test-slow test-deploy lint bench stress fuzz mutants services check-install clean
 
 run: .venv/installed ## Tail a small live trainer
 	@$(BIN)/python examples/demo.py
 
-test: .venv/installed-dev ## Run the tests; TESTS=... picks some
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -n 4 --dist worksteal -m 'not deploy' $(TESTS)
+test: .venv/installed-dev ## Run the quick tests; TESTS=... picks some
+	$(PYTEST) -n 4 --dist worksteal -m 'not slow and not deploy' $(TESTS)
+
+test-slow: .venv/installed-dev services ## Run the tests that need a server or take seconds
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(PYTEST) -n 4 --dist worksteal -m 'slow and not deploy' $(TESTS)
 
 test-deploy: .venv/installed-dev ## Run the tests that boot systemd, build the image or start Kubernetes
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/pytest -q -m deploy $(TESTS)
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(PYTEST) -m deploy $(TESTS)
 
 lint: .venv/installed-dev ## Run ruff and mypy, and check the direction of imports
 	$(BIN)/ruff check
@@ -27,21 +32,21 @@ bench: .venv/installed-dev .services/bin/minio .services/bin/gcp-storage-emulato
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m bench $(PARTS)
 
 stress: .venv/installed-dev services ## Kill, fill the disk and soak; PARTS=... picks some
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.stress $(PARTS)
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.long.stress $(PARTS)
 
 fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=... says how long
-	$(BIN)/python -m tests.fuzz $(SECONDS)
+	$(BIN)/python -m tests.long.fuzz $(SECONDS)
 
 mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
-	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.mutants
+	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.long.mutants
 
-services: $(addprefix .services/bin/,prometheus promtool minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
+services: $(addprefix .services/bin/,prometheus promtool victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
 
 clean: ## Remove all that the other targets made
-	rm -rf .venv .services build demo *.egg-info tbwatch/*/*.so
+	rm -rf .venv .services build demo *.egg-info tbwatch/*/*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tbwatch needs Python 3.11 or later. Run: make PYTHON=python3.11 ...")'
@@ -56,10 +61,10 @@ $(BIN)/python:
 	@touch .venv/installed $@
 
 # Unpacked, not installed, so that no system service starts.
-.services/bin/prometheus:
+$(addprefix .services/bin/,prometheus victoria-metrics): .services/bin/%:
 	mkdir -p .services/bin
-	cd .services && apt-get download prometheus && dpkg -x prometheus_*.deb prometheus && rm prometheus_*.deb
-	ln -sf ../prometheus/usr/bin/prometheus $@
+	cd .services && apt-get download $* && dpkg -x $*_*.deb $* && rm $*_*.deb
+	ln -sf ../$*/usr/bin/$* $@
 
 .services/bin/promtool: | .services/bin/prometheus
 	ln -sf ../prometheus/usr/bin/promtool $@

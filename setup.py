@@ -7,7 +7,7 @@ from setuptools import Extension, setup
 
 
 def core(package: str, header: str) -> Extension:
-    directory = f"tbwatch/{package}"
+    directory = f"tbwatch/{package.replace('.', '/')}"
     return Extension(
         f"tbwatch.{package}._core",
         [f"{directory}/_core.pyx"],
@@ -18,7 +18,7 @@ def core(package: str, header: str) -> Extension:
     )
 
 
-cores = cythonize([core("decode", "crc32c.h"), core("rows", "numbers.h")], build_dir="build")
+cores = cythonize([core("events.decode", "crc32c.h"), core("sinks.rows", "numbers.h")], build_dir="build")
 for each in cores:
     each.optional = True  # With no compiler the install goes on, and Python does the work.
 

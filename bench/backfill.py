@@ -1,18 +1,58 @@
-"""A backfill from a bucket under latency, beside reading one file after another."""
+"""A backfill from a bucket: its time under latency, and what it downloads for three sinks."""
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.bucket import RUNS, SCALARS_PER_RUN, filled_bucket
-from bench.measure import measure, require, verdict
+from bench.data import small_log
+from bench.measure import measure, require, scaled, verdict
+from bench.stored import require_stored
+from bench.versions import THIS, VERSIONS
 
 LATENCY = 0.05
 BACKFILL_TARGET = 10
+DOWNLOAD_TARGET = 1.01  # Reads overlap by a few bytes, to notice a file that was replaced.
+KINDS = ("sqlite", "parquet", "jsonl")  # Of unlike speeds.
+LARGE_RUNS, LARGE_SCALARS = scaled(40), 50_000
 
 
-def run(scratch: Path) -> bool:
+def run(scratch: Path, cases: Sequence[str]) -> bool:
+    met = True
+    for case in cases:
+        (scratch / case).mkdir()
+        met &= CASES[case](scratch / case)
+    return met
+
+
+def _three_sinks(scratch: Path) -> bool:
+    files = [small_log(0, LARGE_SCALARS)] * LARGE_RUNS
+    held, times = sum(map(len, files)), {}
+    with filled_bucket(scratch, files=files) as bucket:
+        title = f"{held / 1e6:.0f} MB into {', '.join(KINDS)}"
+        print(f"\n{title:44}{'CPU s':>8}{'wall s':>8}{'requests':>10}{'MB sent':>9}{'times':>7}")
+        for version in VERSIONS:
+            out = scratch / version.name
+            options = ["--once", f"--state={out}/state", *(f"--sink={kind}:{out}/{kind}" for kind in KINDS)]
+            bucket.proxy.requests, bucket.proxy.bytes_read = [], 0
+            command, variables = (
+                [*version.command, *options, bucket.logs],
+                bucket.variables | version.variables,
+            )
+            cost, _ = measure(command, variables=variables)
+            for kind in KINDS:
+                require_stored(kind, out / kind, LARGE_RUNS * LARGE_SCALARS)
+            times[version] = bucket.proxy.bytes_read / held
+            sent = (
+                f"{len(bucket.proxy.requests):10,}{bucket.proxy.bytes_read / 1e6:9.1f}{times[version]:7.2f}"
+            )
+            print(f"{version.name:44}{cost.cpu:8.1f}{cost.wall:8.1f}{sent}", flush=True)
+    claim = f"Three sinks download the bucket {times[THIS]:.3f} times; target at most {DOWNLOAD_TARGET}"
+    return verdict(claim, times[THIS] <= DOWNLOAD_TARGET)
+
+
+def _under_latency(scratch: Path) -> bool:
     once = [
         "tbwatch",
         "--once",
@@ -43,3 +83,6 @@ def run(scratch: Path) -> bool:
     ratio = times[0] / times[-1]
     claim = f"A backfill is {ratio:.1f} times as fast as reading one by one; target {BACKFILL_TARGET}"
     return verdict(claim, ratio >= BACKFILL_TARGET)
+
+
+CASES = {"latency": _under_latency, "sinks": _three_sinks}

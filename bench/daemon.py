@@ -5,13 +5,13 @@ import json
 import os
 import re
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from bench.measure import require
+from bench.versions import THIS, Version
 
 _PATIENCE = 300
 
@@ -79,7 +79,7 @@ class Watcher(Daemon):
         *sinks: str,
         port: int = 0,
         variables: Mapping[str, str] | None = None,
-        python_options: Sequence[str] = (),
+        version: Version = THIS,
     ) -> None:
         options = [
             "--log-format=json",
@@ -88,8 +88,8 @@ class Watcher(Daemon):
             f"--listen=127.0.0.1:{port}",
         ]
         options += [f"--sink={sink}" for sink in sinks]
-        command = [sys.executable, *python_options, "-m", "tbwatch", *options, str(logdir)]
-        super().__init__(command, scratch / "tbwatch.log", variables)
+        command = [*version.command, *options, str(logdir)]
+        super().__init__(command, scratch / "tbwatch.log", {**version.variables, **(variables or {})})
         self._address = f"127.0.0.1:{port}"
 
     def await_ready(self) -> None:
@@ -108,6 +108,9 @@ class Watcher(Daemon):
                 return None
             reply = connection.getresponse()
             return reply.read().decode() if reply.status == 200 else None
+
+    def await_delivered(self, count: int, *sinks: str, pause: float = 0.25) -> None:
+        self.wait_until(lambda: all(self.delivered(sink) >= count for sink in sinks), "every point", pause)
 
     def delivered(self, sink: str) -> int:
         return self.counter(f'tbwatch_points_delivered_total{{sink="{sink}"}}')

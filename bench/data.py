@@ -49,6 +49,31 @@ def write_curve(directory: Path, *files: Iterable[tuple[int, float]]) -> None:
         os.utime(path, (_START, _START))
 
 
+def write_undeclared(directory: Path, runs: int) -> None:
+    """Each run has one point of a declared tag, and one number whose tag it never declares."""
+    _write_runs(directory, runs, [_tensor(TAGS[0], 1, declares=True), _tensor(TAGS[1], 1, declares=False)])
+
+
+def write_flushes(run: Path, first: int, count: int) -> None:
+    """A file for each step, as a writer leaves them that cannot append."""
+    run.mkdir(exist_ok=True)
+    for step in range(first, first + count):
+        path = run / f"events.out.tfevents.{int(_START) + step}.host.1.0"
+        path.write_bytes(header() + frame(_tensor(TAGS[0], step, declares=True)))
+        os.utime(path, (_START, _START))
+
+
+def make_fresh(directory: Path) -> None:
+    """As a copy that does not keep the times leaves it."""
+    for path in (directory, *directory.rglob("*")):
+        os.utime(path)
+
+
+def declarations(count: int) -> bytes:
+    """A point of each of that many further tags, with the metadata that declares it a scalar."""
+    return b"".join(frame(_tensor(f"layers/{number}/norm", 0, declares=True)) for number in range(count))
+
+
 def small_log(run: int, count: int) -> bytes:
     return header() + b"".join(map(frame, _scalar_events(run, count)))
 
@@ -100,6 +125,14 @@ def _scalar_events(run: int, count: int, tags: Sequence[str] = TAGS) -> Iterator
         value.tag = tags[tag]
         value.simple_value = _value(index, count, run)
         yield event
+
+
+def _tensor(tag: str, step: int, *, declares: bool) -> Event:
+    event = Event(wall_time=_START + step, step=step)
+    value = event.summary.value.add(tag=tag, tensor={"dtype": "DT_FLOAT", "float_val": [_value(step, 1000)]})
+    if declares:
+        value.metadata.plugin_data.plugin_name = "scalars"
+    return event
 
 
 def _keras(count: int) -> Iterator[Event]:

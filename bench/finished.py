@@ -1,117 +1,98 @@
-"""What it costs to keep watching finished runs, beside the Rust server. Both are at their defaults."""
+"""What it costs to keep watching runs that write nothing, with every program at its defaults."""
 
+import sys
 import time
-from contextlib import closing
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.daemon import Daemon, Watcher
-from bench.measure import make, require, scaled, verdict
+from bench.data import TAGS
+from bench.measure import make, scaled, verdict, verdicts
 from bench.rust import RustServer
-from bench.stored import require_stored
+from bench.stored import count_stored, require_stored
+from bench.versions import THIS, VERSIONS
 
-RUNS, TAGS, POINTS = scaled(10_000), 10, 10
-SCALARS = RUNS * TAGS * POINTS
-RESCAN_SECONDS, PERIODS = 30, 2
-CPU_TARGET, MEMORY_TARGET, DESCRIPTORS_TARGET = 1 / 5, 1 / 4, 64
-_LISTINGS = 'tbwatch_store_requests_total{op="list",source="bench"}'
-_PAUSE = 0.2
+OLD_RUNS, OLD_POINTS, FRESH_RUNS = scaled(10_000), 10, scaled(20_000)
+SECONDS = max(5, scaled(60))  # Two rescans.
+CPU_TARGET, MEMORY_TARGET, DESCRIPTORS_TARGET, FRESH_TARGET = 1 / 5, 1 / 4, 64, 0.05
 
 
-class Mark(NamedTuple):
-    at: float
-    cpu: float
+class Held(NamedTuple):
+    share: float  # Of a core.
+    megabytes: float
+    descriptors: int
 
 
-class Meter:
-    """Is marked at the same point of each period, so that only whole periods count."""
-
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        self.marks: dict[int, Mark] = {}  # By the number of the period.
-        self.megabytes, self.descriptors = 0.0, 0
-
-    def now(self) -> Mark:
-        return Mark(time.monotonic(), self._daemon.cpu())
-
-    def sample(self) -> None:
-        self.megabytes = max(self.megabytes, self._daemon.megabytes("VmRSS"))
-        self.descriptors = max(self.descriptors, self._daemon.descriptors())
-
-    def show(self, name: str) -> float:
-        """Returns the share of a core."""
-        first, last = min(self.marks), max(self.marks)
-        require(last > first, f"{name} did not get through a period")
-        seconds = self.marks[last].at - self.marks[first].at
-        share = (self.marks[last].cpu - self.marks[first].cpu) / seconds
-        held = f"{self.megabytes:8.0f}{self._daemon.megabytes('VmHWM'):9.0f}{self.descriptors:13,}"
-        print(f"{name:36}{last - first:8}{seconds:9.1f}{share:11.2%}{held}", flush=True)
-        return share
+def run(scratch: Path, cases: Sequence[str]) -> bool:
+    met = [CASES[case](scratch / case) for case in cases]
+    return all(met)
 
 
-def run(scratch: Path) -> bool:
-    logs, database = scratch / "logs", scratch / "out.db"
-    make("write_scalars", logs, SCALARS, RUNS, TAGS)
-    with (
-        closing(RustServer(logs, scratch)) as server,
-        closing(Watcher(logs, scratch, f"sqlite:{database}")) as watcher,
-    ):
-        watcher.await_ready()
-        watcher.wait_until(lambda: watcher.delivered("sqlite") >= SCALARS, "tbwatch to load", pause=1)
+def _old(scratch: Path) -> bool:
+    scalars = OLD_RUNS * len(TAGS) * OLD_POINTS
+    make("write_scalars", scratch / "logs", scalars, OLD_RUNS)
+    with closing(RustServer(scratch / "logs", scratch)) as server:
         server.wait_until(lambda: server.loads() > 0, "the Rust server to load")
-        theirs, ours = _idle(server, watcher)
-        held = f"{'MB':>8}{'peak MB':>9}{'descriptors':>13}"
-        print(f"\n{f'idle on {RUNS:,} finished runs':36}{'periods':>8}{'seconds':>9}{'of a core':>11}{held}")
-        their_share = theirs.show("TensorBoard's Rust data server")
-        cpu, memory = ours.show("tbwatch to sqlite") / their_share, ours.megabytes / theirs.megabytes
-        server.require_loaded(RUNS * TAGS, POINTS - 1)
-    require_stored("sqlite", database, SCALARS)
-    descriptors = f"It holds {ours.descriptors} descriptors; target at most {DESCRIPTORS_TARGET}"
-    return all(
+        ours, theirs = _watch(scratch, scalars, f"{OLD_RUNS:,} old runs", "the Rust server", server)
+        server.require_loaded(OLD_RUNS * len(TAGS), OLD_POINTS - 1)
+    cpu, memory = ours.share / theirs.share, ours.megabytes / theirs.megabytes
+    few = f"It holds {ours.descriptors} descriptors; target at most {DESCRIPTORS_TARGET}"
+    return verdicts(
         [
-            verdict(
-                f"tbwatch takes {cpu:.3f} of the Rust server's CPU; target at most a fifth", cpu <= CPU_TARGET
-            ),
-            verdict(
-                f"It takes {memory:.3f} of its memory; target at most a quarter", memory <= MEMORY_TARGET
-            ),
-            verdict(descriptors, ours.descriptors <= DESCRIPTORS_TARGET),
+            (f"tbwatch takes {cpu:.3f} of the Rust server's CPU; target at most a fifth", cpu <= CPU_TARGET),
+            (f"It takes {memory:.3f} of its memory; target at most a quarter", memory <= MEMORY_TARGET),
+            (few, ours.descriptors <= DESCRIPTORS_TARGET),
         ]
     )
 
 
-def _idle(server: RustServer, watcher: Watcher) -> tuple[Meter, Meter]:
-    """The server is marked just after each reload, and tbwatch just before a rescan."""
-    theirs, ours = Meter(server), Meter(watcher)
-    loads = server.loads()
+def _fresh(scratch: Path) -> bool:
+    """Beside the bare loop, since the Rust server needs a descriptor for each file."""
+    logs, database, scalars = scratch / "logs", scratch / "loop.db", FRESH_RUNS * len(TAGS)
+    make("write_scalars", logs, scalars, FRESH_RUNS)
+    make("make_fresh", logs)
+    command = [sys.executable, "-m", "bench.loop", str(logs), str(database)]
+    with closing(Daemon(command, scratch / "loop.log")) as loop:
+        loop.wait_until(lambda: "ready" in loop.output() and count_stored("sqlite", database) > 0, "the loop")
+        ours, theirs = _watch(scratch, scalars, f"{FRESH_RUNS:,} fresh runs", "the bare loop", loop)
+    cheap = f"tbwatch takes {ours.share:.1%} of a core, {ours.share / theirs.share:.2f} of the loop's CPU"
+    return verdict(f"{cheap}; target at most {FRESH_TARGET:.0%}", ours.share <= FRESH_TARGET)
 
-    def follow_both() -> None:
-        ours.sample()
-        if (now_loaded := server.loads()) > loads and now_loaded not in theirs.marks:
-            theirs.marks[now_loaded] = theirs.now()
-            theirs.sample()
 
-    def mark_next_rescan() -> None:
-        before = ours.now()
-        listings = watcher.counter(_LISTINGS)
+def _watch(scratch: Path, scalars: int, title: str, other_name: str, other: Daemon) -> tuple[Held, Held]:
+    """Of tbwatch and of the other, from when all have loaded."""
+    with ExitStack() as stack:
+        watchers = {}
+        for version in VERSIONS:
+            home = scratch / version.name
+            watcher = Watcher(scratch / "logs", home, f"sqlite:{home}/out.db", version=version)
+            watchers[version.name] = stack.enter_context(closing(watcher))
+        for watcher in watchers.values():
+            watcher.await_ready()
+            watcher.await_delivered(scalars, "sqlite", pause=1)
+        held = _idle({other_name: other, **watchers})
+    require_stored("sqlite", scratch / THIS.name / "out.db", scalars)
+    print(f"\n{f'idle on {title}':36}{'of a core':>11}{'MB':>8}{'descriptors':>13}")
+    for name, (share, megabytes, descriptors) in held.items():
+        print(f"{name:36}{share:11.2%}{megabytes:8.0f}{descriptors:13,}", flush=True)
+    return held[THIS.name], held[other_name]
 
-        def has_begun() -> bool:
-            nonlocal before
-            follow_both()
-            now = ours.now()
-            if watcher.counter(_LISTINGS) > listings:
-                return True
-            before = now
-            return False
 
-        watcher.wait_until(has_begun, "a rescan", _PAUSE)
-        ours.marks[listings] = before
+def _idle(daemons: Mapping[str, Daemon]) -> dict[str, Held]:
+    began, cpu = time.monotonic(), {name: daemon.cpu() for name, daemon in daemons.items()}
+    megabytes, descriptors = dict.fromkeys(daemons, 0.0), dict.fromkeys(daemons, 0)
+    while (seconds := time.monotonic() - began) < SECONDS:
+        for name, daemon in daemons.items():
+            daemon.require_alive()
+            megabytes[name] = max(megabytes[name], daemon.megabytes("VmRSS"))
+            descriptors[name] = max(descriptors[name], daemon.descriptors())
+        time.sleep(0.2)
+    return {
+        name: Held((daemon.cpu() - cpu[name]) / seconds, megabytes[name], descriptors[name])
+        for name, daemon in daemons.items()
+    }
 
-    mark_next_rescan()
-    # A scrape costs tbwatch CPU, so there is none until the last period is nearly over.
-    nearly_over = time.monotonic() + PERIODS * RESCAN_SECONDS - 1
-    while time.monotonic() < nearly_over:
-        follow_both()
-        time.sleep(_PAUSE)
-    mark_next_rescan()
-    return theirs, ours
+
+CASES = {"old": _old, "fresh": _fresh}

@@ -18,6 +18,10 @@ _TABLES = (
     "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'tbwatch_*' AND name != 'tbwatch_meta'"
 )
 _AS_IN_THE_FILES = "ORDER BY (SELECT run_id FROM tbwatch_series WHERE id = series_id), byte_offset, ordinal"
+_SCHEMA = "SELECT sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*' ORDER BY rowid"
+_AS_THE_SINK = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST
+"""
 _BLOCK = 1 << 20
 
 
@@ -38,12 +42,13 @@ def _in_child(floor: str, model: Path, *arguments: str) -> Cost:
 
 
 def _executemany(model: Path, target: Path, expected: str) -> None:
-    from tbwatch.database.sqlite import Sqlite
-
     gc.disable()  # Else the rows that lie ready would slow it down.
     tables = _rows_by_table(model)
-    # The sink's own connection, so that the schema and the pragmas cannot differ.
-    db: sqlite3.Connection = vars(Sqlite(str(target)).connect())["_db"]
+    db = sqlite3.connect(target, isolation_level=None)
+    db.executescript(_AS_THE_SINK)
+    with closing(sqlite3.connect(model)) as stored:
+        for (statement,) in stored.execute(_SCHEMA):
+            db.execute(statement)
 
     def insert() -> None:
         db.execute("BEGIN IMMEDIATE")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.bucket import RUNS, filled_bucket, program
 from bench.measure import require, scaled, verdict
-from tests.support.stores.proxy import Proxy
+from tests.support.buckets.proxy import Proxy
 
 IDLE_SECONDS = scaled(600)
 IDLE_TARGET = 100

@@ -1,7 +1,4 @@
-"""From a trainer's flush to the row in SQLite.
-
-For profiling, `python -m bench.live SECONDS [PYTHON_OPTION...]` runs the plain case alone.
-"""
+"""Live runs: tbwatch's CPU beside a bare loop's on the same files, and the delay from a flush to its row."""
 
 import itertools
 import os
@@ -9,60 +6,99 @@ import random
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.daemon import Watcher
+from bench.daemon import Daemon, Watcher
 from bench.data import FILE_NAME, TAGS, header
-from bench.environment import prepared_scratch
 from bench.inputs import SCALARS, shared_logs
-from bench.measure import percentile, require, scaled, verdict
+from bench.measure import percentile, require, scaled, verdicts
 from bench.observer import Observer, Sighting
-from bench.stored import require_stored
+from bench.stored import count_stored, require_stored
 from bench.trainer import Flush, Trainer
+from bench.versions import PEER, THIS, Version
 
 RUNS, WRITES_PER_SECOND = 100, 1000
-SECONDS = max(2, scaled(30))  # One rescan period.
+SECONDS, WARM_UP_SECONDS = max(2, scaled(30)), 3  # One rescan period.
 QUIET_FILES, QUIET_SECONDS = 300, scaled(120)
-WARM_UP_SECONDS, PATIENCE = 2, 600
+PATIENCE = 600
 PAUSE = 0.004  # Between looks. Waking costs more than the writes and the look together.
-PLAIN_TARGET, BACKFILL_TARGET, QUIET_TARGET, CORE_TARGET = 0.25, 1.0, 1.2, 0.05
+DELAY_TARGET, BACKFILL_TARGET, QUIET_TARGET, DISK_TARGET = 0.25, 1.0, 1.2, 4
+
+
+class Load(NamedTuple):
+    title: str
+    cpu_target: float | None  # Times the loop's.
+    more_sinks: Sequence[str] = ()
+    declared: int = 0  # Further tags of each run, which it declared at its start.
+    warm_up: float = WARM_UP_SECONDS
+    seconds: float = SECONDS
+    variables: Mapping[str, str] = {}
+
+
+LOADS = {
+    "sqlite": Load("sqlite", 3),
+    "defaults": Load("sqlite and prometheus", 4, ["prometheus"]),
+    "declared": Load("both, 500 declared tags", 4, ["prometheus"], declared=500),
+    "same-interval": Load("sqlite, looking every 100 ms", None, variables={"TBWATCH_INTERVAL": "100ms"}),
+    # The store merges about every 400,000 points, and this is one such period.
+    "merges": Load("sqlite, with its merges", 3, warm_up=max(2, scaled(100)), seconds=max(3, scaled(400))),
+}
+CASES = (*LOADS, "backfill", "quiet")
+
+
+class Usage(NamedTuple):
+    cpu: float
+    disk_bytes: float
+
+    @classmethod
+    def of(cls, process: Daemon) -> "Usage":
+        return cls(process.cpu(), process.io("write_bytes"))
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(self.cpu - earlier.cpu, self.disk_bytes - earlier.disk_bytes)
 
 
 class Window(NamedTuple):
     sightings: list[Sighting]
-    rate: float  # Writes a second.
-    tbwatch_share: float  # Of a core.
-    own_share: float
+    writes: int
+    seconds: float
+    tbwatch: Usage
+    loop: Usage
 
     def of(self, run_prefix: str) -> "Window":
         return self._replace(sightings=[s for s in self.sightings if s.flush.run.startswith(run_prefix)])
 
+    def delay(self, percent: int) -> float:
+        return percentile([sighting.delay for sighting in self.sightings], percent)
+
 
 class Stage:
-    """A tbwatch, its trainers and the observer. The last two share one thread, to leave the cores free."""
+    """tbwatch, the loop, the trainers and the observer. The last two share a thread, to spare the cores."""
 
-    def __init__(self, watcher: Watcher, observer: Observer, trainers: Sequence[Trainer]) -> None:
-        self.watcher, self.observer = watcher, observer
-        self._turns = itertools.cycle(trainers)
+    def __init__(self, watcher: Watcher, loop: Daemon, observer: Observer, trainers: list[Trainer]) -> None:
+        self.watcher, self.observer, self.sleepers = watcher, observer, trainers[RUNS:]
+        self._loop, self._turns = loop, itertools.cycle(trainers[:RUNS])
 
-    def train(self, goes_on: Callable[[float], bool]) -> Window:
-        """Writes while `goes_on`, which is given the seconds so far, and then awaits every row."""
+    def train(self, goes_on: Callable[[float], bool], *, observed: bool = True) -> Window:
+        """Writes while `goes_on`, which is given the seconds so far, and then awaits every observed row."""
         self.observer.sightings = []
-        began, cpu, own_cpu = time.monotonic(), self.watcher.cpu(), time.process_time()
+        began, tbwatch, loop = time.monotonic(), Usage.of(self.watcher), Usage.of(self._loop)
         writes = 0
         while goes_on(elapsed := time.monotonic() - began):
             require(elapsed < PATIENCE, f"The case did not end within {PATIENCE} s")
             while writes <= elapsed * WRITES_PER_SECOND:
-                self.observer.expect(next(self._turns).flush_scalar())
+                flush = next(self._turns).flush_scalar()
+                if observed:
+                    self.observer.expect(flush)
                 writes += 1
             self.observer.look()
             time.sleep(PAUSE)
-        shares = (self.watcher.cpu() - cpu) / elapsed, (time.process_time() - own_cpu) / elapsed
+        used = Usage.of(self.watcher).since(tbwatch), Usage.of(self._loop).since(loop)
         self.await_rows()
-        return Window(self.observer.sightings, writes / elapsed, *shares)
+        return Window(self.observer.sightings, writes, elapsed, *used)
 
     def await_rows(self) -> None:
         def all_seen() -> bool:
@@ -71,56 +107,88 @@ class Stage:
 
         self.watcher.wait_until(all_seen, "every row", pause=PAUSE)
 
-    def warm_up(self) -> None:
-        self.train(lambda elapsed: elapsed < WARM_UP_SECONDS)
+    def warm_up(self, seconds: float = WARM_UP_SECONDS) -> None:
+        self.train(lambda elapsed: elapsed < seconds, observed=False)
 
 
-def run(scratch: Path) -> bool:
-    backlog = shared_logs(scratch)
-    # The quiet files age under a tbwatch of their own, which is idle during the other cases.
-    with _staged(scratch / "quiet", sleepers=QUIET_FILES) as (stage, sleepers):
-        for sleeper in sleepers:  # So that tbwatch itself sees each fall quiet.
-            stage.observer.expect(sleeper.flush_scalar())
-        stage.await_rows()
-        quiet_since = time.monotonic()
-        _show_heading()
-        plain = _plain(scratch / "plain", SECONDS)
-        busy = _during_backfill(scratch / "backfill", backlog)
-        time.sleep(max(0, quiet_since + QUIET_SECONDS - WARM_UP_SECONDS - time.monotonic()))
-        quiet = _after_quiet(stage, sleepers)
-    return all(
-        [
-            _judge_plain(plain),
-            _judge("While a backfill runs", busy, BACKFILL_TARGET),
-            _judge("After two quiet minutes", quiet, QUIET_TARGET),
-        ]
-    )
+def run(scratch: Path, cases: Sequence[str]) -> bool:
+    cpu = f"{'of a core':>10}{'µs a point':>12}{'the loop':>10}{'times':>7}"
+    print(f"\n{'':32}{'writes/s':>9}{cpu}{'p50 ms':>8}{'p99 ms':>8}{'worst':>7}{'error':>7}", flush=True)
+    claims = []
+    for case in cases:
+        if case in LOADS:
+            claims += _beside_loop(scratch / case, LOADS[case])
+        elif case == "backfill":
+            window = _during_backfill(scratch / case, shared_logs(scratch))
+            claims.append(_delay_claim("While a backfill runs", window, BACKFILL_TARGET))
+        else:
+            claims.append(_delay_claim("After two quiet minutes", _after_quiet(scratch / case), QUIET_TARGET))
+    return verdicts(claims)
 
 
 @contextmanager
 def _staged(
-    scratch: Path, *, sleepers: int = 0, backlog_scalars: int = 0, python_options: Sequence[str] = ()
-) -> Iterator[tuple[Stage, list[Trainer]]]:
-    logs, database = scratch / "logs", scratch / "out.db"
+    scratch: Path,
+    load: Load = LOADS["sqlite"],
+    version: Version = THIS,
+    *,
+    sleepers: int = 0,
+    backlog: int = 0,
+) -> Iterator[Stage]:
+    logs, database, loops = scratch / "logs", scratch / "out.db", scratch / "loop.db"
     with ExitStack() as stack:
         names = [f"live{n}" for n in range(RUNS)] + [f"quiet{n}" for n in range(sleepers)]
-        trainers = [stack.enter_context(closing(Trainer(logs, name, n))) for n, name in enumerate(names)]
-        trainers[0].flush_scalar()
-        watcher = Watcher(logs, scratch, f"sqlite:{database}", python_options=python_options)
+        trainers = [
+            stack.enter_context(closing(Trainer(logs, name, n, load.declared)))
+            for n, name in enumerate(names)
+        ]
+        # Else the store would meet the series tag by tag, and those of one commit would share its pages.
+        for trainer in trainers[:RUNS] * len(TAGS):
+            trainer.flush_scalar()
+        watcher = Watcher(
+            logs, scratch, f"sqlite:{database}", *load.more_sinks, variables=load.variables, version=version
+        )
         stack.callback(watcher.close)
+        loop = Daemon([sys.executable, "-m", "bench.loop", str(logs), str(loops)], scratch / "loop.log")
+        stack.callback(loop.close)
+
+        def await_all(more: int) -> int:
+            written = sum(trainer.scalars for trainer in trainers)
+            loop.wait_until(lambda: count_stored("sqlite", loops) == written, "the loop's rows")
+            watcher.await_delivered(written + more, "sqlite", *load.more_sinks)
+            return written + more
+
         watcher.await_ready()
-        watcher.wait_until(lambda: watcher.delivered("sqlite") > 0, "the first row")
-        observer = stack.enter_context(closing(Observer(database)))
-        yield Stage(watcher, observer, trainers[:RUNS]), trainers[RUNS:]
-    require_stored("sqlite", database, backlog_scalars + sum(trainer.scalars for trainer in trainers))
+        loop.wait_until(lambda: "ready" in loop.output(), "the loop")
+        await_all(0)
+        yield Stage(watcher, loop, stack.enter_context(closing(Observer(database))), trainers)
+        expected = await_all(backlog)
+    require_stored("sqlite", database, expected)
 
 
-def _plain(scratch: Path, seconds: float, python_options: Sequence[str] = ()) -> Window:
-    with _staged(scratch, python_options=python_options) as (stage, _):
-        if __name__ == "__main__":
-            print(f"(tbwatch is process {stage.watcher.pid})", flush=True)
-        stage.warm_up()
-        return _show(f"{RUNS} live runs", stage.train(lambda elapsed: elapsed < seconds))
+def _beside_loop(scratch: Path, load: Load) -> list[tuple[str, bool]]:
+    def measure(version: Version, title: str) -> Window:
+        with _staged(scratch / version.name, load, version) as stage:
+            stage.warm_up(load.warm_up)
+            # A peer may have tables that the observer does not know.
+            return _show(title, stage.train(lambda elapsed: elapsed < load.seconds, observed=version == THIS))
+
+    window = measure(THIS, load.title)
+    if PEER and load is not LOADS["merges"]:
+        measure(PEER, "  the peer")
+    if load.cpu_target is None:
+        return []
+    times = window.tbwatch.cpu / window.loop.cpu
+    cheap = f"With {load.title}, the CPU is {times:.2f} times the loop's; target at most {load.cpu_target}"
+    claims = [(cheap, times <= load.cpu_target), _delay_claim(f"With {load.title}", window, DELAY_TARGET)]
+    if load is LOADS["merges"]:
+        require(
+            window.loop.disk_bytes > 0, f"Linux counts no writes in {scratch}. Set TMPDIR to a real disk."
+        )
+        ours, loops = (usage.disk_bytes / window.writes for usage in (window.tbwatch, window.loop))
+        few = f"A point writes {ours:.0f} bytes to the disk, {ours / loops:.2f} times the loop's {loops:.0f}"
+        claims.append((f"{few}; target at most {DISK_TARGET}", ours <= DISK_TARGET * loops))
+    return claims
 
 
 def _during_backfill(scratch: Path, backlog: Path) -> Window:
@@ -130,7 +198,7 @@ def _during_backfill(scratch: Path, backlog: Path) -> Window:
         (scratch / "old" / name).mkdir(parents=True)
         os.link(backlog / name / FILE_NAME, scratch / "old" / name / FILE_NAME)
     ends = _first_and_last_record(backlog / runs[0] / FILE_NAME)
-    with _staged(scratch, backlog_scalars=SCALARS) as (stage, _):
+    with _staged(scratch, backlog=SCALARS) as stage:
         stage.warm_up()
         for name, (tag, byte_offset) in itertools.product(runs, ends):
             stage.observer.expect(Flush(f"old/{name}", tag, byte_offset, time.monotonic()))
@@ -138,7 +206,7 @@ def _during_backfill(scratch: Path, backlog: Path) -> Window:
         window = stage.train(lambda _: stage.observer.awaits("old/"))
     began = window.of("old/").sightings[0].at
     window = window._replace(sightings=[sighting for sighting in window.sightings if sighting.at >= began])
-    return _show(f"and a backfill of {SCALARS:,}", window.of("live"))
+    return _show(f"sqlite, a backfill of {SCALARS:,}", window.of("live"))
 
 
 def _first_and_last_record(path: Path) -> list[tuple[str, int]]:
@@ -153,53 +221,37 @@ def _first_and_last_record(path: Path) -> list[tuple[str, int]]:
     return [(TAGS[0], len(header())), (TAGS[-1], start + last)]
 
 
-def _after_quiet(stage: Stage, sleepers: Sequence[Trainer]) -> Window:
+def _after_quiet(scratch: Path) -> Window:
     """Each quiet file is written once, at a random moment, while the live runs go on."""
-    moments = random.Random(0)
-    due = deque(zip(sorted(moments.uniform(0, SECONDS / 3) for _ in sleepers), sleepers, strict=True))
+    with _staged(scratch, sleepers=QUIET_FILES) as stage:
+        for sleeper in stage.sleepers:  # So that tbwatch itself sees each fall quiet.
+            stage.observer.expect(sleeper.flush_scalar())
+        stage.await_rows()
+        stage.warm_up(QUIET_SECONDS)
+        moments = random.Random(0)
+        times = sorted(moments.uniform(0, SECONDS / 3) for _ in stage.sleepers)
+        due = deque(zip(times, stage.sleepers, strict=True))
 
-    def wake_sleepers(elapsed: float) -> bool:
-        while due and due[0][0] <= elapsed:
-            stage.observer.expect(due.popleft()[1].flush_scalar())
-        return bool(due) or stage.observer.awaits("quiet")
+        def wake_sleepers(elapsed: float) -> bool:
+            while due and due[0][0] <= elapsed:
+                stage.observer.expect(due.popleft()[1].flush_scalar())
+            return bool(due) or stage.observer.awaits("quiet")
 
-    stage.warm_up()
-    return _show(f"and files quiet for {QUIET_SECONDS} s", stage.train(wake_sleepers).of("quiet"))
-
-
-def _delay(window: Window, percent: int) -> float:
-    return percentile([sighting.delay for sighting in window.sightings], percent)
-
-
-def _show_heading() -> None:
-    delays = f"{'p50 ms':>8}{'p99 ms':>8}{'worst':>8}{'error':>7}"
-    print(
-        f"\n{'flush to row':32}{'samples':>8}{'writes/s':>10}{delays}{'tbwatch':>9}{'bench':>7}", flush=True
-    )
+        return _show(f"sqlite, files quiet for {QUIET_SECONDS} s", stage.train(wake_sleepers).of("quiet"))
 
 
 def _show(name: str, window: Window) -> Window:
-    delays = "".join(f"{1000 * _delay(window, percent):8.0f}" for percent in (50, 99, 100))
-    error = 1000 * percentile([sighting.error for sighting in window.sightings], 99)
-    shares = f"{window.tbwatch_share:9.1%}{window.own_share:7.1%}"
-    print(f"{name:32}{len(window.sightings):8,}{window.rate:10,.0f}{delays}{error:7.1f}{shares}", flush=True)
+    ours, loops = (1e6 * usage.cpu / window.writes for usage in (window.tbwatch, window.loop))
+    line = f"{name:32}{window.writes / window.seconds:9,.0f}{window.tbwatch.cpu / window.seconds:10.1%}"
+    line += f"{ours:12.0f}{loops:10.0f}{ours / loops:7.2f}"
+    if window.sightings:
+        p50, p99, worst = (1000 * window.delay(percent) for percent in (50, 99, 100))
+        error = 1000 * percentile([sighting.error for sighting in window.sightings], 99)
+        line += f"{p50:8.0f}{p99:8.0f}{worst:7.0f}{error:7.1f}"
+    print(line, flush=True)
     return window
 
 
-def _judge(case: str, window: Window, target: float) -> bool:
-    p99 = _delay(window, 99)
-    return verdict(f"{case}, p99 is {1000 * p99:.0f} ms; target at most {1000 * target:.0f}", p99 <= target)
-
-
-def _judge_plain(window: Window) -> bool:
-    share = f"Live runs take {window.tbwatch_share:.1%} of a core; target at most {CORE_TARGET:.0%}"
-    return _judge("On live runs", window, PLAIN_TARGET) & verdict(share, window.tbwatch_share <= CORE_TARGET)
-
-
-if __name__ == "__main__":
-    with prepared_scratch() as directory:
-        _show_heading()
-        met = _judge_plain(
-            _plain(directory / "plain", float(sys.argv[1]) if sys.argv[1:] else 5, sys.argv[2:])
-        )
-    sys.exit(0 if met else 1)
+def _delay_claim(case: str, window: Window, target: float) -> tuple[str, bool]:
+    p99 = window.delay(99)
+    return f"{case}, p99 is {1000 * p99:.0f} ms; target at most {1000 * target:.0f}", p99 <= target

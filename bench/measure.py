@@ -73,3 +73,8 @@ def require(condition: bool, failure: str) -> None:
 def verdict(claim: str, met: bool) -> bool:
     print(f"\n{claim}: {'met' if met else 'MISSED'}{' (scaled input)' * (SCALE != 1)}", flush=True)
     return met
+
+
+def verdicts(claims: Iterable[tuple[str, bool]]) -> bool:
+    met = [verdict(*claim) for claim in claims]
+    return all(met)

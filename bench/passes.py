@@ -5,7 +5,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.environment import TBWATCH
 from bench.measure import Cost, measure, require
 from bench.stored import require_stored
 from bench.versions import THIS, Version
@@ -20,12 +19,14 @@ def read(reader: str, logdir: Path, expected: int, decoder: str = "compiled") ->
     return cost._replace(cpu=float(cpu), wall=float(wall)), cost
 
 
-def once(kind: str, logdir: Path, expected: int, keep_as: Path | None = None) -> Cost:
+def once(
+    kind: str, logdir: Path, expected: int, keep_as: Path | None = None, version: Version = THIS
+) -> Cost:
     """The whole process of `tbwatch --once`, with a new state and a new output."""
     with tempfile.TemporaryDirectory(dir=logdir.parent) as scratch:
         target = Path(scratch, "out")
         options = ["--once", f"--state={scratch}/state", f"--sink={kind}:{target}"]
-        cost, _ = measure([*TBWATCH, *options, str(logdir)])
+        cost, _ = measure([*version.command, *options, str(logdir)], variables=version.variables)
         require_stored(kind, target, expected)
         if keep_as:
             target.replace(keep_as)

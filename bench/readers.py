@@ -31,7 +31,7 @@ def one_by_one() -> Callable[[str], int]:
     """The least that a reader without concurrency does: one listing, then one request per file."""
     import fsspec
 
-    from tbwatch.decode import load_decoder
+    from tbwatch.events.decode import load_decoder
 
     def read(logdir: str) -> int:
         fs, root = fsspec.url_to_fs(logdir)

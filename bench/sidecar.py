@@ -14,7 +14,7 @@ from bench.measure import ROUNDS, require, scaled, verdict
 from bench.server import Server
 from bench.stored import require_stored
 from bench.trainer import Trainer
-from tests.support.stores.fakes import FakeGcs
+from tests.support.buckets.fakes import FakeGcs
 
 SECONDS = max(2, scaled(20))  # Two looks at a bucket.
 SCALARS_PER_SECOND, SCRAPE_SECONDS = 10, 10

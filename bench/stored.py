@@ -17,11 +17,11 @@ print(sum(parquet.read_metadata(path).num_rows for path in glob.glob(sys.argv[1]
 
 
 def require_stored(kind: str, target: Path, expected: int) -> None:
-    count = _count(kind, target)
+    count = count_stored(kind, target)
     require(count == expected, f"{kind} holds {count} scalars, not {expected}")
 
 
-def _count(kind: str, target: Path) -> int:
+def count_stored(kind: str, target: Path) -> int:
     if kind == "sqlite":
         with closing(sqlite3.connect(target)) as db:
             return int(db.execute("SELECT count(*) FROM scalars").fetchone()[0])

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from bench.data import FILE_NAME, endless_records, header
+from bench.data import FILE_NAME, declarations, endless_records, header
 
 
 class Flush(NamedTuple):
@@ -16,13 +16,13 @@ class Flush(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, logdir: Path, run: str, seed: int = 0) -> None:
+    def __init__(self, logdir: Path, run: str, seed: int = 0, declared: int = 0) -> None:
         self.path = logdir / run / FILE_NAME
         self.path.parent.mkdir(parents=True)
-        self.scalars = 0
+        self.scalars = declared
         self._run, self._records = run, endless_records(seed)
         self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-        self._size = os.write(self._file, header())
+        self._size = os.write(self._file, header() + declarations(declared))
 
     def flush_scalar(self) -> Flush:
         tag, record = next(self._records)

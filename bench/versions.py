@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bench.measure import measure, require
 
-PYTHON_OPTIONS = ("-P",)  # Else the current directory's tbwatch comes before that of PYTHONPATH.
+_PYTHON = (sys.executable, "-P")  # Else the current directory's tbwatch comes before that of PYTHONPATH.
 
 
 class Version(NamedTuple):
@@ -17,7 +17,7 @@ class Version(NamedTuple):
 
     @property
     def command(self) -> list[str]:
-        return [sys.executable, *PYTHON_OPTIONS, "-m", "tbwatch"]
+        return [*_PYTHON, "-m", "tbwatch"]
 
     @property
     def variables(self) -> dict[str, str]:
@@ -32,7 +32,7 @@ VERSIONS = [THIS, PEER] if PEER else [THIS]
 def prepare(version: Version) -> None:
     """Caches its byte-code, and makes sure that its own code is what runs."""
     package = version.tree / "tbwatch"
-    ask = [sys.executable, *PYTHON_OPTIONS, "-c", "import tbwatch; print(tbwatch.__path__[0])"]
+    ask = [*_PYTHON, "-c", "import tbwatch; print(tbwatch.__path__[0])"]
     _, found = measure(ask, variables=version.variables)
     require(Path(found.strip()) == package, f"{version.tree} is not a source tree of tbwatch.")
     require(bool(compileall.compile_dir(package, quiet=1)), f"The byte-code of {package} cannot be cached.")

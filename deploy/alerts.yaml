@@ -1,4 +1,4 @@
-# Prometheus rules for tbwatch, described in docs/alerts.md. They need Prometheus 2.42 or later.
+# Prometheus rules for tbwatch, described in docs/guides/alerts.md. They need Prometheus 2.42 or later.
 # helm/tbwatch/alerts.yaml and deploy/alerts.yaml are the same file.
 groups:
   # A run is (namespace, source, run), whichever watchers export it.
@@ -64,7 +64,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Run {{ $labels.run }} of {{ $labels.source }} has stopped writing.
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            has stopped writing.
           description: >-
             It was growing, and has written no scalar for {{ $value | humanizeDuration }}. The job hangs, has
             died, or has ended without saying so. Look at the trainer. To end quietly, a job writes the scalar
@@ -79,7 +81,9 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Run {{ $labels.run }} of {{ $labels.source }} was seen to write only once.
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            was seen to write only once.
           description: >-
             That was {{ $value | humanizeDuration }} ago. The job hung or died at its start, or these are old
             logs that were copied in with new file times. Look at the trainer, if there is one.
@@ -102,7 +106,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: Run {{ $labels.run }} of {{ $labels.source }} wrote NaN or infinity.
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            wrote NaN or infinity.
           description: >-
             It may have diverged; the count so far is {{ $value | printf "%.0f" }}. Look at its curves, and
             resume from an earlier checkpoint. If a tag has such values by design, give it to the prometheus

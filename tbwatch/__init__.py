@@ -3,10 +3,13 @@
 The names in `__all__` are the public interface. The submodules are private.
 """
 
-from tbwatch.errors import ConfigError
-from tbwatch.model import Batch
-from tbwatch.reader import read
-from tbwatch.sinks.protocol import Sink, SinkContext
+from tbwatch.errors import ConfigError, NewStore, RemoteError, StoreWentBack
+from tbwatch.events.reader import read
+from tbwatch.model import Batch, Hparams, Receipt
+from tbwatch.sinks.protocol import Sink, SinkContext, TooLarge
 from tbwatch.version import __version__
 
-__all__ = ["Batch", "ConfigError", "Sink", "SinkContext", "__version__", "read"]
+__all__ = [
+    "Batch", "ConfigError", "Hparams", "NewStore", "Receipt", "RemoteError", "Sink", "SinkContext",
+    "StoreWentBack", "TooLarge", "__version__", "read",
+]  # fmt: skip

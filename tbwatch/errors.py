@@ -9,7 +9,7 @@ class Exit(IntEnum):
     DELIVERED = 0
     INCOMPLETE = 1
     USAGE = 2
-    DAMAGE = 3
+    LEFT_OUT = 3  # Damage, or points that a sink refused. Another try would not help.
 
 
 class ConfigError(ValueError):
@@ -24,17 +24,20 @@ class StateError(Failure):
     """The state directory cannot be used."""
 
 
-class StoreError(OSError):
-    """A request to a remote store failed. The message is whole, and holds no secret."""
+class RemoteError(OSError):
+    """A request to a bucket or a server failed. The message is whole, and holds no secret."""
 
     def __init__(self, message: str, cause: str = "", may_pass: bool = False, retry_after: float = 0) -> None:
         super().__init__(message)
         self.cause = cause  # The same for each request that fails in this way.
         self.may_pass = may_pass  # As throttling does, with nobody's help.
-        self.retry_after = retry_after  # The pause that the store asked for.
+        self.retry_after = retry_after  # The seconds that the other side asked to be left alone.
+
+    def with_remedy(self, remedy: str) -> "RemoteError":
+        return RemoteError(f"{str(self).rstrip('.')}. {remedy}", self.cause, self.may_pass, self.retry_after)
 
 
-class NewStore(StoreError):
+class NewStore(RemoteError):
     """A sink's store is not the one that it opened."""
 
 

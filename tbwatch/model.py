@@ -21,6 +21,7 @@ COLUMNS = (
 )  # fmt: skip
 NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
 
+UNSURE = "?"
 CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
 
 
@@ -29,7 +30,7 @@ class FileInfo(NamedTuple):
 
     path: str  # Relative to the log directory, with "/".
     size: int
-    version: str  # A new one means only "look again".
+    version: str  # A new one means only "look again". It ends in UNSURE while it may yet change by itself.
     modified: float  # By the store's clock.
 
     @property
@@ -60,11 +61,26 @@ class Cursor(NamedTuple):
     offset: int = 0
     anchor: bytes = b""  # The four checksum bytes before `offset`.
     head: bytes = b""  # The first record's checksum; empty if the file starts with damage.
-    size: int = 0  # The file's size when it was last read.
+    size: int = 0  # The file's size when it was last seen with that head.
     version: str = ""  # Its version then, but only if all that could be read was read.
+    digest: int | None = 0  # Of the records before `offset`. None in a cursor from an older state.
+    hole: int | None = None  # Where zeros were last skipped. NFS may yet fill them in.
+    has_left_out: bool = False  # Values were passed for want of a declaration.
+
+    @property
+    def needs_recheck(self) -> bool:
+        """Whether bytes before `offset` were seen to be missing or different. A size below it says so."""
+        return self.size < self.offset
 
     def has_read(self, file: FileInfo) -> bool:
         return self.size == file.size and self.version == file.version
+
+    def aware_of(self, head: bytes, size: int) -> Cursor:
+        """Knowing that a file with this head had this size, so that its replacement shows as a loss."""
+        is_same_file = head == self.head or not (self.offset or self.head)
+        if head and is_same_file and size > self.size and not self.needs_recheck:
+            return self._replace(head=head, size=size, version="")
+        return self
 
 
 @dataclass
@@ -99,6 +115,7 @@ class Batch:
     ordinal: array[int]
     crc: array[int]
     head: int | None = None  # The checksum of the file's first record, which tells one content from another.
+    file_size: int = 0  # As it was listed, which tells a file that grows from one that is read in parts.
 
     def __len__(self) -> int:
         return len(self.step)
@@ -177,26 +194,32 @@ def select_tags(batch: Batch, wanted: Callable[[str], bool]) -> Batch:
     keep = [wanted(tag) for tag in batch.tags]
     if all(keep):
         return batch
-    mask = bytes(map(keep.__getitem__, batch.tag_index))
-    renumbered = {old: new for new, old in enumerate(compress(range(len(keep)), keep))}
-    numbers: dict[str, Any] = {
-        name: array(code, compress(getattr(batch, name), mask)) for name, code in NUMBER_COLUMNS.items()
-    }
-    return replace(
-        batch,
-        tags=list(compress(batch.tags, keep)),
-        tag_index=array("i", map(renumbered.__getitem__, compress(batch.tag_index, mask))),
-        **numbers,
-    )
+    return _select(batch, bytes(map(keep.__getitem__, batch.tag_index)))
+
+
+def without_points_of(batch: Batch, other: Batch) -> Batch:
+    """Both are of one file."""
+    had = set(zip(other.byte_offset, other.ordinal, strict=True))
+    return _select(batch, bytes(key not in had for key in zip(batch.byte_offset, batch.ordinal, strict=True)))
 
 
 def slice_batch(batch: Batch, start: int, stop: int) -> Batch:
     """The points from `start` up to `stop`, with only the tags that they use."""
     if start == 0 and stop >= len(batch):
         return batch
-    tag_index = batch.tag_index[start:stop]
+    numbers = {name: getattr(batch, name)[start:stop] for name in NUMBER_COLUMNS}
+    return _with_points(batch, batch.tag_index[start:stop], numbers)
+
+
+def _select(batch: Batch, mask: bytes) -> Batch:
+    numbers = {
+        name: array(code, compress(getattr(batch, name), mask)) for name, code in NUMBER_COLUMNS.items()
+    }
+    return _with_points(batch, list(compress(batch.tag_index, mask)), numbers)
+
+
+def _with_points(batch: Batch, tag_index: Sequence[int], numbers: Mapping[str, Any]) -> Batch:
     renumbered = {old: new for new, old in enumerate(dict.fromkeys(tag_index))}
-    numbers: dict[str, Any] = {name: getattr(batch, name)[start:stop] for name in NUMBER_COLUMNS}
     return replace(
         batch,
         tags=[batch.tags[old] for old in renumbered],

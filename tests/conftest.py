@@ -3,24 +3,27 @@ import gc
 import importlib
 import os
 import shutil
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import faults
+from tests.support import faults, tiers
 from tests.support.api import Api
+from tests.support.buckets import fakes, places, servers
 from tests.support.forks import Forks
 from tests.support.postgresql import Postgresql, find_programs
 from tests.support.process import Tbwatch
-from tests.support.stores import fakes, places, servers
+from tests.support.tiers import need
 
+pytest.register_assert_rewrite("tests.support.curve_checks")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
-DECODERS = {"compiled": "tbwatch.decode._core", "python": "tbwatch.decode.reference"}
+DECODERS = {"compiled": "tbwatch.events.decode._core", "python": "tbwatch.events.decode.reference"}
 # The emulator has no paging, so GCS is tested on a small server of our own too.
 SCHEMES = {"minio": "s3", "gcs-emulator": "gs", "gcs-fake": "gs", "oss-fake": "oss"}
 
@@ -30,6 +33,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(tiers)
     config.addinivalue_line("markers", "no_fork: starts every tbwatch in a new interpreter")
 
 
@@ -37,13 +41,6 @@ def pytest_collection_finish():
     """The imports stay to the end, and the tests make many rows and few cycles."""
     gc.freeze()
     gc.set_threshold(20_000)
-
-
-def need(found, what):
-    """Skip for want of a program, except in CI, which installs them all."""
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-    return found
 
 
 @pytest.fixture(params=DECODERS)
@@ -115,9 +112,21 @@ def unprivileged():
     return (need(shutil.which("setpriv"), "setpriv"), "--bounding-set=-dac_override,-dac_read_search")
 
 
+@pytest.fixture
+def shared(tmp_path):
+    """A directory that other machines may share. A FUSE mount stands in for one."""
+    bindfs, mounted = need(shutil.which("bindfs"), "bindfs"), tmp_path / "home dir"
+    for directory in (mounted, tmp_path / "behind"):
+        directory.mkdir()
+    if subprocess.run([bindfs, "--no-allow-other", tmp_path / "behind", mounted]).returncode:
+        pytest.skip("needs the right to mount with FUSE")
+    yield mounted
+    subprocess.run(["fusermount", "-uz", mounted], check=True)
+
+
 @pytest.fixture(scope="session")
 def server_of(tmp_path_factory):
-    """Starts each store's server when it is first needed."""
+    """Starts each kind of bucket's server when it is first needed."""
 
     def program(name):
         return need(shutil.which(name), f"{name}; run `make services`")
@@ -129,15 +138,15 @@ def server_of(tmp_path_factory):
         "oss-fake": fakes.FakeOss,
     }
     with ExitStack() as running:
-        yield functools.cache(lambda store: running.enter_context(closing(starters[store]())))
+        yield functools.cache(lambda kind: running.enter_context(closing(starters[kind]())))
 
 
 @pytest.fixture
 def make_bucket(server_of, monkeypatch):
     """A new bucket. This process, and each tbwatch that it starts, has the variables to reach it."""
 
-    def make(store):
-        bucket = places.Bucket(SCHEMES[store], server_of(store))
+    def make(kind):
+        bucket = places.Bucket(SCHEMES[kind], server_of(kind))
         proxies.callback(bucket.proxy.close)
         for name, value in bucket.variables.items():
             monkeypatch.setenv(name, value)
@@ -157,7 +166,7 @@ def bucket(request, make_bucket):
 def place(request, make_bucket, tmp_path):
     if request.param in SCHEMES:
         return make_bucket(request.param)
-    return places.Disk(tmp_path / "store", "local://" if request.param == "fsspec" else "")
+    return places.Disk(tmp_path / "storage", "local://" if request.param == "fsspec" else "")
 
 
 @pytest.fixture(scope="session")

@@ -64,4 +64,4 @@ jobs:
           CIBW_BUILD: cp31[1-4]-manylinux_*
           # A core that fails to compile does not fail the build.
           CIBW_TEST_COMMAND: >-
-            tbwatch --version | grep -x 'decoder: compiled' && python -c 'import tbwatch.rows._core'
+            tbwatch --version | grep -x 'decoder: compiled' && python -c 'import tbwatch.sinks.rows._core'

@@ -9,16 +9,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.measure import require
-from bench.versions import VERSIONS, prepare
-
-MEASUREMENTS = ("curves", "labels", "writes", "backfill", "counter")
+CASES = ("curves", "labels", "backfill", "counter")
 
 
-def run(scratch: Path, chosen: Sequence[str] = MEASUREMENTS) -> bool:
-    require(set(chosen) <= set(MEASUREMENTS), f"The measurements are: {', '.join(MEASUREMENTS)}.")
-    for version in VERSIONS:
-        prepare(version)
+def run(scratch: Path, chosen: Sequence[str]) -> bool:
     met = True
     for name in chosen:
         began = time.monotonic()

@@ -5,8 +5,8 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
+from bench.compare import judge_by_peer, show, show_heading
 from bench.data import write_scalars
-from bench.database.compare import judge_by_peer, show, show_heading
 from bench.database.stores import NewStore, in_each_engine
 from bench.measure import scaled
 from bench.versions import VERSIONS

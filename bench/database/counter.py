@@ -6,8 +6,8 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
+from bench.compare import show, show_heading
 from bench.data import TAGS, write_curve
-from bench.database.compare import show, show_heading
 from bench.database.stores import NewStore, Store, in_each_engine
 from bench.measure import require, scaled, verdict
 from bench.server import Server

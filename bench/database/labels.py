@@ -3,8 +3,8 @@
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from bench.compare import in_turns, ratios, show, show_heading
 from bench.data import TAGS, write_scalars
-from bench.database.compare import in_turns, ratios, show, show_heading
 from bench.database.stores import NewStore, Store, in_each_engine
 from bench.measure import ROUNDS, require, scaled, verdict
 from bench.versions import THIS, VERSIONS

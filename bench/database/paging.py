@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bench.database.compare import in_turns, ratios, show, show_heading
+from bench.compare import in_turns, ratios, show, show_heading
 from bench.database.planted import Curve
 from bench.measure import require, scaled, verdict
 from bench.server import Server

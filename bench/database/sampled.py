@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bench.database.compare import in_turns, judge_by_peer, show, show_heading
+from bench.compare import in_turns, judge_by_peer, show, show_heading
 from bench.database.planted import Curve
 from bench.measure import ROUNDS, require, verdict
 from bench.server import Server

@@ -1,4 +1,4 @@
-# tbwatch on one log directory, with Prometheus, Alertmanager and Grafana. See docs/compose.md.
+# tbwatch on one log directory, with Prometheus, Alertmanager and Grafana. See docs/guides/compose.md.
 name: tbwatch
 
 x-tbwatch: &tbwatch
@@ -16,7 +16,9 @@ x-tbwatch: &tbwatch
 services:
   tbwatch:
     <<: *tbwatch
-    command: [--listen, "0.0.0.0:9606", --name, logs, --sink, prometheus, --sink, "sqlite:tbwatch.db", /logs]
+    # Every LOGDIR is /logs in here. Under one name, the runs of the next would join those of the last.
+    command: [--listen, "0.0.0.0:9606", --name, "${SOURCE_NAME:-${LOGDIR}}",
+              --sink, prometheus, --sink, "sqlite:tbwatch.db", /logs]
     volumes:
       - state:/var/lib/tbwatch
       - type: bind

@@ -1,5 +1,5 @@
 # A training Job with tbwatch as an ordinary container, for clusters without native sidecars.
-# Set the images, the trainer's args and the sinks. See docs/kubernetes.md.
+# Set the images, the trainer's args and the sinks. See docs/guides/kubernetes.md.
 #
 # A trainer that is killed cannot write a file to say so. Instead it holds a pipe open, which the kernel
 # closes however it ends. The container `lookout` then makes the file that tbwatch waits for.
@@ -24,6 +24,7 @@ spec:
       terminationGracePeriodSeconds: 120
       enableServiceLinks: false
       # One user for all containers, so that tbwatch can read whatever the trainer writes.
+      # For a trainer that needs root, make the ids 0 and runAsNonRoot false. Do not leave them out.
       securityContext:
         runAsUser: 1000
         runAsGroup: 1000
@@ -63,22 +64,24 @@ spec:
           image: YOUR-TBWATCH-IMAGE
           args:
             - --logdir=/logs
-            # If pods share the volume, give it one fixed name, or each pod stores every point anew.
-            - --name=$(POD_NAMESPACE)/$(POD_NAME)
+            # A new pod has a new emptyDir, also under an old name. If the logs outlast the pod or are
+            # shared, name their volume instead, or each pod stores every point anew.
+            - --name=$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
             - --sink=stats:http://tbwatch-server:9607
-            - --sink=prometheus
             - --state=/var/lib/tbwatch/state
+            - --termination-log=/dev/termination-log
             - --drain-timeout=60s
-            - --listen=0.0.0.0:9606
+            # Other pods cannot reach the metrics. To have them scraped, see network-policy.yaml.
+            - --listen=127.0.0.1:9606
             - --exit-when=/lifecycle/done
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - {name: TBWATCH_STATS_TOKEN_FILE, value: /etc/tbwatch/tokens/write}
-          ports:
-            - {name: tbwatch, containerPort: 9606}
           # An eviction signals all containers at once. This holds tbwatch back for the trainer's last flush.
           lifecycle:
             preStop:

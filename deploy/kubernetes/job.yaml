@@ -1,5 +1,5 @@
 # A training Job with tbwatch as a native sidecar, for Kubernetes 1.29 or later.
-# Set the two images, the trainer's command and the sinks. See docs/kubernetes.md.
+# Set the two images, the trainer's command and the sinks. See docs/guides/kubernetes.md.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -12,6 +12,7 @@ spec:
       terminationGracePeriodSeconds: 120
       enableServiceLinks: false
       # One user for both containers, so that tbwatch can read whatever the trainer writes.
+      # For a trainer that needs root, make the ids 0 and runAsNonRoot false. Do not leave them out.
       securityContext:
         runAsUser: 1000
         runAsGroup: 1000
@@ -32,27 +33,36 @@ spec:
           restartPolicy: Always
           args:
             - --logdir=/logs
-            # If pods share the volume, give it one fixed name, or each pod stores every point anew.
-            - --name=$(POD_NAMESPACE)/$(POD_NAME)
+            # A new pod has a new emptyDir, also under an old name. If the logs outlast the pod or are
+            # shared, name their volume instead, or each pod stores every point anew.
+            - --name=$(POD_NAMESPACE)/$(POD_NAME)/$(POD_UID)
             - --sink=stats:http://tbwatch-server:9607
-            - --sink=prometheus
             - --state=/var/lib/tbwatch/state
+            - --termination-log=/dev/termination-log
             - --drain-timeout=60s
             # The logs go with the pod, so damage is skipped in time for the points behind it.
             - --final-drain
-            - --listen=0.0.0.0:9606
+            # Other pods cannot reach the metrics. To have them scraped, see network-policy.yaml.
+            - --listen=127.0.0.1:9606
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - {name: TBWATCH_STATS_TOKEN_FILE, value: /etc/tbwatch/tokens/write}
-          ports:
-            - {name: tbwatch, containerPort: 9606}
           # Wrong options show before the training starts. No later probe can disturb the trainer's pod.
           startupProbe:
-            httpGet: {path: /readyz, port: 9606}
+            exec:
+              command:
+                - bash
+                - -c
+                - >-
+                  exec 3<>/dev/tcp/127.0.0.1/9606 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
+                  && grep -q '^HTTP/... 200' <&3
             periodSeconds: 1
+            timeoutSeconds: 5
             failureThreshold: 120
           volumeMounts:
             - {name: logs, mountPath: /logs, readOnly: true}

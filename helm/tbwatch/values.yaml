@@ -12,16 +12,19 @@ imagePullSecrets: []
 logdir: /logs
 # Mounted read-only at /logs. For a sidecar, a volume of your pod; else a PersistentVolumeClaim.
 logVolume: ""
-# The source's name. Without one, a bucket is named by its URL, and a sidecar's path by NAMESPACE/POD.
+# The source's name. Without one, a bucket is named by its URL, and a sidecar's path by NAMESPACE/POD/UID.
 # Name a shared volume, so that every pod that reads it stores the same points.
 name: ""
+# false makes that NAMESPACE/POD, for a pod that comes again with its name and its logs, as with volumeClaimTemplates.
+uidInName: true
 # As in stats:http://tbwatch-server:9607, postgresql://USER@HOST/DATABASE or prometheus.
 sinks: []
 # A Secret with the stats server's tokens, under the keys write and read. Only the server needs read.
 tokenSecret: ""
-# Time to deliver after SIGTERM. In a backfill, how long a sink or a bucket may fail.
-drainSeconds: 20
-# Metrics and probes. On an IPv6-only cluster, "[::]:9606". The server takes this host, and port 9607.
+# Time to deliver after SIGTERM; auto is 20. In a backfill, how long a sink or a bucket may fail; auto is 600.
+drainSeconds: auto
+# Metrics and probes, if they are scraped; else only the port counts. On an IPv6-only cluster, "[::]:9606".
+# The server takes this host, and port 9607.
 listen: 0.0.0.0:9606
 # More options, as in --label=team=vision. They reach tbwatch letter for letter.
 args: []
@@ -33,9 +36,10 @@ volumeMounts: []
 resources:
   requests: {cpu: 50m, memory: 96Mi}
   limits: {memory: 512Mi}
+# auto is the pod's id for a sidecar, and 65532 in the chart's own pods. null leaves it to the cluster.
 securityContext:
-  runAsUser: 65532
-  runAsGroup: 65532
+  runAsUser: auto
+  runAsGroup: auto
   supplementalGroups: []
 
 # Each watcher's volume for its cursors.
@@ -71,8 +75,25 @@ server:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
 
-# For the Prometheus operator, with the labels that your Prometheus selects. Both cover every tbwatch, also
-# those of other releases, so enable them once.
+# /metrics has the runs' names and values, so it is on the pod's loopback. This, podMonitor or the sink
+# prometheus opens it, behind a policy.
+scrape:
+  enabled: false
+  # false leaves the port to the namespace's own policies. With none, the whole cluster reaches it.
+  networkPolicy: true
+  # Whom the NetworkPolicy lets in: Prometheus, in the namespace monitoring or in this one.
+  from:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+      podSelector: &prometheus
+        matchExpressions:
+          - {key: app.kubernetes.io/name, operator: In, values: [prometheus, prometheus-agent]}
+    - podSelector: *prometheus
+  # For a sidecar: labels that all pods of your job have, which are templates. The policy also keeps other pods
+  # from the trainer's ports.
+  podLabels: {}
+
+# For the Prometheus operator, with the labels that your Prometheus selects. Both also cover other releases
+# whose metrics are open, so enable them once.
 podMonitor:
   enabled: false
   labels: {}

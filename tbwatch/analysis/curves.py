@@ -1,4 +1,4 @@
-"""The rule for curves: one point per step, less only what a restart abandoned. docs/curves.md tells it.
+"""The rule for curves: one point per step, less only what a restart abandoned.
 
 It works on summaries of stretches: first `follow`, then `note_reached`, `cut` and `last_at_each_step`.
 """

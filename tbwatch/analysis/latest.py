@@ -9,7 +9,7 @@ from tbwatch.analysis.curves import File, Moment, is_date
 from tbwatch.model import Batch
 
 
-class Point(NamedTuple):
+class SeriesPoint(NamedTuple):
     file: File
     step: int
     wall_time: float
@@ -20,7 +20,7 @@ class Point(NamedTuple):
         return Moment(self.file, self.wall_time)
 
 
-def latest(old: Point | None, new: Point) -> Point:
+def latest(old: SeriesPoint | None, new: SeriesPoint) -> SeriesPoint:
     """The later of two, but step 0 does not displace a higher step. In one file, `new` is the later."""
     if old is None:
         return new
@@ -35,21 +35,24 @@ def contenders(steps: Sequence[int]) -> list[int]:
     return [last] if stepped == last else [stepped, last]
 
 
-def contenders_by_tag(batch: Batch) -> Iterator[tuple[str, Point]]:
+def contenders_by_tag(batch: Batch) -> Iterator[tuple[str, SeriesPoint]]:
     """The same for each tag of a batch, in the order of writing."""
-    rows = dict(zip(batch.tag_index, count(), strict=False))
-    wanted = set(rows.values())
-    if not all(map(batch.step.__getitem__, wanted)):
-        wanted.update(dict(compress(zip(batch.tag_index, count(), strict=False), batch.step)).values())
     file = File(batch.file)
-    for row in sorted(wanted):
+    for row in [0] if len(batch.step) == 1 else _contending_rows(batch):
         yield (
             batch.tags[batch.tag_index[row]],
-            Point(file, batch.step[row], batch.wall_time[row], batch.value[row]),
+            SeriesPoint(file, batch.step[row], batch.wall_time[row], batch.value[row]),
         )
 
 
-def run_step(points: Iterable[Point]) -> int | None:
+def _contending_rows(batch: Batch) -> list[int]:
+    wanted = set(dict(zip(batch.tag_index, count(), strict=False)).values())
+    if not all(map(batch.step.__getitem__, wanted)):
+        wanted.update(dict(compress(zip(batch.tag_index, count(), strict=False), batch.step)).values())
+    return sorted(wanted)
+
+
+def run_step(points: Iterable[SeriesPoint]) -> int | None:
     """The step that most tags of the newest file share. `points` is each tag's latest in each file."""
     points = list(points)
     if (file := newest_file(points)) is None:
@@ -58,7 +61,7 @@ def run_step(points: Iterable[Point]) -> int | None:
     return max(votes, key=lambda step: (votes[step], step))
 
 
-def newest_file(points: Iterable[Point]) -> File | None:
+def newest_file(points: Iterable[SeriesPoint]) -> File | None:
     """The one that was written last. Points at step 0 do not count."""
     last_times: dict[File, float] = {}
     for point in points:

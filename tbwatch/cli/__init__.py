@@ -1,14 +1,24 @@
 """The `tbwatch` command. Heavy modules load only after the arguments are read, so --help answers at once."""
 
+import gc
 import importlib
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from tbwatch.cli.commands import COMMANDS
 from tbwatch.common.text import printable
 from tbwatch.errors import ConfigError, Exit, Failure
 
+# Those besides watching, with what follows the name in the usage. Each has a module of its name here.
+COMMANDS = {
+    "status": "[--json]",
+    "inspect": "PATH",
+    "reset": "--sink NAME",
+    "prune": "--db DB --run GLOB",
+    "serve": "--db DB",
+}
 # A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.
 _LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=|password=|token=)[^\s']*")
 
@@ -24,3 +34,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         return Exit.USAGE if isinstance(error, ConfigError) else Exit.INCOMPLETE
     except KeyboardInterrupt:  # Before the signal handlers are in place.
         return Exit.INCOMPLETE
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """What imports make lasts as long as the process, so no collection need walk it, even at exit."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else numpy starts an idle thread for each core.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(700, 10, 100)  # Else a large backlog is searched for cycles again and again.
+        gc.enable()
+
+
+def start_logs(log_format: str | None, level: str) -> None:
+    from tbwatch.telemetry.logs import configure_logs
+
+    configure_logs(log_format, level)

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from tbwatch.common.text import suggestion
@@ -11,8 +12,9 @@ from tbwatch.errors import ConfigError
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
+        formatter = partial(argparse.RawDescriptionHelpFormatter, max_help_position=28)
         # An abbreviation that works today would break when a later release adds a flag.
-        super().__init__(allow_abbrev=False, formatter_class=_Formatter, **keywords)
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **keywords)
         self._flags = ["--help", "--version"]
 
     def add_options(self, title: str, options: Iterable[Option]) -> None:
@@ -45,8 +47,3 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. See `{self.prog} --help`.")
-
-
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    def __init__(self, prog: str) -> None:
-        super().__init__(prog, max_help_position=28)

@@ -1,17 +1,16 @@
 """`tbwatch inspect`: what a file or directory holds, and what is wrong with it."""
 
-import io
 import os
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from tbwatch.cli import loading
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.loading import loading
+from tbwatch.cli.output import print_lines
 from tbwatch.config import values
 from tbwatch.config.layers import from_flags, from_variables
 from tbwatch.config.options import OPTIONS, Option
 from tbwatch.config.settings import MAX_RECORD_SIZE
-from tbwatch.errors import Exit, Failure, explain
+from tbwatch.errors import Exit
 from tbwatch.storage.location import resolve
 
 _DESCRIPTION = """\
@@ -44,8 +43,7 @@ def main(arguments: Sequence[str]) -> int:
     location = resolve(paths[0])
 
     with loading():
-        from tbwatch.inspection.as_json import as_json
-        from tbwatch.inspection.as_text import as_text
+        from tbwatch.inspection.output import as_json, as_text
         from tbwatch.inspection.survey import Survey
 
     survey = Survey(
@@ -54,23 +52,7 @@ def main(arguments: Sequence[str]) -> int:
         reading.get("follow_symlinks", True),
         reading.get("max_record_size", MAX_RECORD_SIZE),
     )
-    is_shown = _show(as_json(survey) if flags["json"] else as_text(survey))
+    is_shown = print_lines(as_json(survey) if flags["json"] else as_text(survey))
     if not is_shown or survey.totals.unreadable:
         return Exit.INCOMPLETE
-    return Exit.DAMAGE if survey.totals.damaged_bytes else Exit.DELIVERED
-
-
-def _show(lines: Iterable[str]) -> bool:
-    """False if the reader left before the end, as `head` does."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        for line in lines:
-            print(line)
-        print(end="", flush=True)
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Else Python's own last flush fails aloud.
-        if isinstance(error, BrokenPipeError):
-            return False
-        raise Failure(f"Cannot write the report: {explain(error)}") from None
-    return True
+    return Exit.LEFT_OUT if survey.totals.damaged_bytes else Exit.DELIVERED

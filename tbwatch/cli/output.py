@@ -1,5 +1,6 @@
-"""Standard output, for the commands that report."""
+"""What commands print on standard output."""
 
+import io
 import json
 import math
 import os
@@ -8,7 +9,7 @@ import sys
 from collections.abc import Iterable
 
 from tbwatch.errors import Failure, explain
-from tbwatch.rows import NONFINITE
+from tbwatch.sinks.rows import NONFINITE
 
 
 def terminal_width() -> int | None:
@@ -16,22 +17,24 @@ def terminal_width() -> int | None:
     return shutil.get_terminal_size((0, 0)).columns or None
 
 
-def as_json(document: object, indent: int | None = None) -> str:
-    return json.dumps(_with_finite_numbers(document), indent=indent)
+def as_json(document: object) -> str:
+    return json.dumps(_with_finite_numbers(document), indent=2)
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    """Ends early, and quietly, when the reader leaves."""
-    encoding = sys.stdout.encoding if sys.stdout else "utf-8"
-    for line in lines:
-        data = f"{line}\n".encode(encoding, "backslashreplace")
-        try:
-            while data:
-                data = data[os.write(1, data) :]
-        except BrokenPipeError:
-            return
-        except OSError as error:
-            raise Failure(f"Cannot write to standard output: {explain(error)}") from None
+def print_lines(lines: Iterable[str]) -> bool:
+    """False if the reader left before the end, as `head` does. What is printed after that is dropped."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        for line in lines:
+            print(line)
+        print(end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Else Python's own last flush fails aloud.
+        if isinstance(error, BrokenPipeError):
+            return False
+        raise Failure(f"Cannot write to standard output: {explain(error)}") from None
+    return True
 
 
 def _with_finite_numbers(part: object) -> object:

@@ -6,9 +6,10 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
+from tbwatch.cli import start_logs
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.logs import start_logs
-from tbwatch.cli.store import located
+from tbwatch.cli.locate import located_store
+from tbwatch.cli.output import print_lines
 from tbwatch.common.text import counted, printable
 from tbwatch.config import values
 from tbwatch.config.layers import from_flags, from_variables
@@ -61,13 +62,16 @@ def main(arguments: Sequence[str]) -> int:
     names, sources = Globs(chosen.get("run", ())), Globs(chosen.get("source", ()))
     horizon = time.time() - chosen["older_than"] if "older_than" in chosen else None
 
-    def is_old(run: catalog.Run) -> bool:
+    def is_old(run: catalog.StoredRun) -> bool:
         return horizon is None or (run.last_write is not None and run.last_write < horizon)
 
     variables = {name: os.environ.get(name, "") for name in ("TBWATCH_DB", "TBWATCH_CONFIG")}
     settings = load_serve_settings(flags, variables)
     start_logs(settings.log_format, settings.log_level)  # An upgrade shows its progress.
-    with located(settings.db) as database, closing(database.connect(create=False, read_only=dry_run)) as db:
+    with (
+        located_store(settings.db) as database,
+        closing(database.connect(create=False, read_only=dry_run)) as db,
+    ):
         with db.reading():
             runs = catalog.runs(db)
         named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]
@@ -81,7 +85,7 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _prune(db: Connection, runs: list[catalog.Run], *, dry_run: bool, by_age: bool) -> list[int]:
+def _prune(db: Connection, runs: list[catalog.StoredRun], *, dry_run: bool, by_age: bool) -> list[int]:
     counts = []
     for run in runs:
         points = (
@@ -102,5 +106,4 @@ def _day(moment: float | None) -> str:
 
 
 def _say(line: str) -> None:
-    with suppress(BrokenPipeError):  # Behind `| head`, the work still ends whole.
-        os.write(1, f"{printable(line)}\n".encode())
+    print_lines([printable(line)])  # Behind `| head`, the work still ends whole.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.watcher import existing_state
+from tbwatch.cli.locate import existing_state
+from tbwatch.cli.output import print_lines
 from tbwatch.common.text import absolute_path, printable, suggestion
 from tbwatch.config.options import OPTIONS
 from tbwatch.errors import ConfigError
@@ -37,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
         known = state.sinks()
         for found in dict.fromkeys(_find(name, known) for name in names):
             state.reset_sink(found)
-            print(printable(f"Reset {_spec(found)}. The next start sends it everything again."))
+            print_lines([printable(f"Reset {_spec(found)}. The next start sends it everything again.")])
     return 0
 
 

@@ -6,10 +6,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from tbwatch.cli import loading, start_logs
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.loading import loading
-from tbwatch.cli.logs import start_logs
-from tbwatch.cli.store import located
+from tbwatch.cli.locate import located_store
 from tbwatch.config.serving import SERVE_GROUPS, load_serve_settings
 from tbwatch.errors import ConfigError
 
@@ -47,11 +46,11 @@ def main(arguments: Sequence[str]) -> int:
         with loading():
             start_logs(settings.log_format, settings.log_level)
 
-            from tbwatch.stats.server.run import serve
+            from tbwatch.server.run import serve
     except ImportError as error:
         raise ConfigError(
             f"`serve` needs tbwatch's extra 'server' ({error}). In a clone, run: pip install '.[server]'"
         ) from None
-    with located(settings.db) as database:
+    with located_store(settings.db) as database:
         serve(settings, database)
     return 0

@@ -1,15 +1,19 @@
 """`tbwatch status`: runs, their latest values, and each sink's lag and last error."""
 
-from collections.abc import Sequence
+import logging
+import os
+import warnings
+from collections.abc import Mapping, Sequence
 
+from tbwatch.cli import loading
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.loading import loading
-from tbwatch.cli.logs import start_logs
+from tbwatch.cli.locate import existing_state
 from tbwatch.cli.output import as_json, print_lines, terminal_width
-from tbwatch.cli.watcher import configured_sources, existing_state
 from tbwatch.config import values
 from tbwatch.config.layers import from_flags
+from tbwatch.config.load import load_settings
 from tbwatch.config.options import OPTIONS, Option
+from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import ConfigError, Exit
 from tbwatch.selection import Globs
 
@@ -24,7 +28,8 @@ examples:
 
 exit status:
   0  nothing is failing
-  1  a sink or a source is failing, or something could not be read
+  1  a sink or a source is failing, the last start failed, something could not be
+     read, or nothing is known of how the watcher fared
   2  wrong usage, or there is no state
 """
 
@@ -55,16 +60,25 @@ def main(arguments: Sequence[str]) -> int:
             "to watch a directory of this name, write ./status"
         )
     chosen, directory = from_flags(flags, _CHOICES), existing_state(flags)
+    # The cloud clients' own lines would bring tracebacks, and perhaps secrets.
+    logging.disable()
+    warnings.simplefilter("ignore")
     with loading():
-        start_logs(None, "error")  # It silences the cloud clients.
-
-        from tbwatch.status.report import has_faults, status_of
+        from tbwatch.status.document import is_healthy, status_of
         from tbwatch.status.text import status_lines
 
     runs, tags = Globs(chosen.get("run", ())), chosen.get("tag", ())
-    status = status_of(directory, configured_sources(flags), runs, tags, chosen.get("limit", 10))
+    status = status_of(directory, _configured_sources(flags), runs, tags, chosen.get("limit", 10))
     if flags["json"]:
-        print_lines([as_json(status, indent=2)])
+        print_lines([as_json(status)])
     else:
         print_lines(status_lines(status, terminal_width(), has_tags=bool(tags)))
-    return Exit.INCOMPLETE if has_faults(status) else Exit.DELIVERED
+    return Exit.DELIVERED if is_healthy(status) else Exit.INCOMPLETE
+
+
+def _configured_sources(flags: Mapping[str, object]) -> list[SourceSettings]:
+    """Those in the config file or the variables. A watcher may have had its own as arguments."""
+    try:
+        return load_settings(flags, os.environ).sources
+    except ConfigError:
+        return []

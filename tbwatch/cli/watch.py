@@ -1,26 +1,29 @@
 """`tbwatch LOGDIR...`: watch, or with --once forward what is there."""
 
+import difflib
 import os
 import signal
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from tbwatch.cli import COMMANDS, loading, start_logs
 from tbwatch.cli.arguments import Parser
-from tbwatch.cli.commands import COMMANDS
-from tbwatch.cli.loading import loading
-from tbwatch.cli.logs import start_logs
 from tbwatch.config.load import load_settings
 from tbwatch.config.options import GROUPS
 from tbwatch.config.settings import Settings
-from tbwatch.decode import load_decoder
 from tbwatch.errors import ConfigError
+from tbwatch.events.decode import load_decoder
 from tbwatch.version import __version__
 
 if TYPE_CHECKING:
-    from tbwatch.app import App
+    from tbwatch.app.ending import Result
+    from tbwatch.app.threads import Threads
+    from tbwatch.app.watcher import Watcher
 
 _GUESSES = ("help", "start", "version", "watch")
+_NEARLY = 0.8  # One slip of the finger. `runs` and `results` are further from any command.
 
 _DESCRIPTION = """\
 Tail TensorBoard event files and forward every scalar to each sink, once.
@@ -48,7 +51,7 @@ exit status:
   0  all was delivered
   1  something could not be listed, read or delivered, or the state is unusable
   2  wrong usage or configuration
-  3  all that is readable was delivered, and this --once pass met damage
+  3  this --once pass met damage, or a sink refused points; the rest was delivered
 """
 
 
@@ -64,13 +67,14 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--version", action="store_true", help="show the version and the decoder, and exit")
     for title, options in GROUPS.items():
         parser.add_options(title, options)
+    _refuse_typo(arguments[:1])  # Before that command's options are refused.
     flags, logdirs = parser.parse_flags(arguments)
     if flags["version"]:
         print(f"tbwatch {__version__}\ndecoder: {load_decoder().NAME}")
         return 0
     _refuse_commands(logdirs)
     flags["logdir"] = [*logdirs, *(flags["logdir"] or [])] or None
-    return _run(load_settings(flags, os.environ), signals)
+    return _run(load_settings(flags, os.environ), signals, arguments)
 
 
 def _refuse_commands(words: list[str]) -> None:
@@ -81,40 +85,54 @@ def _refuse_commands(words: list[str]) -> None:
                 f"`{command}` comes first, as in `tbwatch {command} {rest}`. "
                 f"For a directory, write ./{command}."
             )
-    if words and words[0] in _GUESSES and not os.path.exists(words[0]):
-        raise ConfigError(
-            f"There is no command '{words[0]}'. See `tbwatch --help`. For a directory, write ./{words[0]}."
-        )
+    _refuse_typo(words[:1])
 
 
-def _run(settings: Settings, signals: "_Signals") -> int:
+def _refuse_typo(words: Sequence[str]) -> None:
+    for word in (word for word in words if word.isalnum() and not os.path.lexists(word)):
+        nearest = difflib.get_close_matches(word.lower(), COMMANDS, n=1, cutoff=_NEARLY)
+        if nearest or word in _GUESSES:
+            hint = f"Did you mean `tbwatch {nearest[0]}`?" if nearest else "See `tbwatch --help`."
+            raise ConfigError(f"There is no command '{word}'. {hint} For a directory, write ./{word}.")
+
+
+def _run(settings: Settings, signals: "_Signals", arguments: Sequence[str]) -> int:
     with loading():
         start_logs(settings.log_format, settings.log_level)
 
-        from tbwatch.app import App
+        from tbwatch.app.daemon import must_start_again, watch
+        from tbwatch.app.one_pass import once
+        from tbwatch.app.threads import Threads
+        from tbwatch.app.watcher import Watcher
         from tbwatch.cli.progress import Progress
 
-        app = _driver(settings) if settings.dask else App(settings)
-    signals.forward_to(app)
+        deliver = _dask_pass(settings) if settings.dask else once
+        watcher = Watcher(settings, Threads())
+    signals.forward_to(watcher.threads)
     if not settings.once:
-        return app.run()
-    progress = Progress(app)
+        result = watch(watcher)
+        if must_start_again(watcher):
+            os.execv(sys.executable, [sys.executable, "-P", "-m", "tbwatch", *arguments])
+        return result.exit
+    progress = Progress(watcher.status())
+    watcher.on_status = progress.show
     try:
-        status = app.run(progress.show)
+        result = deliver(watcher)
     finally:
         progress.clear()
-    progress.summarize(status)
-    return status
+    progress.summarize(result, was_interrupted=watcher.threads.was_interrupted)
+    return result.exit
 
 
-def _driver(settings: Settings) -> "App":
+def _dask_pass(settings: Settings) -> "Callable[[Watcher], Result]":
     try:
-        from tbwatch.cluster.driver import Driver
+        from tbwatch.app.dask.driver import on_dask, refuse_unshared_sinks
     except ImportError as error:
         raise ConfigError(
             f"--dask needs tbwatch's extra 'dask' ({error}). Run: pip install distributed"
         ) from None
-    return Driver(settings)
+    refuse_unshared_sinks(settings)
+    return on_dask
 
 
 class _Signals:
@@ -122,16 +140,17 @@ class _Signals:
 
     def __init__(self) -> None:
         self._first_at: float | None = None
-        self._app: App | None = None
+        self._threads: Threads | None = None
         signal.signal(signal.SIGTERM, self._handle)
         signal.signal(signal.SIGINT, self._handle)
 
-    def forward_to(self, app: "App") -> None:
-        self._app = app
+    def forward_to(self, threads: "Threads") -> None:
+        self._threads = threads
         if self._first_at is not None:
-            app.interrupt()
+            threads.interrupt()
 
     def _handle(self, number: int, _frame: object) -> None:
         self._first_at = self._first_at or time.monotonic()
-        if self._app:
-            self._app.interrupt(at_once=number == signal.SIGINT and time.monotonic() > self._first_at + 0.2)
+        if self._threads:
+            is_second = number == signal.SIGINT and time.monotonic() > self._first_at + 0.2
+            self._threads.interrupt(at_once=is_second)

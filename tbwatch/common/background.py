@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -20,3 +20,23 @@ def in_background(function: Callable[[*Arguments], T], *arguments: *Arguments) -
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+class TimedCalls:
+    """A thread cannot be ended from outside, so only so many may be left behind by calls that time out."""
+
+    def __init__(self, timeout: float, most_left_behind: int = 64) -> None:
+        self._timeout = timeout
+        self._most = most_left_behind
+        self._left_behind: set[Future[Any]] = set()
+
+    def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Raises TimeoutError, and at once while that many earlier calls have yet to end."""
+        if len(self._left_behind) >= self._most:
+            raise TimeoutError
+        future = in_background(function, *arguments)
+        try:
+            return future.result(self._timeout)
+        finally:
+            self._left_behind.add(future)
+            future.add_done_callback(self._left_behind.discard)

@@ -11,17 +11,26 @@ _LOCAL = {
     "fuse.fuse-overlayfs", "fuseblk", "hfs", "jfs", "nilfs2", "ntfs", "ntfs3", "overlay", "ramfs", "refs",
     "reiserfs", "rootfs", "tmpfs", "ubifs", "ufs", "vfat", "xfs", "zfs",
 }  # fmt: skip
+# What a virtual machine or a sandbox sees of its host's disk.
+_OF_THE_HOST = {"9p", "drvfs", "fakeowner", "fuse.grpcfuse", "prl_fs", "vboxsf", "virtiofs"}
 
 
 def is_on_local_disk(path: str) -> bool:
     """False when unsure: clusters have too many kinds of network file system to list."""
+    return _kind_of(path) in _LOCAL
+
+
+def is_on_this_machine(path: str) -> bool:
+    """Whether the same path means other files on another machine."""
+    return _kind_of(path) in _LOCAL | _OF_THE_HOST
+
+
+def _kind_of(path: str) -> str:
     place = PurePath(os.path.realpath(path))
     with suppress(OSError):
         kinds = _kinds_by_mount_point()
-        return next(
-            (kinds[str(top)] in _LOCAL for top in (place, *place.parents) if str(top) in kinds), False
-        )
-    return False
+        return next((kinds[str(top)] for top in (place, *place.parents) if str(top) in kinds), "")
+    return ""
 
 
 def _kinds_by_mount_point() -> dict[str, str]:

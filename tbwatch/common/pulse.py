@@ -34,3 +34,11 @@ def still_working() -> None:
     """From deep in a step that takes long and is getting on."""
     if pulse := getattr(_this_thread, "pulse", None):
         pulse.beat()
+
+
+def pause(seconds: float) -> None:
+    """Wait on purpose, in a step that is not stuck."""
+    if pulse := getattr(_this_thread, "pulse", None):
+        pulse.rest()
+    time.sleep(seconds)
+    still_working()

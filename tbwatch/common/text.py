@@ -1,11 +1,14 @@
 """Users' text and numbers, made fit to store and to show."""
 
-import codecs
 import difflib
 import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+
+import webencodings
+
+from tbwatch.errors import ConfigError
 
 
 def as_unicode(name: str) -> str:
@@ -13,14 +16,17 @@ def as_unicode(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
-def decoded(data: bytes, errors: str = "strict") -> str:
+def decoded(data: bytes) -> str:
     """A file that a user saved. Notepad and PowerShell write byte order marks, and PowerShell 5 UTF-16."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)
+    return str(webencodings.decode(data, "utf-8", errors="strict")[0])
 
 
 def absolute_path(path: str) -> str:
     """The one spelling of a path that a user typed. Cursors hang on it."""
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise ConfigError(f"This locale cannot spell the path {path!a}. Set PYTHONUTF8=1.") from None
     return os.path.abspath(os.path.expanduser(path))
 
 

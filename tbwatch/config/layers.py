@@ -94,7 +94,7 @@ def _parse_toml(data: bytes, path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(re.sub(r"\r\n?", "\n", decoded(data)))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply to be a config file. Check the path.") from None

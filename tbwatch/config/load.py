@@ -4,28 +4,21 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from itertools import count
 
 from tbwatch.common.text import as_unicode
 from tbwatch.config import values
 from tbwatch.config.layers import Layer, from_file, from_flags, from_table, from_variables, normalized, parse
 from tbwatch.config.options import OPTIONS, READING_KEYS, SINK_KEYS, SOURCE_KEYS
-from tbwatch.config.settings import REMOTE_DEFAULTS, Address, Settings, SinkSettings, SourceSettings
+from tbwatch.config.settings import Address, Settings, SinkSettings, SourceSettings
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Globs, Selection
 from tbwatch.storage.location import resolve
+from tbwatch.storage.walk import neighbours_of
 
-_PLAIN_KEYS = (
-    "once",
-    "drain_timeout",
-    "final_drain",
-    "exit_when",
-    "log_format",
-    "log_level",
-    "shard",
-    "dask",
-)
+# Those with a default of their own are taken as they are given.
+_PLAIN_KEYS = [field.name for field in fields(Settings) if field.default is not MISSING]
 
 
 def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
@@ -93,15 +86,27 @@ def _sources(file: Layer, overrides: Layer, once: bool) -> list[SourceSettings]:
         where = f"{overrides.get('config')}: source {number}"
         own = _source_table(entry, where)
         location = resolve(own["logdir"][0], _storage_options(file | own, where))
-        if "storage_options" in own and not location.is_remote:
-            raise ConfigError(f"{where}: storage_options are for URLs, and this is a path. Remove them.")
-        layer = _merge(defaults, REMOTE_DEFAULTS if location.is_remote else {}, file, own, overrides)
-        name = layer.get("name", as_unicode(location.name))
-        if name in sources:
-            raise ConfigError(f"The source {name} is given twice. Remove one, or name them apart.")
+        if "storage_options" in own:
+            location.require_url(f"{where}: ")
+        layer = _merge(defaults, location.defaults, file, own, overrides)
+        real_path = None if "name" in layer else location.real_path
+        name = layer.get("name", as_unicode(real_path or location.name))
         reading = {key: layer[key] for key in READING_KEYS if key in layer}
-        sources[name] = SourceSettings(location, name, _selection(layer), **reading)
+        source = SourceSettings(location, name, _selection(layer), **reading, is_unnamed=bool(real_path))
+        sources[name] = _one_of(sources[name], source) if name in sources else source
+    unnamed = [source for source in sources.values() if source.is_unnamed]
+    if all(source.selection == unnamed[0].selection for source in unnamed):  # Else one may want more.
+        neighbours = neighbours_of((source.location.name, source.selection.runs) for source in unnamed)
+        sources |= {source.name: replace(source, neighbours=neighbours) for source in unnamed}
     return list(sources.values())
+
+
+def _one_of(first: SourceSettings, second: SourceSettings) -> SourceSettings:
+    """`runs/*` also names a link such as `latest`, which may move on while the directory stays."""
+    is_link = first.is_unnamed and first.location != second.location
+    if not is_link or replace(first, location=second.location) != second:
+        raise ConfigError(f"The source {first.name} is given twice. Remove one, or name them apart.")
+    return first if as_unicode(first.location.name) == first.name else second
 
 
 def _storage_options(layer: Layer, where: str) -> Layer:

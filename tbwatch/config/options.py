@@ -26,7 +26,7 @@ class Option(NamedTuple):
 GROUPS = {
     "what goes where": [
         Option("logdir", values.as_list, "LOGDIR", "the same as the argument", True),
-        Option("name", values.name, "NAME", "a name for the source that survives a move (its path)"),
+        Option("name", values.name, "NAME", "the source's name (its path; HOST:PATH in a shared sink)"),
         Option("sink", values.as_list, "KIND[:TARGET]",
                "sqlite:FILE, postgresql://..., stats:URL, jsonl:FILE, csv:FILE, parquet:DIR, "
                "mlflow:URL, prometheus, remote-write:URL, otlp:URL or mlops:URL; "
@@ -48,7 +48,9 @@ GROUPS = {
         Option("final_drain", values.boolean, None,
                "no later start will read on, so a signal drains as --exit-when does"),
         Option("drain_timeout", values.duration, "TIME",
-               "time to deliver after SIGTERM; with --once, how long a sink or a store may fail (20s)"),
+               "time to deliver after SIGTERM; with --once, how long a sink or a source may fail (20s)"),
+        Option("termination_log", values.path, "FILE",
+               "at the end, say in this existing file what is missing, as Kubernetes shows it"),
         Option("log_format", values.one_of("console", "json"), "FORMAT",
                "console or json (console on a terminal, else json)"),
         Option("log_level", values.one_of("debug", "info", "warning", "error"), "LEVEL",
@@ -59,7 +61,7 @@ GROUPS = {
         Option("dask", values.scheduler, "ADDRESS", "with --once: spread the runs over a Dask cluster"),
     ],
     "reading": [
-        Option("interval", values.period, "TIME", "look at files being written (100ms; 10s for a URL)"),
+        Option("interval", values.period, "TIME", "look at files being written (200ms; 10s for a URL)"),
         Option("rescan", values.period, "TIME", "list the whole tree (30s; 2m for a URL)"),
         Option("settle", values.duration, "TIME", "believe damage or a shrink after this long (30s)"),
         Option("wait_for_logdir", values.duration_or_forever, "TIME",

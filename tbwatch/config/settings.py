@@ -9,7 +9,6 @@ from tbwatch.selection import Selection, Shard
 from tbwatch.storage.location import Location
 
 MAX_RECORD_SIZE = 64 << 20
-REMOTE_DEFAULTS = {"interval": 10.0, "rescan": 120.0}
 
 
 class Address(NamedTuple):
@@ -25,13 +24,16 @@ class SourceSettings:
     location: Location
     name: str
     selection: Selection = field(default_factory=Selection)
-    interval: float = 0.1
+    interval: float = 0.2
     rescan: float = 30.0
     settle: float = 30.0
     wait_for_logdir: float = math.inf
     forget_after: float = 7 * 86400.0
     follow_symlinks: bool = True
     max_record_size: int = MAX_RECORD_SIZE
+    is_unnamed: bool = False  # A path with no --name. `identity` settles its names.
+    shared_name: str | None = None  # Its name in sinks that several machines write to, if that is another.
+    neighbours: frozenset[str] = frozenset()  # Real paths of sources that read what its links lead to.
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Settings:
     drain_timeout: float = 20.0
     final_drain: bool = False
     exit_when: str | None = None
+    termination_log: str | None = None
     log_format: str | None = None
     log_level: str = "info"
     shard: Shard | None = None

@@ -12,7 +12,7 @@ from tbwatch.database.files import moment_in
 from tbwatch.database.series import Series, steps_of
 
 
-class Piece(NamedTuple):
+class SeriesPiece(NamedTuple):
     """A series' next points in one file."""
 
     series: Series
@@ -21,14 +21,14 @@ class Piece(NamedTuple):
     steps: list[int]
 
     @classmethod
-    def of(cls, own: Series, file: File, points: list[Row]) -> "Piece":
+    def of(cls, own: Series, file: File, points: list[Row]) -> "SeriesPiece":
         return cls(own, file, points, steps_of(points))
 
     def moment_of(self, row: int) -> Moment:
         return moment_in(self.file, self.points[row])
 
 
-def only_lengthens(piece: Piece) -> bool:
+def only_lengthens(piece: SeriesPiece) -> bool:
     """Whether it can change no cut, and shares no step with any other point."""
     own, file, _, steps = piece
     if newest := own.newest:
@@ -40,7 +40,7 @@ def only_lengthens(piece: Piece) -> bool:
     return all(map(lt, steps, islice(steps, 1, None)))
 
 
-def append(db: Connection, pieces: Sequence[Piece]) -> None:
+def append(db: Connection, pieces: Sequence[SeriesPiece]) -> None:
     if not pieces:
         return
     rollups.extend(db, ((piece.series, piece.points) for piece in pieces))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File
-from tbwatch.analysis.latest import Point, newest_file, run_step
+from tbwatch.analysis.latest import SeriesPoint, newest_file, run_step
 from tbwatch.database.connection import Connection, Row, as_float
 
 # Each series with its latest point, which is its last in the inbox if it has any there.
@@ -36,13 +36,13 @@ SELECT (
 """
 
 
-class Source(NamedTuple):
+class StoredSource(NamedTuple):
     source: str
     runs: int
     last_write: float | None
 
 
-class Run(NamedTuple):
+class StoredRun(NamedTuple):
     id: int
     source: str
     run: str
@@ -68,7 +68,7 @@ class Summary(NamedTuple):
     nonfinite_tags: int
 
 
-class Latest(NamedTuple):
+class LatestRow(NamedTuple):
     source: str
     run: str
     tag: str
@@ -79,19 +79,19 @@ class Latest(NamedTuple):
     hidden: int
 
 
-def sources(db: Connection, limit: int, offset: int) -> list[Source]:
+def sources(db: Connection, limit: int, offset: int) -> list[StoredSource]:
     query = "SELECT source, count(*), max(last_write) FROM tbwatch_runs GROUP BY source ORDER BY source"
-    return [Source(*row) for row in db.rows(f"{query} LIMIT ? OFFSET ?", limit, offset)]
+    return [StoredSource(*row) for row in db.rows(f"{query} LIMIT ? OFFSET ?", limit, offset)]
 
 
-def runs(db: Connection, source: str | None = None) -> list[Run]:
+def runs(db: Connection, source: str | None = None) -> list[StoredRun]:
     where, names = _where({"source": source})
     query = f"""
         SELECT runs.id, source, name, coalesce(labels.json, '{{}}'), last_write
         FROM tbwatch_runs AS runs LEFT JOIN tbwatch_labels AS labels ON labels.id = labels_id
         WHERE {where} ORDER BY source, name
     """
-    return [Run(*row) for row in db.rows(query, *names)]
+    return [StoredRun(*row) for row in db.rows(query, *names)]
 
 
 def summaries(db: Connection, run_ids: Sequence[int]) -> dict[int, Summary]:
@@ -116,7 +116,7 @@ def tags(db: Connection, source: str | None, run: str | None, limit: int, offset
 
 def latest(
     db: Connection, source: str | None, run: str | None, tag: str | None, limit: int, offset: int
-) -> list[Latest]:
+) -> list[LatestRow]:
     where, names = _where({"source": source, "name": run, "tag": tag})
     query = f"""
         SELECT source, name, tag, step, wall_time, value, revision, hidden
@@ -124,7 +124,7 @@ def latest(
         WHERE {where} ORDER BY source, name, tag LIMIT ? OFFSET ?
     """
     return [
-        Latest(source, run, tag, step, as_float(wall_time), as_float(value), *rest)
+        LatestRow(source, run, tag, step, as_float(wall_time), as_float(value), *rest)
         for source, run, tag, step, wall_time, value, *rest in db.rows(query, *names, limit, offset)
     ]
 
@@ -133,12 +133,12 @@ def _summary(db: Connection, run_id: int, rows: Sequence[Row]) -> Summary:
     numbers, points = {}, []
     for number, name, generation, step, wall_time, tags, _ in rows:
         numbers[file := File(name, generation)] = number
-        points += [Point(file, step, as_float(wall_time), math.nan)] * tags
+        points += [SeriesPoint(file, step, as_float(wall_time), math.nan)] * tags
     tags = len(points)
     if len(numbers) > 1 and (newest := newest_file(points)):
         # A tag whose latest point is in another file has a say too, if it is in this one.
         steps = db.rows(_STEPS_IN_FILE, numbers[newest], run_id, numbers[newest])
-        points += [Point(newest, step, math.nan, math.nan) for (step,) in steps if step]
+        points += [SeriesPoint(newest, step, math.nan, math.nan) for (step,) in steps if step]
     return Summary(run_step(points), tags, sum(row[-1] for row in rows))
 
 

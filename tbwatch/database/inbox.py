@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from tbwatch.database import series
-from tbwatch.database.append import Piece, append
+from tbwatch.database.append import SeriesPiece, append
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import Files
 from tbwatch.database.schema import FILE, POINT, SERIES_ID, WAITING_POINTS
 from tbwatch.database.series import Series, Tip
+
+Chain = tuple[Tip | None, list[Row]]  # A series' last point here, and the whole rows that follow it.
 
 _EMPTIED_AFTER = 60.0  # Seconds with no write.
 _FEW_POINTS = 32  # More of one series in one write are worth their page.
@@ -48,24 +50,33 @@ class Lull:
         return is_due
 
 
-def takes(db: Connection, piece: Piece) -> bool:
+def size(db: Connection) -> int:
+    """Its rows, with those that have been merged."""
+    return db.one("SELECT coalesce(max(id), 0) FROM tbwatch_inbox") if db.dialect.uses_inbox else 0
+
+
+def has_room(tip: Tip | None, points: int) -> bool:
+    return points <= _FEW_POINTS and (not tip or tip.nth < _LONGEST_CHAIN)
+
+
+def takes(db: Connection, piece: SeriesPiece) -> bool:
     """Of a piece that only lengthens its curve."""
     own = piece.series
-    has_room = len(piece.points) <= _FEW_POINTS and (not own.tip or own.tip.nth < _LONGEST_CHAIN)
-    return db.dialect.uses_inbox and has_room and bool(own.newest and own.newest.second_step is not None)
+    is_decided = bool(own.newest and own.newest.second_step is not None)
+    return db.dialect.uses_inbox and is_decided and has_room(own.tip, len(piece.points))
 
 
-def put(db: Connection, pieces: Sequence[Piece]) -> None:
+def chain_of(piece: SeriesPiece) -> Chain:
+    own = piece.series
+    assert own.newest
+    place = own.place_of(own.newest)
+    return own.tip, [point + place for point in piece.points]
+
+
+def put(db: Connection, chains: Sequence[Chain]) -> None:
     """Last in a write: the series do not learn of it."""
-    if not pieces:
-        return
-    chains = []
-    for own, _, points, _ in pieces:
-        assert own.newest
-        place = own.place_of(own.newest)
-        chains.append((own.tip, [point + place for point in points]))
-    if (last_id := _link(db, chains)) >= _room(db):
-        written = sum(len(piece.points) for piece in pieces)
+    if chains and (last_id := _link(db, chains)) >= _room(db):
+        written = sum(len(points) for _, points in chains)
         _merge_longest(db, _MERGED_PER_POINT * written, until=_LEFT_OVER * last_id)
 
 
@@ -96,9 +107,9 @@ def empty(db: Connection) -> None:
             is_empty = _merge_longest(db, _MOST_ROWS // 20, until=0)
 
 
-def _link(db: Connection, chains: Sequence[tuple[Tip | None, list[Row]]]) -> int:
+def _link(db: Connection, chains: Sequence[Chain]) -> int:
     """Add each series' points after its tip. Returns how many rows the inbox now has."""
-    last_id: int = db.one("SELECT coalesce(max(id), 0) FROM tbwatch_inbox")
+    last_id = size(db)
     rows, newest = [], []
     for tip, points in chains:
         previous, nth = (tip.id, tip.nth) if tip else (None, 0)
@@ -112,9 +123,9 @@ def _link(db: Connection, chains: Sequence[tuple[Tip | None, list[Row]]]) -> int
     return last_id
 
 
-def _piece(own: Series, rows: Iterable[Row]) -> Piece:
+def _piece(own: Series, rows: Iterable[Row]) -> SeriesPiece:
     assert own.newest
-    return Piece.of(own, own.newest.file, [row[:FILE] for row in rows])
+    return SeriesPiece.of(own, own.newest.file, [row[:FILE] for row in rows])
 
 
 def _room(db: Connection) -> int:

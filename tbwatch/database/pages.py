@@ -15,7 +15,7 @@ from tbwatch.model import NUMBER_COLUMNS, Batch
 _FEW_POINTS = 500  # Stretches that are no longer are read together.
 
 
-class Place(NamedTuple):
+class PagePlace(NamedTuple):
     """Of one point. Those of one file sort in the order of writing."""
 
     file: int
@@ -28,11 +28,11 @@ class Place(NamedTuple):
 _place = itemgetter(FILE, STRETCH, STEP, BYTE_OFFSET, ORDINAL)
 
 
-def place_of(point: Row) -> Place:
-    return Place(*_place(point))
+def place_of(point: Row) -> PagePlace:
+    return PagePlace(*_place(point))
 
 
-def of_curve(part: Slice, after: Place | None, limit: int) -> list[Row]:
+def of_curve(part: Slice, after: PagePlace | None, limit: int) -> list[Row]:
     """Up to `limit` points; fewer only at the end."""
     low = part.low
     if after:
@@ -46,7 +46,7 @@ def of_curve(part: Slice, after: Place | None, limit: int) -> list[Row]:
     return points[:limit]
 
 
-def of_scalars(part: Slice, after: Place | None, limit: int) -> list[Row]:
+def of_scalars(part: Slice, after: PagePlace | None, limit: int) -> list[Row]:
     """Up to `limit` points; fewer only at the end."""
     if after:
         part.require(after.file, after.stretch)
@@ -93,7 +93,7 @@ def _groups(extents: Iterable[Extent], limit: int) -> Iterator[list[Extent]]:
             yield group
 
 
-def _of_group(part: Slice, group: Sequence[Extent], after: Place | None, wanted: int) -> list[Row]:
+def _of_group(part: Slice, group: Sequence[Extent], after: PagePlace | None, wanted: int) -> list[Row]:
     """The next points of these stretches: all of them, or at least as many as are wanted."""
     first, last = group[0], group[-1]
     low = max(part.low, min(extent.first_step for extent in group))
@@ -114,7 +114,7 @@ def _of_group(part: Slice, group: Sequence[Extent], after: Place | None, wanted:
 
 
 def _of_stretch(
-    part: Slice, extent: Extent, steps: tuple[int, int], after: Place | None, wanted: int
+    part: Slice, extent: Extent, steps: tuple[int, int], after: PagePlace | None, wanted: int
 ) -> list[Row]:
     query = f"""
         SELECT {POINT} FROM {{}} WHERE series_id = ? AND file = ? AND stretch = ?

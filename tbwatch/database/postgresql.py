@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,10 +11,11 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from tbwatch.common.database import UnusableDatabase
+from tbwatch.common.pulse import still_working
 from tbwatch.database import opening, postgresql_schema
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.schema import POINT
-from tbwatch.errors import ConfigError, StoreError
+from tbwatch.errors import ConfigError, RemoteError
 
 # With these, a server that has vanished is an error within a minute or so.
 _DEFAULTS = {
@@ -23,7 +24,13 @@ _DEFAULTS = {
     "fallback_application_name": "tbwatch",
 }  # fmt: skip
 _RESTORE_WITHIN = 10.0
-_SCHEMA_LOCK = int.from_bytes(b"tbwatch")
+# Of the schema that has the tables, or else of the one that will get them.
+_LOCK_SCHEMA = f"""
+SELECT pg_advisory_xact_lock({int.from_bytes(b"tbwa")}, coalesce(
+    (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('tbwatch_meta')),
+    (SELECT oid FROM pg_namespace WHERE nspname = current_schema())
+)::int)
+"""
 
 # Settings last one transaction, so that they also hold behind a pooler. Each query is written for its index,
 # and the statistics of a table that grows quickly would lead the planner away from that.
@@ -54,6 +61,7 @@ _REMEDIES = {
     "lock timeout": "Another transaction, such as a prune or an upgrade, holds what this one needs.",
     'FATAL:  database "': "Create the database with `createdb`, or check its name.",
     "already exists": "Use a database or a schema that has no such table or view.",
+    "no schema has been selected": "Create the schema, and give the user USAGE and CREATE on it.",
     "must be owner": "Upgrading needs the role that owns tbwatch's tables. Start tbwatch once as that role.",
     "read-only transaction": _STANDBY,
     "during recovery": _STANDBY,
@@ -78,7 +86,7 @@ class Postgresql:
                 "the URL is not valid. Write postgresql://USER@HOST:PORT/DATABASE, with libpq's parameters "
                 "only. In a password, write @ as %40, / as %2F and % as %25, or set PGPASSWORD instead."
             )
-        self.target = f"postgresql://{host}{port and ':' + port}/{name}"
+        self.target = _target({key: str(value) for key, value in given.items()})
         self._parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         self._may_create_at: float | None = 0.0  # None while the tables are there.
 
@@ -90,7 +98,7 @@ class Postgresql:
                 raise UnusableDatabase(
                     f"has the encoding {encoding}, and tags need one made with `createdb -E UTF8`"
                 )
-            db = _Connection(raw)
+            db = _PostgresqlConnection(raw)
             has_tables = opening.identify(db, must_exist=not create)
             self._await_restore(has_tables)
             if not read_only:
@@ -111,10 +119,10 @@ class Postgresql:
             self._may_create_at = time.monotonic() + _RESTORE_WITHIN
         if (left := self._may_create_at - time.monotonic()) > 0:
             message = f"its tables are gone. Unless a restore begins, new ones are made in {left:.0f}s"
-            raise StoreError(message, cause="no tables", retry_after=min(left, 2))
+            raise RemoteError(message, cause="no tables", retry_after=min(left, 2))
 
 
-class _Connection(Connection):
+class _PostgresqlConnection(Connection):
     dialect = postgresql_schema.DIALECT
     for_update = " FOR NO KEY UPDATE"
 
@@ -135,6 +143,7 @@ class _Connection(Connection):
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         found = self._db.execute(_placeholders(sql), _escaped(parameters), binary=True)
+        still_working()  # A write takes many statements, and each is an answer.
         rows, result = found.fetchall(), found.pgresult
         if rows and result and _TEXT in map(result.ftype, range(result.nfields)):
             return [tuple(map(_unescape, row)) for row in rows]
@@ -147,6 +156,7 @@ class _Connection(Connection):
                 yield from rows
 
     def change(self, sql: str, *parameters: object) -> int:
+        still_working()
         return self._db.execute(_placeholders(sql), _escaped(parameters) or None).rowcount
 
     def change_each(self, sql: str, parameters: Iterable[Sequence[object]]) -> None:
@@ -165,7 +175,7 @@ class _Connection(Connection):
         return bool(self.rows(query, name))
 
     def lock_schema(self) -> None:
-        self._db.execute("SELECT pg_advisory_xact_lock(%s)", [_SCHEMA_LOCK])
+        self._db.execute(_LOCK_SCHEMA)
 
     def supersede(self, renamed: dict[str, str], script: Sequence[str]) -> None:
         postgresql_schema.supersede(self._db, renamed, script)
@@ -181,6 +191,27 @@ class _Connection(Connection):
         self._db.close()
 
 
+def _target(given: Mapping[str, str]) -> str:
+    """Only what chooses the tables, so that it holds no secret and outlasts a new password or time-out."""
+    host, port, name = (given.get(key, "") for key in ("host", "port", "dbname"))
+    settings = _server_settings(given.get("options", ""))
+    choices = {
+        "service": given.get("service"),
+        "hostaddr": None if host else given.get("hostaddr"),
+        "user": None if name else given.get("user"),  # The database then has the user's name.
+        "role": settings.get("role"),  # The usual search path starts with the role's own schema.
+        "search_path": re.sub(r"\s*,\s*", ",", settings.get("search_path", "")),
+    }
+    query = "&".join(f"{key}={value}" for key, value in choices.items() if value)
+    return f"postgresql://{host}{port and ':' + port}/{name}{query and '?' + query}"
+
+
+def _server_settings(options: str) -> dict[str, str]:
+    """From `-c NAME=VALUE`, `-cNAME=VALUE` and `--NAME=VALUE`. A backslash keeps a space in a value."""
+    found = re.findall(r"(?<!\S)(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)", options)
+    return {name.lower().replace("-", "_"): re.sub(r"\\(.)", r"\1", value) for name, value in found}
+
+
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
@@ -190,7 +221,7 @@ def _explained() -> Iterator[None]:
         remedy = next((remedy for sign, remedy in _REMEDIES.items() if sign in cause), "")
         if not remedy and isinstance(error, psycopg.OperationalError):
             remedy = "Check that PostgreSQL is running there."
-        raise StoreError(f"{cause}. {remedy}".rstrip(), cause=remedy) from None
+        raise RemoteError(f"{cause}. {remedy}".rstrip(), cause=remedy) from None
 
 
 def _placeholders(sql: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tbwatch.analysis.curves import DATES, is_date
 from tbwatch.database import inbox, receipts, series
-from tbwatch.database.catalog import Run
+from tbwatch.database.catalog import StoredRun
 from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
 from tbwatch.database.points import signed_crcs
@@ -48,13 +48,13 @@ class _PrunedFile(NamedTuple):
         return any(map(as_float(self.last_wall_time).__lt__, filter(is_date, batch.wall_time[:covered])))
 
 
-def count_points(db: Connection, run: Run) -> int:
+def count_points(db: Connection, run: StoredRun) -> int:
     """By the view, which every format has."""
     with db.reading():
         return int(db.one("SELECT count(*) FROM scalars WHERE source = ? AND run = ?", run.source, run.run))
 
 
-def delete_run(db: Connection, run: Run, *, only_if_unchanged: bool) -> int | None:
+def delete_run(db: Connection, run: StoredRun, *, only_if_unchanged: bool) -> int | None:
     """How many points went with it. None if it is gone already, or was spared for a new write."""
     with db.writing():
         query = f"SELECT id, last_write FROM tbwatch_runs WHERE source = ? AND name = ?{db.for_update}"
@@ -82,7 +82,7 @@ def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | 
     return list(filter(None, kept))
 
 
-def _delete(db: Connection, run: Run) -> int:
+def _delete(db: Connection, run: StoredRun) -> int:
     query = "SELECT tag FROM tbwatch_series JOIN tbwatch_waiting ON series_id = id WHERE run_id = ?"
     waiting = [tag for (tag,) in db.rows(query, run.id)]
     inbox.merge(db, series.load(db, Files(db, run.id), waiting).values())
@@ -98,7 +98,7 @@ def _delete(db: Connection, run: Run) -> int:
     return points
 
 
-def _remember(db: Connection, run: Run) -> None:
+def _remember(db: Connection, run: StoredRun) -> None:
     earlier = _pruned_files(db, [(run.source, run.run)])
     for name, ends in {row[0]: row[1:] for row in db.rows(_ENDS, *DATES, run.id)}.items():
         if before := earlier.get((run.source, run.run, name)):  # It came back with new points.

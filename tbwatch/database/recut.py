@@ -11,7 +11,7 @@ from copy import copy
 from tbwatch.analysis import curves
 from tbwatch.analysis.curves import File, Stretch
 from tbwatch.database import inbox, series, stretches
-from tbwatch.database.append import Piece
+from tbwatch.database.append import SeriesPiece
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.curve import Curve
 from tbwatch.database.series import Series
@@ -41,7 +41,7 @@ class Recut:
         """Take each file's next points. Returns by how many more stretches each file goes back."""
         own = self._series
         for file, points in points_by_file.items():
-            self._follow(Piece.of(own, file, points))
+            self._follow(SeriesPiece.of(own, file, points))
         if own.newest and all(map(self._comes_last, self._arrivals)):
             recent = [own.newest, *(stretch for stretch in self._arrivals if stretch is not own.newest)]
             curves.note_reached(recent, own.reached)
@@ -84,7 +84,7 @@ class Recut:
         self._curve.finish()
         self._save()
 
-    def _follow(self, piece: Piece) -> None:
+    def _follow(self, piece: SeriesPiece) -> None:
         own, file, points, steps = piece
         number = self._files.number(file)
         last = own.newest if own.newest and own.newest.file == file else None

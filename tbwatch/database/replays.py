@@ -17,7 +17,7 @@ from tbwatch.model import Batch
 _content_of = itemgetter(BYTE_OFFSET, ORDINAL, CRC)
 
 
-class Stored(NamedTuple):
+class StoredRows(NamedTuple):
     """Those of some points that the store has, in any content of their file."""
 
     shown: list[Row]
@@ -25,7 +25,7 @@ class Stored(NamedTuple):
 
 
 class Replay(NamedTuple):
-    stored: Stored
+    stored: StoredRows
     further: list[Row]  # Past the last point that the store has of that file.
     missing: Sequence[Row] = ()  # Before it.
     slot: Stretch | None = None  # Where those fit as they are.
@@ -60,7 +60,7 @@ def is_too_late_for_its_place(db: Connection, files: Files, file: File, batch: B
     return batch.wall_time[0] > as_float(ended_at) and batch.byte_offset[0] <= last_offset
 
 
-def relabel(db: Connection, stored: Stored, labels_id: int) -> None:
+def relabel(db: Connection, stored: StoredRows, labels_id: int) -> None:
     for table, points in (("tbwatch_curve", stored.shown), ("tbwatch_hidden", stored.hidden)):
         stale = ((labels_id, *key_of(point)) for point in points if point[LABELS_ID] != labels_id)
         db.change_each(f"UPDATE {table} SET labels_id = ? WHERE {IS_POINT}", stale)
@@ -101,10 +101,10 @@ def _stretches_around(db: Connection, own: Series, file: File, points: Sequence[
     return indexes
 
 
-def _find(db: Connection, own: Series, file: File, points: Sequence[Row]) -> Stored:
+def _find(db: Connection, own: Series, file: File, points: Sequence[Row]) -> StoredRows:
     """A record's checksum covers its step, so each point is looked for at its own."""
     if not (around := _stretches_around(db, own, file, points)):
-        return Stored([], [])
+        return StoredRows([], [])
     wanted, steps = set(map(_content_of, points)), sorted(set(steps_of(points)))
     shown = [point for point in Curve(db, own).shown_at(steps) if point[FILE] in around]
     query = f"""
@@ -117,7 +117,9 @@ def _find(db: Connection, own: Series, file: File, points: Sequence[Row]) -> Sto
         for number in (around if own.hidden else ())
         for point in db.rows_among(query, around[number], own.id, number, *bounds)
     ]
-    return Stored(*([point for point in part if _content_of(point) in wanted] for part in (shown, hidden)))
+    return StoredRows(
+        *([point for point in part if _content_of(point) in wanted] for part in (shown, hidden))
+    )
 
 
 def _count_in_the_way(db: Connection, own: Series, around: Sequence[Stretch], points: Sequence[Row]) -> int:

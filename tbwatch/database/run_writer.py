@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tbwatch.analysis.curves import File, Stretch
 from tbwatch.database import inbox, replays, series, slots, stretches
-from tbwatch.database.append import Piece, append, only_lengthens
+from tbwatch.database.append import SeriesPiece, append, only_lengthens
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.curve import position_of
 from tbwatch.database.files import Files
@@ -19,10 +19,12 @@ from tbwatch.model import Batch
 class RunWriter:
     """For one transaction, which holds the run's lock. `flush` must come last."""
 
-    def __init__(self, db: Connection, run_id: int, live: list[Piece] | None = None) -> None:
+    def __init__(
+        self, db: Connection, run_id: int, live: list[SeriesPiece] | None = None, *, relabels: bool = False
+    ) -> None:
         """Pieces for the inbox are added to `live`, where the caller gathers those of all runs."""
         self.files = Files(db, run_id)
-        self._db, self._live = db, live
+        self._db, self._live, self._relabels = db, live, relabels
         self._series: dict[str, Series] = {}
         self._queued: dict[Series, dict[File, list[Row]]] = {}
 
@@ -65,10 +67,12 @@ class RunWriter:
     def flush(self) -> None:
         self._store(self._live)
 
-    def _store(self, live: list[Piece] | None) -> None:
+    def _store(self, live: list[SeriesPiece] | None) -> None:
         queued, self._queued = self._queued, {}
         pieces = (
-            Piece.of(own, *next(iter(files.items()))) for own, files in queued.items() if len(files) == 1
+            SeriesPiece.of(own, *next(iter(files.items())))
+            for own, files in queued.items()
+            if len(files) == 1
         )
         longer = {piece.series: piece for piece in pieces if only_lengthens(piece)}
         others = [own for own in queued if own not in longer]
@@ -120,7 +124,8 @@ class RunWriter:
         return {own: replays.compare(self._db, own, last, back[own]) for own, last in lasts.items()}
 
     def _take_replay(self, own: Series, file: File, replay: replays.Replay, labels_id: int) -> None:
-        replays.relabel(self._db, replay.stored, labels_id)
+        if self._relabels:
+            replays.relabel(self._db, replay.stored, labels_id)
         if replay.slot:
             slots.fill(self._db, own, replay.slot, replay.missing)
         elif replay.missing:

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File, Stretch
-from tbwatch.analysis.latest import Point, contenders, latest
+from tbwatch.analysis.latest import SeriesPoint, contenders, latest
 from tbwatch.database import stretches
 from tbwatch.database.connection import Connection, Row, as_float
 from tbwatch.database.files import Files
@@ -52,7 +52,7 @@ class Series:
     unrolled: int = 0  # Points of the curve past its last rollup.
     top: int | None = None  # The curve has no higher step.
     reached: int | None = None  # The highest last step of its stretches, but for the newest.
-    latest: Point | None = None
+    latest: SeriesPoint | None = None
     tip: Tip | None = None
     newest: Stretch | None = None  # The one that ended last.
 
@@ -61,7 +61,7 @@ class Series:
         self.revision += len(points)
         for row in contenders(steps):
             wall_time, value = as_float(points[row][WALL_TIME]), as_float(points[row][VALUE])
-            self.latest = latest(self.latest, Point(file, steps[row], wall_time, value))
+            self.latest = latest(self.latest, SeriesPoint(file, steps[row], wall_time, value))
 
     def place_of(self, stretch: Stretch) -> tuple[int, int, int]:
         """How the rows of that stretch's points end."""
@@ -90,7 +90,7 @@ def save(db: Connection, changed: Iterable[Series]) -> None:
 def _from_row(files: Files, row: Row) -> Series:
     series = Series(files, *row[1:7])
     if row[7] is not None:
-        series.latest = Point(files[row[7]], row[8], as_float(row[9]), as_float(row[10]))
+        series.latest = SeriesPoint(files[row[7]], row[8], as_float(row[9]), as_float(row[10]))
     if row[11] is not None:
         series.tip = Tip(*row[11:16])
     if row[16] is not None:

@@ -70,13 +70,13 @@ class Sqlite:
 
     def _open_to_read(self) -> Connection:
         with damage_named(raw := connect_to_read(self.target)):
-            opening.identify(db := _Connection(raw, OpenFile(raw, self.target)), must_exist=True)
+            opening.identify(db := _SqliteConnection(raw, OpenFile(raw, self.target)), must_exist=True)
             return db
 
     def _open(self, create: bool) -> Connection:
         remove_orphaned_log(self.target)
         with damage_named(raw := connect(self.target)):
-            db = _Connection(raw, file := OpenFile(raw, self.target))
+            db = _SqliteConnection(raw, file := OpenFile(raw, self.target))
             has_tables = opening.identify(db, must_exist=not create)
             configure(raw, self.target, durable=True)
             file.note_log()
@@ -87,7 +87,7 @@ class Sqlite:
             return db
 
 
-class _Connection(Connection):
+class _SqliteConnection(Connection):
     dialect = _DIALECT
     for_update = ""  # A writer has the whole file.
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from tbwatch.database import inbox, prune, receipts
-from tbwatch.database.append import Piece
+from tbwatch.database import inbox, live, prune, receipts
+from tbwatch.database.append import SeriesPiece
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.run_writer import RunWriter
 from tbwatch.model import Batch, Receipt, labels_json
@@ -19,7 +19,7 @@ class Written(NamedTuple):
     pruned: int  # Points that were left out, as their runs are pruned.
 
 
-class _Run(NamedTuple):
+class _RunRow(NamedTuple):
     id: int
     labels_id: int | None  # None until it has a point.
     last_write: float | None
@@ -31,42 +31,61 @@ def write(db: Connection, batches: Sequence[Batch], receipt: Receipt | None = No
     with db.writing():
         if receipt:
             receipts.check(db, receipt)
-        # Every writer takes its locks in this one order, so none waits for another in a circle.
-        labels_ids = {
-            labels: _row_of(db, "labels", "id", json=labels)[0]
-            for labels in sorted({labels_json(batch.labels) for batch in batches})
-        }
-        runs = {
-            (source, name): _Run(
-                *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)
-            )
-            for source, name in sorted({(batch.source, batch.run) for batch in batches})
-        }
-        kept = prune.without_pruned(db, batches, receipt)
-        by_run: dict[_Run, list[tuple[Batch, int]]] = {run: [] for run in runs.values()}
-        for batch in kept:
-            by_run[runs[batch.source, batch.run]].append((batch, labels_ids[labels_json(batch.labels)]))
-        live: list[Piece] = []
-        for run, labelled in by_run.items():
-            _write_run(db, run, labelled, live)
-        inbox.put(db, live)
+        chains, others = live.divide(db, batches)
+        pieces, pruned = _write_runs(db, others, receipt)
+        inbox.put(db, [*chains, *map(inbox.chain_of, pieces)])
         writes = receipts.count(db, receipt, has_points=bool(batches)) if receipt else None
-    return Written(writes, sum(map(len, batches)) - sum(map(len, kept)))
+    return Written(writes, pruned)
 
 
-def _write_run(db: Connection, run: _Run, labelled: Sequence[tuple[Batch, int]], live: list[Piece]) -> None:
+def _write_runs(
+    db: Connection, batches: Sequence[Batch], receipt: Receipt | None
+) -> tuple[list[SeriesPiece], int]:
+    """Returns what is left for the inbox, and how many points were pruned."""
+    # Every writer takes its locks in this one order, so none waits for another in a circle.
+    labels_ids = {
+        labels: _row_of(db, "labels", "id", json=labels)[0]
+        for labels in sorted({labels_json(batch.labels) for batch in batches})
+    }
+    runs = {
+        (source, name): _RunRow(
+            *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)
+        )
+        for source, name in sorted({(batch.source, batch.run) for batch in batches})
+    }
+    kept = prune.without_pruned(db, batches, receipt)
+    by_run: dict[_RunRow, list[tuple[Batch, int]]] = {run: [] for run in runs.values()}
+    for batch in kept:
+        by_run[runs[batch.source, batch.run]].append((batch, labels_ids[labels_json(batch.labels)]))
+    pieces: list[SeriesPiece] = []
+    for run, labelled in by_run.items():
+        _write_run(db, run, labelled, pieces, relabels=bool(receipt and receipt.was_reset))
+    return pieces, sum(map(len, batches)) - sum(map(len, kept))
+
+
+def _write_run(
+    db: Connection,
+    run: _RunRow,
+    labelled: Sequence[tuple[Batch, int]],
+    pieces: list[SeriesPiece],
+    *,
+    relabels: bool,
+) -> None:
+    """A repeat keeps the labels that it has, unless the write `relabels`: it may come from anyone."""
     if not labelled:
         db.change("DELETE FROM tbwatch_runs WHERE id = ? AND labels_id IS NULL", run.id)
         return
-    writer = RunWriter(db, run.id, live)
-    times = [batch.modified for batch, labels_id in labelled if writer.add(batch, labels_id)]
+    writer = RunWriter(db, run.id, pieces, relabels=relabels)
+    new = [(batch, labels_id) for batch, labels_id in labelled if writer.add(batch, labels_id)]
     writer.flush()
-    if other_labels := {(run.id, each) for _, each in labelled if each != run.labels_id}:
+    if not (used := [labels_id for _, labels_id in (labelled if relabels else new)]):
+        return
+    if other_labels := {(run.id, each) for each in used if each != run.labels_id}:
         db.change_each(USE_LABELS, other_labels)
     # One clock that is ahead must not keep a run live for good.
-    times = [min(moment, time.time()) for moment in times]
+    times = [min(batch.modified, time.time()) for batch, _ in new]
     last_write = max(times if run.last_write is None else [run.last_write, *times], default=None)
-    if (changed := _Run(run.id, labelled[-1][1], last_write)) != run:
+    if (changed := _RunRow(run.id, used[-1], last_write)) != run:
         db.change("UPDATE tbwatch_runs SET labels_id = ?, last_write = ? WHERE id = ?", *changed[1:], run.id)
 
 

@@ -1,1 +1,4 @@
-"""One sink: what it lacks, read in turn, written, retried, and only then committed. Start at `worker`."""
+"""From a file that has changed to points that are stored.
+
+scanner -> scheduler -> reader -> inbox -> writer -> sink, and then the cursors into the state
+"""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from tbwatch.common.text import natural_order
-from tbwatch.deliver.backlog import Run
-from tbwatch.deliver.task import Task
-from tbwatch.model import Batch, Hparams, join_batches
+from tbwatch.deliver.inbox import Piece
+from tbwatch.deliver.tailed import Place
+from tbwatch.model import Batch, Cursor, Hparams, join_batches
 
 # Of a parcel that is held for a sink with rare writes. A point takes 40 bytes.
 _MOST_POINTS = 1 << 20
@@ -23,29 +23,38 @@ class Parcel:
 
     batches: list[Batch] = field(default_factory=list)
     hparams: list[Hparams] = field(default_factory=list)
-    tasks: dict[Task, Run] = field(default_factory=dict)
-    declared: list[tuple[int, str, str]] = field(default_factory=list)
+    cursors: dict[Place, Cursor] = field(default_factory=dict)
+    declared: list[tuple[int, str, str, str]] = field(default_factory=list)
     points: int = 0
+    cost: int = 0
     began: float = math.inf
     is_sealed: bool = False  # It is on its way to the sink, and takes no more.
     _loose: int = 0
 
     @property
     def is_full(self) -> bool:
-        return self.points >= _MOST_POINTS or len(self.tasks) >= _MOST_FILES
+        return self.points >= _MOST_POINTS or len(self.cursors) >= _MOST_FILES
 
     def without_progress(self) -> "Parcel":
         return Parcel(self.batches, points=self.points, began=self.began if self.batches else math.inf)
 
-    def note_step(self, task: Task, run: Run, now: float) -> None:
-        self.tasks[task] = run
-        self.began = min(self.began, now)
+    def take(self, pieces: Iterable[Piece], now: float) -> None:
+        batches = []
+        for place, cursor, own_batches, hparams, declared, _, cost in pieces:
+            self.cursors[place] = cursor
+            self.cost += cost
+            self.hparams += hparams
+            batches += own_batches
+            if declared:
+                file = place.tailed.file
+                self.declared += [(place.feed.id, file.run, tag, file.name) for tag in declared]
+        self.add(batches, now)
 
-    def add(self, batches: Iterable[Batch]) -> None:
-        for batch in batches:
-            self.batches.append(batch)
-            self.points += len(batch)
-            self._loose += 1
+    def add(self, batches: list[Batch], now: float) -> None:
+        self.batches += batches
+        self.points += sum(map(len, batches))
+        self._loose += len(batches)
+        self.began = min(self.began, now) if self.cursors else self.began
         if self._loose > _MOST_LOOSE_BATCHES:
             self._join_small_batches()
 

@@ -6,7 +6,7 @@ from typing import Any
 from tensorboard.compat.proto import types_pb2 as types
 
 from tbwatch.inspection.leftovers import Leftover
-from tbwatch.inspection.report import NonScalars
+from tbwatch.inspection.results import NonScalars
 
 UNDECLARED = "undeclared"
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tbwatch.common.text import as_unicode
-from tbwatch.inspection.report import PathProblem
+from tbwatch.inspection.results import PathFinding
 from tbwatch.selection import Globs
 from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
 
 _VERSION_RECORD = b"brain.Event:"
 
 
-def left_out(root: str, follow_symlinks: bool) -> Iterator[PathProblem]:
+def left_out(root: str, follow_symlinks: bool) -> Iterator[PathFinding]:
     seen = {os.path.realpath(root)}
     for directory, subdirectories, names in os.walk(root, followlinks=follow_symlinks):
         real = {os.path.realpath(f"{directory}/{name}"): name for name in sorted(subdirectories)[::-1]}
@@ -24,7 +24,7 @@ def left_out(root: str, follow_symlinks: bool) -> Iterator[PathProblem]:
             path = os.path.join(directory, name)
             if why := _why(path, name, ignored):
                 shown = as_unicode(os.path.relpath(path, root).replace(os.sep, "/"))
-                yield PathProblem(shown, "left_out", why)
+                yield PathFinding(shown, "left_out", why)
 
 
 def _why(path: str, name: str, ignored_directory: str | None) -> str | None:

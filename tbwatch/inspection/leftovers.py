@@ -8,9 +8,9 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from tensorboard.compat.proto.event_pb2 import Event
 
-from tbwatch.decode.events import parse_event
-from tbwatch.decode.framing import CHECKSUM_SIZE, FRAME_SIZE, HEADER_SIZE
-from tbwatch.decode.result import Decoded
+from tbwatch.events.decode.events import parse_event
+from tbwatch.events.decode.framing import CHECKSUM_SIZE, FRAME_SIZE, HEADER_SIZE
+from tbwatch.events.decode.result import Decoded
 
 
 class Window(NamedTuple):

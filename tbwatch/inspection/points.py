@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbwatch.analysis.curves import File, Moment
-from tbwatch.analysis.latest import Point, contenders, latest, newest_file, run_step
-from tbwatch.decode.result import Decoded
-from tbwatch.inspection.report import Scalars
+from tbwatch.analysis.latest import SeriesPoint, contenders, latest, newest_file, run_step
+from tbwatch.events.decode.result import Decoded
 from tbwatch.inspection.restarts import RestartFinder
+from tbwatch.inspection.results import Scalars
 
 _COLUMNS = itemgetter("wall_time", "value", "byte_offset", "ordinal")
 
@@ -23,9 +23,9 @@ class PointTally:
         self.finder = RestartFinder(only_tag)
         self._file = File("")
         self._last_read: dict[str, int] = {}  # Each tag's step.
-        self._latest: dict[str, Point] = {}  # In the files that have ended.
-        self._latest_in_file: dict[str, Point] = {}
-        self._newest: list[Point] = []  # Each tag's latest in the newest file.
+        self._latest: dict[str, SeriesPoint] = {}  # In the files that have ended.
+        self._latest_in_file: dict[str, SeriesPoint] = {}
+        self._newest: list[SeriesPoint] = []  # Each tag's latest in the newest file.
 
     @property
     def step(self) -> int | None:
@@ -73,7 +73,7 @@ class PointTally:
 
         self.finder.add(tag, steps, moment_of)
         for index in contenders(steps):
-            point = Point(file, steps[index], wall_times[rows[index]], values[rows[index]])
+            point = SeriesPoint(file, steps[index], wall_times[rows[index]], values[rows[index]])
             self._latest_in_file[tag] = latest(self._latest_in_file.get(tag), point)
 
     def _count(

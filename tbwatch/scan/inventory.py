@@ -2,127 +2,156 @@
 
 import time
 from bisect import bisect_right, insort
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from contextlib import suppress
-from itertools import chain
+from typing import NamedTuple
 
-from tbwatch import findings
 from tbwatch.common.text import natural_order
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import StateError
+from tbwatch.events import findings
 from tbwatch.model import FileInfo, parent, run_name
-from tbwatch.scan.reports import Reporter, is_under_any
-from tbwatch.scan.snapshot import Entry, Snapshot
+from tbwatch.scan.faults import is_under_any
+from tbwatch.scan.finding_log import FindingLog
 from tbwatch.state import State
+from tbwatch.storage.names import is_event_file
 
 _RECENT = 300.0  # At a start, a file written this lately is taken to be live.
 
-_Place = tuple[tuple[str, str], str]  # Among a directory's files, and the path.
+_Rank = tuple[tuple[str, str], str]  # Among a directory's files, and the path.
+
+
+class Entry(NamedTuple):
+    file: FileInfo
+    gone_since: float | None = None  # Wall time. `file` is then as it was last seen.
+    is_live: bool = False  # It is being written, so it goes before the backlog.
+    has_grown: bool = False  # While it was watched.
+    is_current: bool = True  # Else it is from the last start, and serves only to compare with.
 
 
 class Inventory:
-    """Changed only by the scanner's thread."""
+    """Changed only by the scanner's thread, and read by any."""
 
-    def __init__(self, settings: SourceSettings, state: State, reporter: Reporter) -> None:
-        self.snapshot = Snapshot()
+    def __init__(self, settings: SourceSettings, state: State, finding_log: FindingLog) -> None:
         self.present = 0
         self._settings = settings
         self._state = state
-        self._reporter = reporter
-        self._directories: dict[str, dict[str, Entry]] = {}
-        self._in_order: dict[str, list[_Place]] = {}  # Only of directories where the order has mattered.
+        self._finding_log = finding_log
+        self._entries: dict[str, Entry] = {}
+        self._directories: dict[str, list[str]] = {}
+        self._ranked: dict[str, list[_Rank]] = {}  # Only of directories where the order has mattered.
+        self._out_of_order: set[str] = set()
         self._unsaved: dict[str, Entry] = {}
-        # These serve only to compare with. Workers hear of a file once a listing has confirmed it.
         for file, gone_since in state.files(settings.name):
-            if settings.selection.runs.admits(file.run):
-                self._put(Entry(file, gone_since))
+            if settings.selection.runs.admits(file.run) and is_event_file(file.name):
+                self._put(Entry(file, gone_since, is_current=False))
         self._unsaved.clear()
 
     def get(self, path: str) -> Entry | None:
-        return self._directories.get(parent(path), {}).get(path)
+        entry = self._entries.get(path)
+        return entry if entry and entry.is_current else None
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in list(self._entries.values()) if entry.is_current]
+
+    def present_files(self) -> list[FileInfo]:
+        return [entry.file for entry in self.entries() if entry.gone_since is None]
 
     def absent_from(self, files: Iterable[FileInfo], unlisted: Container[str]) -> list[str]:
         """The known paths that a listing of the whole tree shows to be gone."""
-        absent = set(chain.from_iterable(self._directories.values())).difference(file.path for file in files)
+        absent = set(self._entries).difference(file.path for file in files)
         return [path for path in sorted(absent) if not is_under_any(path, unlisted)]
 
     def update(self, files: Iterable[FileInfo], gone: Iterable[str], *, watching: bool) -> list[Entry]:
-        """Take what one scan saw, and publish and return what changed."""
-        now = time.time()
-        changed = []
+        """Take what one scan saw, and return what changed."""
+        now, known, changed = time.time(), self._entries.get, []
         for path in gone:
-            if (old := self.get(path)) and (old.gone_since is None or not self.snapshot.get(path)):
+            if (old := known(path)) and (old.gone_since is None or not old.is_current):
                 self._put(entry := Entry(old.file, old.gone_since or now))
                 changed.append(entry)
-        membership_changed = bool(changed)
-        news = [(file, self.get(file.path)) for file in self.snapshot.news_among(files)]
+        has_other_members = bool(changed)
+        news = [
+            (file, old)
+            for file in files
+            if not (old := known(file.path)) or old.file != file or old.gone_since or not old.is_current
+        ]
         # Before any is entered: of files found in one scan, nobody knows which was written first.
+        self._check_order([file for file, old in news if file.size > (old.file.size if old else 0)])
         for file, old in news:
-            if file.size > (old.file.size if old else 0):
-                self._check_order(file)
-        for file, old in news:
-            membership_changed |= old is None or old.gone_since is not None
-            self._put(entry := Entry(file, live=watching or now - file.modified < _RECENT))
+            has_other_members |= old is None or old.gone_since is not None
+            has_grown = old is not None and old.is_current and old.file.size < file.size
+            self._put(entry := Entry(file, None, watching or now - file.modified < _RECENT, has_grown))
             changed.append(entry)
-        if membership_changed:
+        if has_other_members:
             self.save()
-        if changed:
-            self.snapshot.publish(changed)
         return changed
 
     def save(self) -> None:
         """All changes at once, so that a restart compares with one consistent moment."""
         if self._unsaved:
-            with suppress(StateError):  # The workers meet and report the same failure.
+            with suppress(StateError):  # The writers meet the same fault, and say it.
                 self._state.save_files(self._settings.name, (entry[:2] for entry in self._unsaved.values()))
                 self._unsaved.clear()
 
     def forget_long_gone(self) -> None:
         horizon = time.time() - self._settings.forget_after
-        expired = {
-            entry.file.path: entry.file.directory
-            for entry in self._entries()
-            if entry.gone_since is not None and entry.gone_since < horizon
-        }
-        if not expired:
-            return
-        emptied = {top for top in expired.values() if all(path in expired for path in self._directories[top])}
-        with suppress(StateError):
-            self._state.forget_files(self._settings.name, expired, map(run_name, emptied))
-            self.snapshot.drop(expired)
-            for path, directory in expired.items():
-                del self._directories[directory][path]
-                self._in_order.pop(directory, None)
-                self._unsaved.pop(path, None)
-            for directory in emptied:
-                del self._directories[directory]
+        self._forget({path for path, e in self._entries.items() if e.gone_since and e.gone_since < horizon})
 
-    def _entries(self) -> Iterator[Entry]:
-        return chain.from_iterable(map(dict.values, self._directories.values()))
+    def disown(self, paths: Iterable[str]) -> None:
+        """An earlier start took these for files of their own. That they are no longer listed is no loss."""
+        self._forget({path for path in paths if path in self._entries and not self.get(path)})
+
+    def _forget(self, paths: set[str]) -> None:
+        if not paths:
+            return
+        left = {top: [p for p in self._directories[top] if p not in paths] for top in set(map(parent, paths))}
+        with suppress(StateError):
+            self._state.forget_files(self._settings.name, paths, (run_name(t) for t in left if not left[t]))
+            self._out_of_order -= paths
+            for path in paths:
+                self.present -= self._entries.pop(path).gone_since is None
+                self._unsaved.pop(path, None)
+            for directory, siblings in left.items():
+                self._ranked.pop(directory, None)
+                self._directories[directory] = siblings
+                if not siblings:
+                    del self._directories[directory]
 
     def _put(self, entry: Entry) -> None:
-        siblings = self._directories.setdefault(entry.file.directory, {})
-        old = siblings.get(entry.file.path)
+        file = entry.file
+        old, self._entries[file.path] = self._entries.get(file.path), entry
         self.present += (entry.gone_since is None) - (old is not None and old.gone_since is None)
-        siblings[entry.file.path] = entry
-        if old is None and entry.file.directory in self._in_order:
-            insort(self._in_order[entry.file.directory], _place(entry.file))
-        if old is None or old[:2] != entry[:2]:
-            self._unsaved[entry.file.path] = entry
+        if old is None:
+            self._directories.setdefault(file.directory, []).append(file.path)
+            if file.directory in self._ranked:
+                insort(self._ranked[file.directory], _rank(file))
+        if old is None or old.file != file or old.gone_since != entry.gone_since:
+            self._unsaved[file.path] = entry
 
-    def _check_order(self, file: FileInfo) -> None:
-        siblings = self._directories.get(file.directory, {})
-        if len(siblings) <= (file.path in siblings):
-            return
-        if file.directory not in self._in_order:
-            self._in_order[file.directory] = sorted(_place(entry.file) for entry in siblings.values())
-        places = self._in_order[file.directory]
-        for row in range(bisect_right(places, _place(file)), len(places)):
-            later, gone_since, _ = siblings[places[row][1]]
-            if gone_since is None and later.size > 0 and not self._reporter.is_foreign(later.path):
-                self._reporter.report(file.path, findings.out_of_order_write(later.name))
-                return
+    def _check_order(self, grown: list[FileInfo]) -> None:
+        by_directory: dict[str, list[FileInfo]] = {}
+        for file in grown:
+            siblings = self._directories.get(directory := parent(file.path), ())
+            if len(siblings) > (file.path in self._entries) and file.path not in self._out_of_order:
+                by_directory.setdefault(directory, []).append(file)
+        for directory, files in by_directory.items():
+            if directory not in self._ranked:
+                ranks = (_rank(self._entries[path].file) for path in self._directories[directory])
+                self._ranked[directory] = sorted(ranks)
+            ranked, row = self._ranked[directory], 0
+            for rank in sorted(map(_rank, files)):
+                row = max(row, bisect_right(ranked, rank))
+                while row < len(ranked) and not self._has_events(ranked[row][1]):
+                    row += 1
+                if row < len(ranked):
+                    later = self._entries[ranked[row][1]].file
+                    self._finding_log.say(rank[1], findings.out_of_order_write(later.name))
+                    self._out_of_order.add(rank[1])
+
+    def _has_events(self, path: str) -> bool:
+        file, gone_since, *_ = self._entries[path]
+        return gone_since is None and file.size > 0 and not self._finding_log.is_foreign(path)
 
 
-def _place(file: FileInfo) -> _Place:
+def _rank(file: FileInfo) -> _Rank:
     return natural_order(file.name), file.path

@@ -6,17 +6,17 @@ import structlog
 
 from tbwatch.common.text import as_unicode
 from tbwatch.config.settings import SourceSettings
-from tbwatch.scan.reports import Reporter
+from tbwatch.scan.faults import Faults
 
 log = structlog.get_logger()
 
 
 class Logdir:
-    def __init__(self, settings: SourceSettings, reporter: Reporter, *, once: bool) -> None:
+    def __init__(self, settings: SourceSettings, faults: Faults, *, once: bool) -> None:
         self.gave_up = False  # It did not come in time.
         self._settings = settings
         self._place = as_unicode(settings.location.name)
-        self._reporter = reporter
+        self._faults = faults
         self._once = once
         self._missing_since: float | None = None
 
@@ -36,7 +36,7 @@ class Logdir:
                 message = f"{missing}. Waiting for it; check the path if it should be there."
             else:
                 message = f"{missing}. Check the path, or wait for it with --wait-for-logdir."
-            self._reporter.missing(message, is_awaited=bool(patience))
+            self._faults.missing(message, is_awaited=bool(patience))
         if not self.gave_up and now - self._missing_since >= patience:
             self.gave_up = True
             if patience:

@@ -1,28 +1,29 @@
-"""One source's scanner: lists and polls its storage, and keeps its snapshot current."""
+"""One source's scanner: lists and polls its storage, and tells of each file that changes."""
 
+import logging
 import math
 import threading
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 import structlog
 
 from tbwatch.common.backoff import backoff
 from tbwatch.common.pulse import Pulse
-from tbwatch.config.settings import SourceSettings
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
+from tbwatch.events.decode import load_decoder
 from tbwatch.model import FileInfo, parent
-from tbwatch.scan.inventory import Inventory
+from tbwatch.scan.faults import Faults, is_under_any
+from tbwatch.scan.finding_log import FindingLog
+from tbwatch.scan.inventory import Entry, Inventory
 from tbwatch.scan.logdir import Logdir
-from tbwatch.scan.reports import Reporter, is_under_any, observer_of
 from tbwatch.scan.schedule import Schedule
+from tbwatch.scan.source import Source
 from tbwatch.state import State
-from tbwatch.storage import open_storage
-from tbwatch.storage.fetch import Fetcher
-from tbwatch.storage.protocol import Listing, Storage
-from tbwatch.telemetry.metrics import Metrics
+from tbwatch.storage.protocol import Listing
+from tbwatch.telemetry.status import SourceStatus
 
 log = structlog.get_logger()
 
@@ -32,37 +33,28 @@ _LOGDIR_POLL = 0.25
 _REST_PER_LISTING = 4  # However many hints come, listing takes at most a fifth of the time.
 
 
-def open_source(source: SourceSettings, metrics: Metrics) -> Storage:
-    observer = observer_of(source.name, metrics)
-    return open_storage(source.location, source.selection.runs, source.follow_symlinks, observer)
-
-
 class Scanner:
-    def __init__(
-        self,
-        settings: SourceSettings,
-        storage: Storage,
-        state: State,
-        metrics: Metrics,
-        *,
-        once: bool,
-        patience: float,
-    ) -> None:
+    def __init__(self, source: Source, state: State, *, once: bool, patience: float) -> None:
         """A last listing that may yet succeed is tried for `patience` seconds."""
-        self.settings = settings
-        self.storage = storage
-        self.reporter = Reporter(settings.name, storage.locate, state, metrics)
-        self.fetcher = Fetcher(storage)
-        self.inventory = Inventory(settings, state, self.reporter)
-        self.logdir = Logdir(settings, self.reporter, once=once)
+        settings, storage = self.settings, self.storage = source.settings, source.storage
+        self.decoder = load_decoder()
+        self.faults = Faults(settings.name, storage.locate)
+        self.finding_log = FindingLog(settings.name, storage.locate, state)
+        self.inventory = Inventory(settings, state, self.finding_log)
+        self.logdir = Logdir(settings, self.faults, once=once)
+        self.on_change: Callable[[list[Entry]], None] = lambda entries: None
         self.pulse = Pulse(f"The scanner of {settings.name}")
+        self.reader_pulses: set[Pulse] = set()
         self.started = threading.Event()  # The first listing was tried.
-        self.finished = threading.Event()  # The last listing is published.
+        self.finished = threading.Event()  # The last listing is handed on.
+        self.has_turned = False  # Its path is a link that now leads to another source.
+        self._requests = source.requests
         self._once = once
         self._patience = patience
-        self._schedule = Schedule(settings.interval, is_remote=storage.is_remote)
-        remote_poll = min(settings.interval, settings.wait_for_logdir)
-        self._logdir_poll = max(_LOGDIR_POLL, remote_poll) if storage.is_remote else _LOGDIR_POLL
+        self._schedule = Schedule(settings.interval, storage.longest_pause)
+        self._logdir_poll = max(
+            _LOGDIR_POLL, min(settings.interval, settings.wait_for_logdir, storage.longest_pause)
+        )
         self._wake = threading.Event()
         self._finishing = self._stopping = False
         self._hints: deque[str] = deque()
@@ -70,18 +62,39 @@ class Scanner:
         self._retries = 0
         self._retry_at = 0.0
         self._has_listed = False
-        metrics.files.labels(settings.name).set_function(lambda: self.inventory.present)
+
+    @property
+    def pulses(self) -> list[Pulse]:
+        return [self.pulse, *self.reader_pulses.copy()]
+
+    def status(self, hung_after: float) -> SourceStatus:
+        return SourceStatus(
+            self.settings,
+            files=self.inventory.present,
+            is_missing=self.logdir.is_missing,
+            is_hung=any(pulse.stuck_for() > hung_after for pulse in self.pulses),
+            is_listed=self.is_complete,
+            faults=self.faults.messages(),
+            requests=dict(self._requests),
+            damaged_bytes=self.finding_log.damaged_bytes,
+            out_of_order_writes=self.finding_log.out_of_order_writes,
+        )
 
     @property
     def is_complete(self) -> bool:
         """Whether the whole tree was listed. A daemon that is still waiting for it has missed nothing."""
         if self.logdir.is_missing:
             return self.finished.is_set() and not self._once and not self.logdir.gave_up
-        return self.finished.is_set() and not self.reporter.unlisted()
+        return self.finished.is_set() and not self.has_gaps
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a part of the tree that is there cannot be listed."""
+        return not self.logdir.is_missing and bool(self.faults.unlisted())
 
     @property
     def is_failing(self) -> bool:
-        return not self.logdir.is_missing and self.reporter.is_down
+        return not self.logdir.is_missing and self.faults.is_down
 
     def look(self, path: str) -> None:
         """Ask for a fresh look at one file, even after the last listing."""
@@ -114,7 +127,7 @@ class Scanner:
             errors = self._list_all().failures.values()
             if self._once and self.logdir.is_missing and not self.logdir.gave_up:
                 self._sleep(self._logdir_poll)
-            elif any(isinstance(error, StoreError) and error.may_pass for error in errors):
+            elif any(isinstance(error, RemoteError) and error.may_pass for error in errors):
                 give_up_at, failures = min(give_up_at, time.monotonic() + self._patience), failures + 1
                 if time.monotonic() >= give_up_at:
                     return
@@ -149,13 +162,13 @@ class Scanner:
         return min(self.settings.rescan, self._logdir_poll if self.logdir.is_missing else math.inf)
 
     def _retry_unlisted(self) -> None:
-        unlisted, now = self.reporter.unlisted(), time.monotonic()
+        unlisted, now = self.faults.unlisted(), time.monotonic()
         if not unlisted or self.logdir.is_missing:
             self._retries, self._retry_at = 0, 0.0
         elif len(unlisted) <= _MOST_RETRIES and now >= self._retry_at:
             self._hints.extend(unlisted)
             self._retries += 1
-            self._retry_at = now + backoff(self._retries + 3) if self.storage.is_remote else 0.0
+            self._retry_at = now + min(backoff(self._retries + 3), self.storage.longest_pause)
 
     def _hint(self, directory: str) -> None:
         self._hints.append(directory)
@@ -174,16 +187,17 @@ class Scanner:
             due = self._schedule.take_all() if self._finishing else self._schedule.take_due(time.monotonic())
             polled.update(self._poll(_drain(self._looks) | due))
 
-        if self.storage.is_remote:
-            self._schedule.take_due(began, ahead=True)  # The listing is their look.
+        self._schedule.take_due(began, ahead=True)  # The listing is their look.
         try:
             listing = self.storage.list("", poll_meanwhile)
         except FileNotFoundError:
             listing = Listing()
             self.logdir.note_missing()
         else:
+            self.has_turned |= listing.has_turned
+            self.inventory.disown(listing.repeats)
             self.logdir.note_found()
-            self.reporter.listed("", listing.failures)
+            self.faults.listed("", listing.failures)
             if not (self._has_listed or listing.files or listing.failures):
                 self.logdir.note_empty()
         # What was polled meanwhile is newer than the listing, or about as new.
@@ -205,7 +219,7 @@ class Scanner:
                 break
             listing = self.storage.list(top, self.pulse.beat)
             files += listing.files
-            if self.reporter.listed(top, listing.failures):
+            if self.faults.listed(top, listing.failures):
                 self._hint("")
         self._update(files, [])
 
@@ -215,29 +229,30 @@ class Scanner:
             return set()
         listing = self.storage.poll(paths)
         found = {file.path for file in listing.files}
-        missed = [path for path in paths if path not in found]
-        gone = [path for path in missed if not is_under_any(path, listing.failures)]
-        if self.storage.is_remote:  # There a poll is a listing already.
-            self.reporter.polled(listing.failures.get(""))
-        else:
-            for path in missed:
-                if not self.reporter.is_unlisted(path):
-                    self._hint(parent(path))  # A listing finds its successor, or names the fault.
+        gone = [path for path in paths if path not in found and not is_under_any(path, listing.failures)]
+        self.faults.polled(listing.failures.get(""))
+        for directory in listing.to_list:
+            if not self.faults.is_unlisted(directory):
+                self._hint(directory)
         self._update(listing.files, gone)
         return found.union(gone)
 
     def _update(self, files: list[FileInfo], gone: list[str]) -> None:
-        changed = self.inventory.update(files, gone, watching=self._has_listed)
-        now, wall_now = time.monotonic(), time.time()
-        for file, gone_since, _ in changed:
-            log.debug("file_seen", file=file.path, size=file.size, gone=gone_since is not None)
+        if not (changed := self.inventory.update(files, gone, watching=self._has_listed)):
+            return
+        now, wall_now, changes = time.monotonic(), time.time(), {}
+        for file, gone_since, *_ in changed:
             if gone_since is not None:
                 self._schedule.remove(file.path)
-                self.reporter.read_done(file.path)
+                self.faults.read_done(file.path)
             elif not self._once:
                 # An mtime can be days older than the write, so it is used only where nothing else is known.
-                quiet = 0.0 if self._has_listed else max(0.0, wall_now - file.modified)
-                self._schedule.changed(file.path, now - quiet, now)
+                changes[file.path] = now if self._has_listed else now - max(0.0, wall_now - file.modified)
+        self._schedule.changed(changes, now)
+        self.on_change(changed)
+        if log.is_enabled_for(logging.DEBUG):
+            for file, gone_since, *_ in changed:
+                log.debug("file_seen", file=file.path, size=file.size, gone=gone_since is not None)
 
 
 def _drain(queue: deque[str]) -> set[str]:

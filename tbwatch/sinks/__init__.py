@@ -33,7 +33,7 @@ def _make_sink(sink: SinkSettings, settings: Settings) -> Sink:
         options=sink.options,
         once=settings.once,
         state_dir=Path(settings.state),
-        _shard=settings.shard,
+        shard=settings.shard,
     )
     subject = f"Sink {sink.name}, from the package {_package(entry)},"
     remedy = "Upgrade that package, or tell its authors."

@@ -4,9 +4,9 @@ import os
 import re
 
 from tbwatch.model import COLUMNS, Batch
-from tbwatch.rows import CSV_HEADER, csv_rows
 from tbwatch.sinks.lines import LineSink
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, SinkContext
+from tbwatch.sinks.rows import CSV_HEADER, csv_rows
 
 _QUOTED = re.compile(rb'"[^"]*(?:"|\Z)')
 _COMMAS_PER_ROW = len(COLUMNS) - 1

@@ -3,8 +3,8 @@
 import json
 
 from tbwatch.model import Batch
-from tbwatch.rows import json_rows
 from tbwatch.sinks.lines import LineSink
+from tbwatch.sinks.rows import json_rows
 
 _ROW_START = b'{"source":'
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from tbwatch.config.values import local_file
 from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
-from tbwatch.sinks.checks import refuse_unknown_options
+from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.protocol import STANDARD_OUTPUT, ReaderGone, SinkContext
 from tbwatch.storage.folder import sync_directory
 

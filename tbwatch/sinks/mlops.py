@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from tbwatch.errors import ConfigError
 from tbwatch.model import Batch
-from tbwatch.sinks.checks import refuse_unknown_options
-from tbwatch.sinks.credentials import Credentials
-from tbwatch.sinks.nanoseconds import LAST_SECOND, nanoseconds
+from tbwatch.sinks.http.client import HttpClient, checked_url
+from tbwatch.sinks.http.login import LoginSettings
+from tbwatch.sinks.http.replies import Refused, detail
+from tbwatch.sinks.http.writes import LAST_SECOND, nanoseconds
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.sinks.web import Endpoint, Refused, checked_url
 
 _EXAMPLE = "mlops:http://HOST:PORT/stats/PIPELINE_INSTANCE_ID"
 
@@ -23,15 +23,14 @@ class MlopsSink:
     points_per_write = 1  # So that a failure repeats one value at most.
 
     def __init__(self, context: SinkContext) -> None:
-        refuse_unknown_options(context, Credentials.KEYS)
-        self._credentials = Credentials(context, "mlops")
-        self.target = checked_url(context.target, _EXAMPLE, self._credentials.secrets_go)
-        self._server = Endpoint(self.target, own_words=lambda body: json.loads(body)["detail"])
+        self._login = LoginSettings(context, "mlops")
+        self.target = checked_url(context.target, _EXAMPLE, self._login.secrets_go)
+        self._server = HttpClient(self.target, detail)
         if not re.fullmatch(r".*[^/]/stats/[^/]+", self.target):
             raise ConfigError(f"the URL must end in the pipeline instance's id. Write it as in {_EXAMPLE}.")
 
     def open(self) -> None:
-        self._server.open(self._credentials.read(lambda token: {"Cookie": f"token={token}"}))
+        self._server.open(self._login.read(token_header=("Cookie", "token=")))
 
     def write(self, batches: Sequence[Batch]) -> Counter[str]:
         reasons = (

@@ -1,11 +1,12 @@
 """What a sink is."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
-from tbwatch.model import Batch, Receipt
+from tbwatch.common.text import as_unicode
+from tbwatch.model import Batch, Hparams, Receipt
 from tbwatch.selection import Shard
 
 STANDARD_OUTPUT = "-"
@@ -22,19 +23,19 @@ class SinkContext:
     options: Mapping[str, object]  # The sink's own keys in its [[sink]] table.
     once: bool
     state_dir: Path
-    _shard: Shard | None = None
+    shard: Shard | None = None
 
 
 class Sink(Protocol):
     """Stores points durably, or raises. Batching and retry are tbwatch's job, so a sink does not buffer.
 
     One thread makes all the calls. After any exception come `close`, a pause, and `open` again.
-    A sink that several machines may write at once says so with `is_shared = True`, which --dask needs.
+    It may also have any member of `Traits`, those of `CountingSink`, and `collect` for /metrics.
     """
 
     @property
     def target(self) -> str:
-        """Where the points go: absolute, and without secrets. The sink's cursors hang on it."""
+        """Where the points go: absolute, and without secrets. A sink with a new target starts over."""
 
     def open(self) -> str | None:
         """Get ready to write. Return the store's id, if it has one: a new id gets everything again."""
@@ -47,6 +48,23 @@ class Sink(Protocol):
 
     def close(self) -> None:
         """Release what `open` took. Also called when `open` failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """The optional members of a sink, with their defaults. They are read once, before it is opened."""
+
+    is_shared: bool = False  # Several machines may write to it at once.
+    ignores_repeats: bool = False  # It keeps each point once, so its cursors may be saved less often.
+    points_per_write: int | None = None  # The most that one `write` gets.
+    write_every: float = 0.0  # Seconds for which points are gathered, where each write is costly.
+    check_store: Callable[[], None] | None = None  # Called while idle. Raises NewStore as `write` would.
+    check_every: float | None = None  # Seconds between those calls.
+    write_hparams: Callable[[Hparams], None] | None = None
+
+    @classmethod
+    def of(cls, sink: Sink) -> Self:
+        return cls(**{f.name: getattr(sink, f.name) for f in fields(cls) if hasattr(sink, f.name)})
 
 
 class CountingSink(Sink, Protocol):
@@ -62,6 +80,11 @@ class CountingSink(Sink, Protocol):
         """Like `write`, raises StoreWentBack if the store has fewer writes than the receipt."""
 
 
+def place_of(sink: Sink, name: str) -> str:
+    """Its target, as messages name it."""
+    return "standard output" if sink.target == STANDARD_OUTPUT else as_unicode(sink.target) or name
+
+
 def is_count_by_reason(refused: object, points: int) -> bool:
     """Whether a `write` of that many points may return this."""
     return (
@@ -73,7 +96,7 @@ def is_count_by_reason(refused: object, points: int) -> bool:
 
 
 class TooLarge(Exception):
-    """Nothing was stored, and half as many points should be tried. For sinks with a `points_per_write`."""
+    """From a `write` of several points: they all come again, half as many at a time."""
 
 
 class ReaderGone(Exception):

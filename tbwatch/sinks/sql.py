@@ -6,20 +6,20 @@ from tbwatch.database import inbox, locate_postgresql, locate_sqlite, receipts
 from tbwatch.database.connection import Connection, Database
 from tbwatch.database.write import Written, write
 from tbwatch.model import Batch, Receipt
-from tbwatch.sinks.checks import refuse_unknown_options
+from tbwatch.sinks.notices import Notices
+from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
-from tbwatch.sinks.pruned import PrunedNotice
 
 
 class SqlSink:
-    counts_writes = True
+    counts_writes = ignores_repeats = True
     receipt: Receipt | None = None
 
     def __init__(self, database: Database) -> None:
         self.target = database.target
         self._database = database
         self._db: Connection | None = None
-        self._pruned = PrunedNotice(self.target)
+        self._notices = Notices()
         self._lull = inbox.Lull()
 
     def open(self) -> str:
@@ -27,7 +27,7 @@ class SqlSink:
         return self._db.id
 
     def write(self, batches: Sequence[Batch]) -> None:
-        self._pruned.note(self._write(batches).pruned)
+        self._notices.note_pruned(self._write(batches).pruned, self.target)
         self._lull.note_points()
 
     def check_store(self) -> None:

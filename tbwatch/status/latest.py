@@ -1,16 +1,17 @@
 """A run's latest values and its step, from the ends of its event files."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File, Moment
-from tbwatch.analysis.latest import Point, contenders_by_tag, latest, newest_file, run_step
+from tbwatch.analysis.latest import SeriesPoint, contenders_by_tag, latest, newest_file, run_step
 from tbwatch.common.text import natural_order
-from tbwatch.decode import load_decoder
+from tbwatch.events.reader import Reader
+from tbwatch.events.tail import Step
 from tbwatch.model import FileInfo
 from tbwatch.selection import Globs
-from tbwatch.storage.protocol import Storage
-from tbwatch.tail import Tail
 
 
 class _Round(NamedTuple):
@@ -19,12 +20,11 @@ class _Round(NamedTuple):
 
 
 _ROUNDS = (_Round(1 << 20, 16), _Round(8 << 20, 1024), _Round(64 << 20, 1024))
-_REMOTE_ROUNDS = (_Round(1 << 20, 16), _Round(8 << 20, 32))
 _UNASKED_ROUNDS = 2  # A tag that never has a step must not make every plain `status` slow.
 _MOST_DEPTHS = 16  # What a round reads in all, as a multiple of its depth.
 
 
-class Value(NamedTuple):
+class TagValue(NamedTuple):
     tag: str
     step: int
     value: float
@@ -33,8 +33,8 @@ class Value(NamedTuple):
     is_certain: bool  # Else the latest may lie in what was not read.
 
 
-class Latest(NamedTuple):
-    values: list[Value]  # By tag.
+class RunValues(NamedTuple):
+    values: list[TagValue]  # By tag.
     step: int | None
     is_complete: bool  # Else more tags may lie further back.
 
@@ -42,7 +42,7 @@ class Latest(NamedTuple):
 class _End(NamedTuple):
     """What was read of one file."""
 
-    points: dict[str, Point]  # Each tag's latest.
+    points: dict[str, SeriesPoint]  # Each tag's latest.
     unread_before: Moment | None  # None if it was read whole.
 
 
@@ -51,7 +51,7 @@ class _Ends:
 
     def __init__(self, ends: dict[FileInfo, _End], tags: tuple[str, ...]) -> None:
         self.unfinished = {file: end for file, end in ends.items() if end.unread_before}
-        self.by_tag: dict[str, Point] = {}
+        self.by_tag: dict[str, SeriesPoint] = {}
         wanted = Globs(tags)
         for end in ends.values():
             for tag, point in end.points.items():
@@ -76,15 +76,17 @@ class _Ends:
     def in_doubt(self) -> set[FileInfo]:
         return set(self.doubts_about_step()).union(*map(self.doubts_about, self.by_tag))
 
-    def result(self) -> Latest:
+    def result(self) -> RunValues:
         values = [
-            Value(tag, p.step, p.value, p.wall_time, p.file.name, is_certain=not any(self.doubts_about(tag)))
+            TagValue(
+                tag, p.step, p.value, p.wall_time, p.file.name, is_certain=not any(self.doubts_about(tag))
+            )
             for tag, p in sorted(self.by_tag.items())
         ]
         step = None if any(self.doubts_about_step()) else run_step(self._points)
-        return Latest(values, step, is_complete=not self.unfinished)
+        return RunValues(values, step, is_complete=not self.unfinished)
 
-    def _may_displace(self, best: Point | None) -> Iterator[tuple[FileInfo, dict[str, Point]]]:
+    def _may_displace(self, best: SeriesPoint | None) -> Iterator[tuple[FileInfo, dict[str, SeriesPoint]]]:
         """The files where an unread point could take the place of `best`, with what was read of them."""
         moment = best.moment if best and best.step else None
         for file, (points, unread_before) in self.unfinished.items():
@@ -93,43 +95,47 @@ class _Ends:
 
 
 def read_latest(
-    storage: Storage, files: Sequence[FileInfo], declared: set[str], tags: tuple[str, ...], max_record: int
-) -> Latest:
+    reader: Reader,
+    runs: Mapping[str, Sequence[FileInfo]],
+    ever_declared: Callable[[str], Iterable[str]],
+    tags: tuple[str, ...],
+) -> Iterator[tuple[str, RunValues | OSError]]:
     """Reads further back while a wanted tag does not show, or what was not read could change an answer."""
-    ends = {file: _unread(file) for file in sorted(files, key=lambda file: natural_order(file.name))}
-    wanted = set(files)
-    for number, limits in enumerate(_REMOTE_ROUNDS if storage.is_remote else _ROUNDS, 1):
-        chosen = set(_newest([file for file in ends if file in wanted], limits))
-        for file in filter(chosen.__contains__, list(ends)):  # In name order, for the tags that they declare.
-            ends[file] = _read_end(storage, file, limits.depth, declared, max_record)
-        found = _Ends(ends, tags)
-        wanted = set(found.unfinished) if found.lacks_a_tag else found.in_doubt()
-        if not wanted or (number >= _UNASKED_ROUNDS and not (tags or found.lacks_a_tag)):
-            break
-    return found.result()
+    yield from ((run, RunValues([], None, is_complete=True)) for run, files in runs.items() if not files)
+    depths: dict[FileInfo, int] = defaultdict(int)
+    wanted: dict[str, Collection[FileInfo]] = dict(runs)
+    for number, limits in enumerate(_ROUNDS, 1):
+        depths |= {file: limits.depth for files in wanted.values() for file in _newest(files, limits)}
+        # Also those that are settled: what is now read before them may declare their tags.
+        files, wanted = [file for run in wanted for file in runs[run]], {}
+        for run, readings in reader.runs(files, depths.__getitem__, ever_declared):
+            try:
+                found = _Ends({file: _end(file, steps, depths[file]) for file, steps in readings}, tags)
+            except OSError as error:
+                yield run, error
+                continue
+            further = found.unfinished if found.lacks_a_tag else found.in_doubt()
+            if further and number < (len(_ROUNDS) if tags or found.lacks_a_tag else _UNASKED_ROUNDS):
+                wanted[run] = further
+            else:
+                yield run, found.result()
 
 
-def _newest(files: list[FileInfo], limits: _Round) -> Iterator[FileInfo]:
-    """As many as a round may read. At a tie, the last of `files` goes first."""
+def _newest(files: Iterable[FileInfo], limits: _Round) -> Iterator[FileInfo]:
+    """As many as a round may read."""
     left = _MOST_DEPTHS * limits.depth
-    for file in sorted(files, key=lambda file: file.modified)[::-1][: limits.most_files]:
+    for file in nlargest(
+        limits.most_files, files, key=lambda file: (file.modified, natural_order(file.name))
+    ):
         if (left := left - min(file.size, limits.depth)) < 0:
             return
         yield file
 
 
-def _unread(file: FileInfo) -> _End:
-    return _End({}, Moment(File(file.name), file.modified) if file.size else None)
-
-
-def _read_end(storage: Storage, file: FileInfo, depth: int, declared: set[str], max_record: int) -> _End:
-    """To the tail, the end alone is a file that starts with damage, so it finds the first whole record."""
-    end = storage.read(file.path, max(0, file.size - depth), file.size) if file.size else b""
-    piece = file._replace(size=len(end))
-    tail = Tail(piece, lambda start, stop: end[start:stop], load_decoder(), storage.window, max_record, False)
-    points: dict[str, Point] = {}
+def _end(file: FileInfo, steps: Iterable[Step], depth: int) -> _End:
+    points: dict[str, SeriesPoint] = {}
     unread_before = file.modified
-    for step in tail.steps_to_end(declared):
+    for step in steps if depth else ():
         if batch := step.batch("", file, {}):
             if not points:
                 unread_before = batch.wall_time[0]

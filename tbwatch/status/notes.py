@@ -60,26 +60,23 @@ class UnreadableNotes(Exception):
     pass
 
 
-def write_notes(directory: str, notes: Notes) -> None:
-    """Whole or not at all. Raises OSError."""
+def write_notes(directory: str, notes: Notes) -> bool:
+    """Whole or not at all. False if it could not."""
     path = os.path.join(directory, _NAME)
-    try:
-        with open(f"{path}.new", "w", encoding="ascii") as file:
-            json.dump({"version": _VERSION, **asdict(notes)}, file)
-        os.replace(f"{path}.new", path)
-    except OSError:
+    for _ in range(2):
         with suppress(OSError):
-            os.remove(f"{path}.new")
-        raise
+            with open(f"{path}.new", "w", encoding="ascii") as file:
+                json.dump({"version": _VERSION, **asdict(notes)}, file)
+            os.replace(f"{path}.new", path)
+            return True
+        # Old notes must not pass for today's. And on a full disk, the new ones need their room.
+        for name in (f"{path}.new", path):
+            with suppress(OSError):
+                os.remove(name)
+    return False
 
 
-def remove_notes(directory: str) -> None:
-    with suppress(OSError):
-        os.remove(os.path.join(directory, _NAME))
-
-
-def read_notes(directory: str) -> Notes | None:
-    """None if there are none, as in the state of an earlier release."""
+def read_notes(directory: str) -> Notes:
     path = os.path.join(directory, _NAME)
     try:
         with open(path, "rb") as file:
@@ -90,7 +87,7 @@ def read_notes(directory: str) -> Notes | None:
         sinks = [SinkNote(**sink) for sink in fields.pop("sinks")]
         return Notes(**fields, sources=sources, sinks=sinks)
     except FileNotFoundError:
-        return None
+        raise UnreadableNotes(f"The state has no {_NAME}.") from None
     except OSError as error:
         raise UnreadableNotes(f"Cannot read {path}: {explain(error)}") from None
     except (ValueError, TypeError, LookupError, AttributeError):

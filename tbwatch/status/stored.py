@@ -14,7 +14,9 @@ from tbwatch.common.database import UnusableDatabase, check_meta, connect_to_rea
 from tbwatch.errors import StateError, explain
 from tbwatch.model import Cursor, FileInfo
 from tbwatch.selection import Globs
-from tbwatch.state import SCHEMA, KnownSink, describe_fault
+from tbwatch.state import KnownSink
+from tbwatch.state.directory import describe_fault
+from tbwatch.state.schema import SCHEMA
 
 _TRIES = 5
 _SQLITE_LOCK_BYTE = 0x40000000
@@ -26,7 +28,7 @@ class StoredFeed(NamedTuple):
 
 
 @dataclass
-class Stored:
+class StoredState:
     sinks: list[KnownSink]
     feeds: dict[tuple[str, str, str], StoredFeed]  # By the sink's kind and target, and the source.
     files: dict[str, list[FileInfo]]  # By source, less those that are gone.
@@ -56,7 +58,7 @@ def is_locked(directory: str) -> bool:
     return False
 
 
-def read_stored(directory: str) -> Stored:
+def read_stored(directory: str) -> StoredState:
     path = Path(directory, "state.db")
     for tries_left in reversed(range(_TRIES)):  # A tbwatch may start or stop meanwhile.
         try:
@@ -74,7 +76,7 @@ def read_stored(directory: str) -> Stored:
     raise StateError(f"The state in {directory} keeps changing hands. Try again.")
 
 
-def _try(path: Path) -> Stored | None:
+def _try(path: Path) -> StoredState | None:
     # This also gives the true cause of a fault: SQLite only says that it cannot open the file.
     before, was_at_rest = path.stat().st_mtime_ns, is_at_rest(str(path))
     with closing(sqlite3.connect(":memory:")) as copy:
@@ -85,8 +87,8 @@ def _try(path: Path) -> Stored | None:
         return _read(copy) if not was_at_rest or path.stat().st_mtime_ns == before else None
 
 
-def _read(db: sqlite3.Connection) -> Stored:
-    stored = Stored([], {}, defaultdict(list), set(), {})
+def _read(db: sqlite3.Connection) -> StoredState:
+    stored = StoredState([], {}, defaultdict(list), set(), {})
     if not db.execute("SELECT 1 FROM sqlite_master").fetchone():  # It is being made.
         return stored
     has_meta = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'tbwatch_meta'").fetchone()

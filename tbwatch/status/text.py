@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 from tbwatch.common.text import byte_size, counted, tag_name
+from tbwatch.status.document import Document
 from tbwatch.status.layout import number, paragraph, span, table
-from tbwatch.status.report import Document
 
 _VALUE_LINES = 30  # For all runs together, unless tags are asked for.
 
@@ -96,17 +97,26 @@ def _runs(status: Document, width: int | None, has_tags: bool) -> Iterator[str]:
         return
     most = None if has_tags else max(3, _VALUE_LINES // len(runs))
     rows = [["SOURCE", "RUN", "AGE", "AT STEP", "TAG", "VALUE", "STEP"]]
+    sources = _own_parts({run["source"] for run in runs})
     for run in runs:
         name = run["run"] + ("" if run["latest_is_complete"] or run["error"] else " *")
         first, *others = _values(run, most)
-        rows.append([run["source"], name, span(status["time"] - run["last_write"]), _step(run), *first])
+        age = span(status["time"] - run["last_write"])
+        rows.append([sources[run["source"]], name, age, _step(run), *first])
         rows += (["", "", "", "", *other] for other in others)
-    first_column = 0 if len({run["source"] for run in runs}) > 1 else 1
+    first_column = 0 if len(sources) > 1 else 1
     numbers = [column - first_column for column in (2, 3, 5, 6)]
     yield from table([row[first_column:] for row in rows], width, right=numbers)
     if remarks := list(_remarks(status, most)):
         yield ""
         yield from (line for remark in remarks for line in paragraph(remark, width))
+
+
+def _own_parts(sources: set[str]) -> dict[str, str]:
+    """Each less the directories that all share, as after `tbwatch runs/*`. Columns are cut to fit."""
+    directories = zip(*(source.split("/")[:-1] for source in sources), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, directories)))
+    return {source: source.split("/", shared)[-1] if shared > 1 else source for source in sources}
 
 
 def _step(run: Document) -> str:
@@ -134,7 +144,10 @@ def _value(point: Document) -> tuple[str, str, str]:
 
 def _remarks(status: Document, most: int | None) -> Iterator[str]:
     runs, said = status["runs"], {source["error"] for source in status["sources"]}
-    yield from (f"{run['run']}: {run['error']}" for run in runs if run["error"] and run["error"] not in said)
+    for run in runs:
+        if run["error"] and run["error"] not in said:
+            source = f" in {run['source']}" if len(status["sources"]) > 1 else ""
+            yield f"{run['run']}{source}: {run['error']}"
     if any(not (run["latest_is_complete"] or run["error"]) for run in runs):
         yield "* From the ends of its files. For tags further back, use `tbwatch inspect`."
     if any(_step(run) == "?" or not all(point["is_certain"] for point in run["latest"]) for run in runs):

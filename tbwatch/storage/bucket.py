@@ -1,27 +1,30 @@
 """A prefix in a bucket, as a directory."""
 
 import errno
+import threading
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.selection import Globs
-from tbwatch.storage.clients.protocol import Client, Connector, Page, Query, Stored
+from tbwatch.storage.clients.protocol import BucketObject, CloudClient, Connector, Page, Query
 from tbwatch.storage.clients.replies import Span
 from tbwatch.storage.location import Location
 from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
-from tbwatch.storage.protocol import RANGE_IGNORED, REMOTE_WINDOW, Listing, Observer, Watch
+from tbwatch.storage.protocol import (
+    RANGE_IGNORED,
+    Listing,
+    Observer,
+    RemoteStorage,
+)
 from tbwatch.storage.sender import Sender
 from tbwatch.storage.sweep import LAST, Milestones, Stems, sweep
 
 _LINK_SKIPPED = "Left out a symbolic link, whose size no listing shows. Watch the prefix of its target."
 
 
-class BucketStorage:
-    is_remote = True
-    window = REMOTE_WINDOW
-
+class BucketStorage(RemoteStorage):
     def __init__(self, location: Location, connector: Connector, runs: Globs, observer: Observer) -> None:
         bucket, _, self._root = location.name.partition("://")[2].partition("/")
         self._bucket_url = f"{location.scheme}://{bucket}/"
@@ -30,8 +33,9 @@ class BucketStorage:
         self._runs = runs
         self._wanted = [""] if runs.admits(".") else runs.prefixes()  # The top's files have no prefix.
         self._warn = observer.warn
-        self._client: Client | None = None
+        self._client: CloudClient | None = None
         self._is_client_stale = False
+        self._connecting = threading.Lock()
         self._is_one_file = False
         self._milestones = Milestones()
 
@@ -43,25 +47,25 @@ class BucketStorage:
                 if has_objects or directory or self._has_any_object():
                     return listing
             self._list_one_file(listing)
-        except StoreError as error:
+        except RemoteError as error:
             listing.failures[directory] = error
         return listing
 
     def poll(self, paths: Collection[str]) -> Listing:
         """By listings, which cover many runs at a time and also show the file of a restarted trainer."""
-        listing, found = Listing(), dict[str, Stored]()
+        listing, found = Listing(), dict[str, BucketObject]()
         stems = Stems(self._base + path[: path.index(MARK, len(parent(path))) + len(MARK)] for path in paths)
         try:
             for group, size in self._milestones.plan(stems):
                 for page in sweep(self._ask, group, size):
                     found |= {stored.key: stored for stored in page.objects if stems.cover(stored.key)}
-        except StoreError as error:
+        except RemoteError as error:
             listing.failures[""] = error
         listing.files = [*self._event_files(found.values())]
         return listing
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        client = self._client or self._sender.connect(self._connect)
+        client = self._client or self._connected()  # A Dask job reads with no listing before.
 
         def request() -> bytes:
             client.fill(self._base + path, span := Span(start, end))
@@ -74,9 +78,6 @@ class BucketStorage:
     def locate(self, path: str) -> str:
         return (self._bucket_url + (self._base + path if path else self._root)).rstrip("/")
 
-    def watch(self, relist: Callable[[str], None]) -> Watch:
-        return Watch()
-
     @property
     def _base(self) -> str:
         """The prefix that paths are relative to."""
@@ -87,7 +88,7 @@ class BucketStorage:
         """Add the event files to the listing, and say whether any object was seen."""
         below = [directory + "/"] if directory else self._wanted
         stems = Stems(self._base + stem for stem in below)
-        milestones, found = Milestones(), dict[str, Stored]()
+        milestones, found = Milestones(), dict[str, BucketObject]()
         has_objects = False
         try:
             for page in sweep(self._ask, stems.sorted, skip_to=self._end_of_unwanted):
@@ -107,17 +108,22 @@ class BucketStorage:
         assert self._client
         if not self._root or not (self._client.filters_names or "" not in self._wanted):
             return not self._root
-        return bool(self._ask(Query(self._base, size=1, any_name=True)).objects)
+        return bool(self._first_objects(self._base, any_name=True))
 
     def _list_one_file(self, listing: Listing) -> None:
         is_named_like_one = MARK in self._root.rpartition("/")[2]
-        objects = self._ask(Query(self._root, size=1)).objects if is_named_like_one else []
+        objects = self._first_objects(self._root, any_name=False) if is_named_like_one else []
         self._is_one_file = any(stored.key == self._root for stored in objects)
         if not self._is_one_file:
             raise FileNotFoundError(errno.ENOENT, "No object has this prefix", self.locate(""))
         listing.files += self._event_files(objects)
 
-    def _event_files(self, objects: Iterable[Stored]) -> Iterable[FileInfo]:
+    def _first_objects(self, prefix: str, *, any_name: bool) -> Collection[BucketObject]:
+        """Each cloud may send pages that are empty and are not the last."""
+        pages = sweep(lambda query: self._ask(query._replace(any_name=any_name)), [prefix], size=1)
+        return next((page.objects for page in pages if page.objects), [])
+
+    def _event_files(self, objects: Iterable[BucketObject]) -> Iterable[FileInfo]:
         for stored in objects:
             path = stored.key[len(self._base) :]
             directory, _, name = path.rpartition("/")
@@ -141,12 +147,17 @@ class BucketStorage:
             directory = parent(directory)
         return end
 
+    def _connected(self) -> CloudClient:
+        with self._connecting:
+            if self._client is None or self._is_client_stale:
+                self._client, self._is_client_stale = self._sender.connect(self._connect), False
+            return self._client
+
     def _ask(self, query: Query) -> Page:
-        if self._client is None or self._is_client_stale:
-            self._client, self._is_client_stale = self._sender.connect(self._connect), False
+        client = self._connected()
         try:
-            return self._sender.send("list", partial(self._client.page, query))
-        except StoreError as error:
+            return self._sender.send("list", partial(client.page, query))
+        except RemoteError as error:
             # A new client looks for credentials again: they may have come late, or been rotated.
             self._is_client_stale = not error.may_pass
             raise

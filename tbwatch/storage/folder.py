@@ -1,12 +1,17 @@
 """A directory that a sink fills with files, on disk or at a URL. Each file appears whole or not at all."""
 
 import os
+import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Protocol
 
+from tbwatch.common.pulse import pause
 from tbwatch.storage.location import Location
 from tbwatch.storage.names import UNFINISHED
+
+_TURN_WITHIN = 10.0  # A writer that is frozen must not stop the others.
 
 
 class Folder(Protocol):
@@ -18,7 +23,10 @@ class Folder(Protocol):
     def read(self, name: str, start: int, end: int) -> bytes: ...
 
     def put(self, name: str, data: bytes) -> None:
-        """Store a file durably, and make the folder if need be. A name always stands for the same data."""
+        """Store a file durably, in the place of any of that name, and make the folder if need be."""
+
+    def turn(self, name: str) -> AbstractContextManager[None]:
+        """Keep others who ask for that file's turn waiting, where the storage can. Do not rely on it."""
 
     def remove_unfinished(self) -> None:
         """Remove what a crash left of a `put`. If that is another writer's, it fails and is tried again."""
@@ -57,7 +65,8 @@ class LocalFolder:
             sync_directory(os.path.dirname(self._path))
         try:
             self._put_nameless(name, data)
-        except (AttributeError, OSError):  # Only Linux can, and not on NFS. A true fault comes again.
+        except (AttributeError, OSError):
+            # Only Linux can, not on NFS, and not over a file. A true fault comes again.
             self._put_hidden(name, data)
         sync_directory(self._path)
 
@@ -65,6 +74,14 @@ class LocalFolder:
         for name in self.sizes(UNFINISHED):
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(self._path, name))
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[None]:
+        """The lock ends with its process. For NFS to take it, the file must be open for writing."""
+        with ExitStack() as held:
+            with suppress(ImportError, OSError):  # Windows, a mount with no locks, or another user's file.
+                _lock(held.enter_context(open(os.path.join(self._path, name), "r+b")).fileno())
+            yield
 
     def _put_nameless(self, name: str, data: bytes) -> None:
         """Polars refuses a directory with any other file in it, even a hidden one."""
@@ -87,6 +104,17 @@ class LocalFolder:
         finally:
             with suppress(OSError):
                 os.remove(hidden)
+
+
+def _lock(descriptor: int) -> None:
+    import fcntl
+
+    deadline = time.monotonic() + _TURN_WITHIN
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        pause(0.01)
 
 
 def sync_directory(path: str) -> None:

@@ -3,55 +3,68 @@
 import errno
 import os
 import stat
-import time
 from collections.abc import Callable, Collection
-from operator import itemgetter
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 
 from tbwatch.common.text import as_unicode
-from tbwatch.model import FileInfo, run_name
+from tbwatch.model import parent
 from tbwatch.selection import Globs
-from tbwatch.storage.names import is_event_file, is_worth_listing
-from tbwatch.storage.protocol import Listing, Observer, Watch
+from tbwatch.storage.links import BARRED, Route, check_opened, typed_route
+from tbwatch.storage.protocol import Listing, Observer, Read, Watch
+from tbwatch.storage.walk import Tree, Walk, file_info
 
-_Entries = list[tuple[str, os.DirEntry[str]]]
-
-_PATH = itemgetter(0)
-_PAUSE_EVERY = 1.0
-_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-# O_NONBLOCK, so that a named pipe put in a file's place cannot hang a worker.
+# O_NONBLOCK, so that a named pipe put in a file's place cannot hang a reader.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class LocalStorage:
-    is_remote = False
+    reads_are_free = True
+    longest_pause = 1.0
     window = 1 << 20
+    readers = 1
 
-    def __init__(self, root: str, runs: Globs, follow_symlinks: bool, observer: Observer) -> None:
-        self._count = observer.count
+    def __init__(
+        self,
+        root: str,
+        runs: Globs,
+        follow_symlinks: bool,
+        observer: Observer,
+        neighbours: Collection[str],
+        is_unnamed: bool,
+    ) -> None:
+        self._count, self._warn = observer.count, observer.warn
         self._root = root
-        self._runs = runs
-        self._takes_all_runs = runs == Globs()
-        self._follow_symlinks = follow_symlinks
         self._base = root  # Its directory, when the root turns out to be one file.
-        self._linked_names: dict[str, str] = {}  # Real path to name, for directories outside the tree.
+        self._is_unnamed = is_unnamed
+        self._has_listed = False
+        self._tree = Tree(Route(root), runs, follow_symlinks, neighbours, {})
+        with suppress(OSError):  # A listing names the fault.
+            self._tree = self._tree._replace(root=typed_route(root))
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
         self._count("list")
+        has_turned = False
         if not directory:
-            self._linked_names = {}
             try:
                 is_one_file = stat.S_ISREG(_stat(self._root).st_mode)
+                self._base, name = os.path.split(self._root) if is_one_file else (self._root, "")
+                has_turned = self._find_root()
             except FileNotFoundError:
                 raise
             except OSError as error:
                 return Listing(failures={"": error})
-            self._base, name = os.path.split(self._root) if is_one_file else (self._root, "")
             if is_one_file:
-                return self.poll([name] if self._runs.admits(".") else [])
-        listing = self._walk(directory, meanwhile)
-        if isinstance(missing := listing.failures.get(""), FileNotFoundError):
+                return replace(
+                    self.poll([name] if self._tree.runs.admits(".") else []), has_turned=has_turned
+                )
+        walk = Walk(self._tree, meanwhile)
+        walk.run(directory)
+        for link in sorted(walk.barred):
+            self._warn(self.locate(link), "link_skipped", BARRED)
+        if isinstance(missing := walk.listing.failures.get(""), FileNotFoundError):
             raise missing
-        return listing
+        return replace(walk.listing, has_turned=has_turned)
 
     def poll(self, paths: Collection[str]) -> Listing:
         listing = Listing()
@@ -59,90 +72,69 @@ class LocalStorage:
             self._count("stat")
             try:
                 if stat.S_ISREG((status := _stat(self._full(path))).st_mode):
-                    listing.files.append(_file_info(path, status))
+                    listing.files.append(file_info(path, status))
+                    continue
             except FileNotFoundError:
                 pass
             except OSError as error:
                 listing.failures[path] = error
+            listing.to_list.add(parent(path))  # That finds its successor, or names the fault.
         return listing
 
     def read(self, path: str, start: int, end: int) -> bytes:
+        with self.open(path) as read:
+            return read(start, end)
+
+    def open(self, path: str) -> AbstractContextManager[Read]:
         self._count("read")
-        descriptor = os.open(self._full(path), _OPEN_FLAGS)
+        descriptor = os.open(full := self._full(path), _OPEN_FLAGS)
         try:
-            os.lseek(descriptor, start, os.SEEK_SET)
-            data = os.read(descriptor, end - start)
-            while len(data) < end - start and (more := os.read(descriptor, end - start - len(data))):
-                data += more
-            return data
-        finally:
+            check_opened(descriptor, self._tree.root, path, full)
+        except OSError:
             os.close(descriptor)
+            raise
+        return _OpenFile(descriptor)
 
     def locate(self, path: str) -> str:
-        return as_unicode(self._full(path) if path else self._root)
+        return as_unicode(os.path.join(self._base, path) if path else self._root)
 
     def watch(self, relist: Callable[[str], None]) -> Watch:
         from tbwatch.storage.notify import DirectoryWatch
 
         return DirectoryWatch(self._root, relist)
 
+    def _find_root(self) -> bool:
+        """True if it stays with a directory that its path no longer leads to: the other has another name."""
+        old, new = self._tree.root, typed_route(self._base)
+        has_turned = (
+            self._is_unnamed
+            and self._has_listed
+            and new.real_path != old.real_path
+            and os.path.isdir(old.real_path)
+        )
+        self._tree, self._has_listed = self._tree._replace(root=old if has_turned else new, names={}), True
+        return has_turned
+
     def _full(self, path: str) -> str:
-        return f"{self._base.rstrip(os.sep)}{os.sep}{path}"
+        return f"{self._tree.root.real_path.rstrip(os.sep)}{os.sep}{path}"
 
-    def _walk(self, top: str, meanwhile: Callable[[], None]) -> Listing:
-        listing = Listing()
-        real_root, real_top = os.path.realpath(self._root), os.path.realpath(self._full(top))
-        # Each directory, with its real path if a link leads to it.
-        stack = [(top, "" if real_top == os.path.join(real_root, top).rstrip(os.sep) else real_top)]
-        pause_at = time.monotonic() + _PAUSE_EVERY
-        while stack:
-            if time.monotonic() > pause_at:
-                meanwhile()
-                pause_at = time.monotonic() + _PAUSE_EVERY
-            directory, real = stack.pop()
-            if not is_worth_listing(directory, self._runs):
-                continue
-            if real and not self._claim(directory, real, real_root):
-                continue
-            try:
-                # In sort order, so that of several links to one directory the first name wins.
-                for path, child in sorted(self._scan(directory, listing), key=_PATH, reverse=True):
-                    if child.is_symlink():
-                        stack.append((path, os.path.realpath(child.path)))
-                    else:
-                        stack.append((path, real and os.path.join(real, child.name)))
-            except OSError as error:
-                self._note_failure(directory, error, listing)
-        return listing
 
-    def _claim(self, directory: str, real: str, real_root: str) -> bool:
-        """Whether `directory` is the one name under which the directory at `real` is read."""
-        inside = os.path.join(real_root, "")
-        if os.path.join(real, "").startswith(inside):
-            return real[len(inside) :].replace(os.sep, "/") == directory
-        return self._follow_symlinks and self._linked_names.setdefault(real, directory) == directory
+class _OpenFile:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
 
-    def _scan(self, directory: str, listing: Listing) -> _Entries:
-        """Add the directory's event files to the listing, and return its subdirectories."""
-        prefix = directory and directory + "/"
-        wanted = self._takes_all_runs or self._runs.admits(run_name(directory))
-        subdirectories = []
-        for entry in list(os.scandir(self._full(directory))):
-            try:
-                if not self._follow_symlinks and entry.is_symlink():
-                    continue
-                if entry.is_dir():
-                    subdirectories.append((prefix + entry.name, entry))
-                elif wanted and is_event_file(entry.name) and entry.is_file():
-                    listing.files.append(_file_info(prefix + entry.name, _stat(entry.path)))
-            except OSError as error:
-                self._note_failure(prefix + entry.name, error, listing)
-        return subdirectories
+    def __enter__(self) -> Read:
+        return self._read
 
-    def _note_failure(self, path: str, error: OSError, listing: Listing) -> None:
-        # What is deleted during a listing is simply not in it.
-        if not path or (error.errno not in _NOT_THERE and not self._runs.excludes(run_name(path))):
-            listing.failures[path] = error
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def _read(self, start: int, end: int) -> bytes:
+        os.lseek(self._descriptor, start, os.SEEK_SET)
+        data = os.read(self._descriptor, end - start)
+        while len(data) < end - start and (more := os.read(self._descriptor, end - start - len(data))):
+            data += more
+        return data
 
 
 def _stat(path: str) -> os.stat_result:
@@ -150,14 +142,3 @@ def _stat(path: str) -> os.stat_result:
         return os.stat(path)
     except NotADirectoryError as error:
         raise FileNotFoundError(errno.ENOENT, error.strerror, path) from None
-
-
-def _file_info(path: str, status: os.stat_result) -> FileInfo:
-    # ctime catches a copy that keeps the inode, the size and the mtime.
-    version = f"{status.st_ino:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
-    # Until the file system's clock ticks, another write could leave all three as they are. A version
-    # that changes by itself after the tick makes everyone look once more.
-    tick = 0.02 if status.st_ctime_ns % 1_000_000_000 else 2.0
-    if abs(time.time() - status.st_ctime) < tick:
-        version += "?"
-    return FileInfo(path, status.st_size, version, status.st_mtime)

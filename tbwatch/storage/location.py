@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
+from tbwatch.common.mounts import is_on_this_machine
 from tbwatch.common.text import absolute_path
 from tbwatch.errors import ConfigError
 
@@ -26,7 +27,7 @@ _AT_NAMES_A_PLACE = ("abfs", "abfss", "adl", "az", "wasb", "wasbs", "github")  #
 
 @dataclass(frozen=True)
 class Location:
-    name: str  # An absolute path or a URL, with no trailing slash and no secret. Cursors hang on it.
+    name: str  # An absolute path or a URL, with no trailing slash and no secret.
     scheme: str = ""
     url: str = field(default="", repr=False)  # As it was given.
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -37,8 +38,28 @@ class Location:
         return bool(self.scheme)
 
     @property
+    def is_shared(self) -> bool:
+        """Whether other machines may reach it."""
+        return self.is_remote or not is_on_this_machine(self.name)
+
+    @property
     def is_bucket(self) -> bool:
         return self.scheme in _BUCKET_SCHEMES.values()
+
+    @property
+    def real_path(self) -> str | None:
+        """Where it is on this machine, with links resolved. A URL has none."""
+        return None if self.is_remote else os.path.realpath(self.name)
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        """Settings whose usual values would cost too many requests here."""
+        return {"interval": 10.0, "rescan": 120.0} if self.is_remote else {}
+
+    def require_url(self, where: str = "") -> None:
+        """For one that was given storage_options of its own."""
+        if not self.is_remote:
+            raise ConfigError(f"{where}storage_options are for URLs, and this is a path. Remove them.")
 
 
 def resolve(logdir: str, options: Mapping[str, Any] | None = None) -> Location:
@@ -64,7 +85,7 @@ def _resolve(logdir: str, options: Mapping[str, Any] | None) -> Location:
         return _local(logdir)
     wrappers, scheme, rest = url[1], url[2].lower(), url[3]
     if wrappers:
-        raise ConfigError(f"tbwatch must see a store as it is now. Remove '{wrappers}' from the URL.")
+        raise ConfigError(f"tbwatch must see the storage as it is now. Remove '{wrappers}' from the URL.")
     if scheme == "file":
         host, slash, path = rest.partition("/")
         if host not in ("", "localhost") or not slash:

@@ -6,8 +6,9 @@ from tbwatch.selection import Globs
 MARK = "tfevents"  # Nothing else in an event file's name can be relied on.
 UNFINISHED = ".tbwatch-unfinished-"  # Starts the name of a file that a sink is writing.
 
-# Copies under way, and markers that hold no scalars.
-_IGNORED_ENDINGS = (".profile-empty", ".sagemaker-uploaded", ".partial", ".gstmp", ".tmp", "~", "_$folder$")
+_WORKING_COPIES = (".partial", ".gstmp", ".tmp", ".new", ".bak", ".orig", "~")
+_MARKERS = (".profile-empty", ".sagemaker-uploaded", "_$folder$")  # They hold no scalars.
+_IGNORED_ENDINGS = _WORKING_COPIES + _MARKERS
 _IGNORED_DIRECTORIES = frozenset({".tmpcompose", ".~tmp~", ".rsync-partial", ".git", "lost+found"})
 
 

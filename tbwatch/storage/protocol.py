@@ -1,10 +1,15 @@
 """What the rest of tbwatch needs from the place where logs are kept."""
 
+import math
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from tbwatch.model import FileInfo
+
+Read = Callable[[int, int], bytes]  # From a start to an end, in one file.
 
 REQUEST_KINDS = ("list", "stat", "read")
 REMOTE_WINDOW = 4 << 20
@@ -19,6 +24,9 @@ RANGE_IGNORED = (
 class Listing:
     files: list[FileInfo] = field(default_factory=list)
     failures: dict[str, OSError] = field(default_factory=dict)  # By path. What is at or below one is unknown.
+    repeats: set[str] = field(default_factory=set)  # Links to files that are read under other paths.
+    to_list: set[str] = field(default_factory=set)  # Directories that a poll could not tell enough of.
+    has_turned: bool = False  # The log directory is a link that now leads to other logs than these.
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,10 @@ class Storage(Protocol):
     Every failure is an OSError, and FileNotFoundError means that the thing is surely not there.
     """
 
-    is_remote: bool  # Requests take time and cost money, and a file's bytes change only with its version.
+    reads_are_free: bool  # Else each is a request, and a file's bytes change only with its version.
+    longest_pause: float  # Between two looks at a quiet file, or at what is failing.
     window: int  # Bytes per read.
+    readers: int  # How many reads are worth having under way at once.
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = ...) -> Listing:
         """The event files at and below `directory`. Raises only if the log directory is missing.
@@ -61,8 +71,29 @@ class Storage(Protocol):
     def read(self, path: str, start: int, end: int) -> bytes:
         """The bytes from `start` to `end`; fewer if the file is shorter."""
 
+    def open(self, path: str) -> AbstractContextManager[Read]:
+        """For several reads in a row, where that is cheaper."""
+
     def locate(self, path: str) -> str:
         """The full name, for messages."""
 
     def watch(self, relist: Callable[[str], None]) -> Watch:
         """Have `relist` called, from any thread, with each directory that is worth listing early."""
+
+
+class RemoteStorage:
+    """What the storages behind a network have in common."""
+
+    reads_are_free = False
+    longest_pause = math.inf
+    window = REMOTE_WINDOW
+    readers = CONCURRENT_READS
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        raise NotImplementedError
+
+    def open(self, path: str) -> AbstractContextManager[Read]:
+        return nullcontext(partial(self.read, path))
+
+    def watch(self, relist: Callable[[str], None]) -> Watch:
+        return Watch()

@@ -1,22 +1,22 @@
-"""Sends a remote store's requests: counts them, rides out hiccups, and makes any failure a StoreError."""
+"""Sends a remote storage's requests: counts them, rides out hiccups, and makes any failure a RemoteError."""
 
 import errno
 import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
-from tbwatch.errors import StoreError
+from tbwatch.common.secrets import blanked, secrets_among
+from tbwatch.errors import RemoteError
 from tbwatch.storage.location import Location
 from tbwatch.storage.protocol import Observer
 
 T = TypeVar("T")
 
-_PAUSES = (0.2, 0.8)  # A store's odd 503 is normal, and is not worth a log line.
+_PAUSES = (0.2, 0.8)  # A bucket's odd 503 is normal, and is not worth a log line.
 _LONGEST_CAUSE = 400
-_SECRET_NAME = re.compile(r"key|secret|token|password|credential|connection_string|authorization", re.I)
 
 
 class Sender:
@@ -24,11 +24,7 @@ class Sender:
         self._timeout = timeout
         self._count = observer.count
         variables = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "OSS_"))}
-        secrets = {
-            secret.strip() for secret in (*location.secrets, *_secrets({**variables, **location.options}))
-        }
-        # Clients quote what they were given. One too short to be a secret would only garble the message.
-        self._secrets = sorted((secret for secret in secrets if len(secret) >= 6), key=len, reverse=True)
+        self._secrets = secrets_among(variables, location.options, known=location.secrets)
 
     def send(self, kind: str, request: Callable[[], T]) -> T:
         pauses = list(_PAUSES)
@@ -38,7 +34,7 @@ class Sender:
             try:
                 return request()
             except FileNotFoundError:
-                raise FileNotFoundError(errno.ENOENT, "No such file in the store") from None
+                raise FileNotFoundError(errno.ENOENT, "No such file in the storage") from None
             except Exception as error:  # Each client has errors of its own, and few are OSErrors.
                 timed_out = time.monotonic() - started >= self._timeout * 0.95
                 fault = self._fault(error, timed_out)
@@ -50,40 +46,31 @@ class Sender:
         """Making a client looks up credentials, and may fail as a request does."""
         try:
             return make()
-        except StoreError as error:
+        except RemoteError as error:
             fault = self._fault(error, timed_out=False)
         except Exception as error:
             may_pass = isinstance(error, ConnectionError | TimeoutError)
             remedy = "Check the URL, the credentials, and that any endpoint starts with http:// or https://."
-            message = f"The store cannot be opened: {self._quote(error)}. {remedy}"
-            fault = StoreError(message, "connect", may_pass=may_pass)
+            if re.search("libhdfs|libjvm", str(error)):
+                remedy = "hdfs:// needs Java and Hadoop's libhdfs. Install them, or use webhdfs://."
+            message = f"The storage cannot be opened: {self._quote(error)}. {remedy}"
+            fault = RemoteError(message, "connect", may_pass=may_pass)
         raise fault  # Outside the handlers, so that the client's own error is not chained to it.
 
-    def _fault(self, error: Exception, timed_out: bool) -> StoreError:
-        if isinstance(error, StoreError):
-            return StoreError(self._without_secrets(str(error)), error.cause, may_pass=error.may_pass)
+    def _fault(self, error: Exception, timed_out: bool) -> RemoteError:
+        if isinstance(error, RemoteError):
+            return RemoteError(blanked(str(error), self._secrets), error.cause, may_pass=error.may_pass)
         if isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403):
             message = f"Access was denied: {self._quote(error)}. Check the credentials, and what they may do."
-            return StoreError(message, "denied", may_pass=False)
+            return RemoteError(message, "denied", may_pass=False)
         if timed_out:
-            message = f"The store did not answer for {self._timeout:g}s. Check the endpoint and the network."
-            return StoreError(message, "timeout", may_pass=True)
+            message = (
+                f"The storage did not answer for {self._timeout:g}s. Check the endpoint and the network."
+            )
+            return RemoteError(message, "timeout", may_pass=True)
         message = f"No whole reply came: {self._quote(error)}."
-        return StoreError(f"{message} Check the endpoint and the network.", "network", may_pass=True)
+        return RemoteError(f"{message} Check the endpoint and the network.", "network", may_pass=True)
 
     def _quote(self, error: Exception) -> str:
-        text = self._without_secrets(f"{type(error).__name__}: {error}")
+        text = blanked(f"{type(error).__name__}: {error}", self._secrets)
         return " ".join(text.split())[:_LONGEST_CAUSE].rstrip(".: ")
-
-    def _without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return re.sub(r"://[^/\s]*@", "://***@", text)  # A proxy's or an endpoint's password.
-
-
-def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from _secrets(value)
-        elif isinstance(value, str) and _SECRET_NAME.search(name) and not os.path.isfile(value):
-            yield value

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.protocol import PAGE_SIZE, Page, Query
 
 LAST = "\U0010ffff"  # Sorts after whatever else follows a prefix.
@@ -76,7 +76,7 @@ def sweep(
         if not page.token:
             return
         if page.token == token:
-            raise StoreError(
+            raise RemoteError(
                 "The listing goes round in circles. Check the endpoint.", "listing", may_pass=True
             )
         token, size = page.token, PAGE_SIZE

@@ -1,16 +1,12 @@
 """tbwatch's own metrics."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Metric,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from tbwatch.telemetry.status import Status
 
 
 @runtime_checkable
@@ -27,27 +23,64 @@ def new_registry() -> CollectorRegistry:
     return registry
 
 
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = new_registry()
+class StatusMetrics:
+    def __init__(self, status: Callable[[], Status]) -> None:
+        self._status = status
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"tbwatch_{name}_total", meaning, labels, registry=self.registry)
+    def describe(self) -> Iterator[Metric]:
+        """So that a scrape can ask for some of them by name."""
+        return self.collect()
 
-        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(f"tbwatch_{name}", meaning, labels, registry=self.registry)
-
-        self.points_delivered = counter("points_delivered", "Points that the sink has stored.", "sink")
-        self.points_refused = counter("points_refused", "Points refused for their content.", "sink", "reason")
-        self.sink_lag = gauge("sink_lag_bytes", "Bytes of event files that the sink has not had yet.", "sink")
-        self.sink_up = gauge("sink_up", "0 while the sink is failing.", "sink")
-        self.lost_bytes = counter(
-            "lost_bytes", "Bytes that vanished before the sink had them.", "source", "sink"
+    def collect(self) -> Iterator[Metric]:
+        status = self._status()
+        sinks = {each.name: each for each in status.sinks}.items()
+        sources = {each.settings.name: each for each in status.sources}.items()
+        yield _family(
+            "points_delivered_total{sink} Points that the sink has stored.",
+            (([name], sink.delivered) for name, sink in sinks),
         )
-        self.source_up = gauge("source_up", "0 while part of the source cannot be listed or read.", "source")
-        self.files = gauge("files", "Event files in the source.", "source")
-        self.out_of_order_writes = counter(
-            "out_of_order_writes", "Files written after a later sibling.", "source"
+        yield _family(
+            "points_refused_total{sink,reason} Points refused for their content.",
+            (([name, reason], count) for name, sink in sinks for reason, count in sink.refused.items()),
         )
-        self.damaged_bytes = counter("damaged_bytes", "Bytes that could not be decoded.", "source")
-        self.store_requests = counter("store_requests", "Requests to the storage.", "source", "op")
+        yield _family(
+            "sink_lag_bytes{sink} Bytes of event files that the sink has not had yet.",
+            (([name], sink.lag) for name, sink in sinks),
+        )
+        yield _family(
+            "sink_up{sink} 0 while the sink is failing.", (([name], sink.is_up) for name, sink in sinks)
+        )
+        yield _family(
+            "lost_bytes_total{source,sink} Bytes that vanished before the sink had them.",
+            (([source, name], count) for name, sink in sinks for source, count in sink.lost.items()),
+        )
+        yield _family(
+            "source_up{source} 0 while part of the source cannot be listed or read.",
+            (([name], not source.faults) for name, source in sources),
+        )
+        yield _family(
+            "files{source} Event files in the source.", (([name], source.files) for name, source in sources)
+        )
+        yield _family(
+            "out_of_order_writes_total{source} Files written after a later sibling.",
+            (([name], source.out_of_order_writes) for name, source in sources),
+        )
+        yield _family(
+            "damaged_bytes_total{source} Bytes that could not be decoded.",
+            (([name], source.damaged_bytes) for name, source in sources),
+        )
+        yield _family(
+            "store_requests_total{source,op} Requests to the storage.",
+            (([name, kind], count) for name, source in sources for kind, count in source.requests.items()),
+        )
+
+
+def _family(heading: str, samples: Iterable[tuple[Sequence[str], float]]) -> Metric:
+    """`heading` is as in `name{label,label} Meaning.`"""
+    name, _, rest = heading.partition("{")
+    labels, _, meaning = rest.partition("} ")
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"tbwatch_{name}", meaning, labels=labels.split(","))
+    for values, number in samples:
+        family.add_metric(values, float(number))
+    return family

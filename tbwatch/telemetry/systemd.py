@@ -4,15 +4,10 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-import structlog
-
-from tbwatch.common.pulse import Pulse
-
-log = structlog.get_logger()
-
+_HUNG_AFTER = 60.0  # With no watchdog.
 _PINGS_PER_TIMEOUT = 4
 
 
@@ -33,24 +28,19 @@ def ping_interval() -> float | None:
     return int(timeout) / 1e6 / _PINGS_PER_TIMEOUT or None
 
 
-def start_watchdog(pulses: Sequence[Pulse]) -> None:
-    if interval := ping_interval():
-        threading.Thread(target=_ping_while_alive, args=(pulses, interval), daemon=True).start()
+def hung_after() -> float:
+    """How long a thread may be in one step. Not less than two pings: timeouts in turns would add up."""
+    return 2 * (ping_interval() or _HUNG_AFTER / 2)
 
 
-def _ping_while_alive(pulses: Sequence[Pulse], interval: float) -> None:
+def start_watchdog(is_alive: Callable[[], bool]) -> None:
     """systemd restarts a service whose pings stay away for WatchdogSec."""
-    reported: set[Pulse] = set()
-    while True:
-        # Not sooner: sinks that time out in turns would add up to a silence.
-        hung = {pulse for pulse in pulses if pulse.stuck_for() > 2 * interval}
-        if not hung:
-            notify(watchdog=1)
-        for pulse in hung - reported:
-            message = (
-                f"{pulse.name} has been in one step for over {2 * interval:g}s. If that lasts, systemd "
-                "restarts tbwatch. Check for a hung mount or server, or raise WatchdogSec."
-            )
-            log.error("hung", message=message)
-        reported = hung
-        time.sleep(interval)
+
+    def ping(interval: float) -> None:
+        while True:
+            if is_alive():
+                notify(watchdog=1)
+            time.sleep(interval)
+
+    if interval := ping_interval():
+        threading.Thread(target=ping, args=[interval], daemon=True).start()

@@ -14,11 +14,15 @@ from pathlib import Path
 from tests.support.process import TIMEOUT
 
 _ALWAYS = (
-    "tbwatch.cli.watch", "tbwatch.app", "tbwatch.decode.events", "importlib.metadata", "watchdog.observers",
+    "tbwatch.cli.watch", "tbwatch.cli.progress", "tbwatch.cli.status", "tbwatch.telemetry.logs",
+    "tbwatch.app.daemon", "tbwatch.app.one_pass", "tbwatch.app.watcher", "tbwatch.status.text",
+    "tbwatch.status.document", "tbwatch.events.decode.events", "tbwatch.sinks.csv", "tbwatch.sinks.jsonl",
+    "tbwatch.sinks.prometheus", "tbwatch.sinks.sql", "tbwatch.sinks.stats", "tbwatch.storage.notify",
+    "importlib.metadata", "watchdog.observers",
 )  # fmt: skip
 # By a part of the command line. A module that is missing here costs only time.
 _WHERE_NAMED = {
-    " serve ": "tbwatch.stats.server.run",
+    " serve ": "tbwatch.server.run",
     "postgresql://": "psycopg",
     "gs://": "tbwatch.storage.clients.gcs",
     "s3://": "tbwatch.storage.clients.s3",
@@ -50,7 +54,7 @@ class Forks:
         modules = (*_ALWAYS, *(name for sign, name in _WHERE_NAMED.items() if sign in line))
         with self._lock:
             if modules not in self._servers:
-                self._servers[modules] = _Server(modules, self._env)
+                self._servers[modules] = _ForkServer(modules, self._env)
         request = {"module": module, "arguments": arguments, "cwd": str(cwd), "env": env}
         return Fork(self._servers[modules], stderr, **request, own_group=own_group)
 
@@ -59,7 +63,7 @@ class Forks:
             server.close()
 
 
-class _Server:
+class _ForkServer:
     def __init__(self, modules, env):
         self._lock = threading.Lock()
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

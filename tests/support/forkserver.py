@@ -43,9 +43,6 @@ def become(request, streams):
 
 
 if __name__ == "__main__":
-    sys.modules["rich"] = None  # As the command does.
-    importlib.import_module("structlog")
-    del sys.modules["rich"]
     for module in sys.argv[1:]:
         importlib.import_module(module)
     gc.freeze()  # Else each child's collector would copy every page.

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import need
+from tests.support import ROOT
+from tests.support.tiers import need
 
-REPOSITORY = Path(__file__).parents[2]
 # Python as the official image has it: with headers and no compiler. systemd is for the tests of the units.
 _PACKAGES = "python3-venv,libpython3-dev,ca-certificates,systemd"
 _APT_SETTINGS = r"Acquire::(Check-Valid-Until|Check-Date|https?::Proxy) .*"
@@ -71,7 +71,7 @@ class Image:
 
     def _buildah(self, *arguments):
         variables = os.environ | {"BUILDAH_ISOLATION": "chroot", "TMPDIR": str(self._directory)}
-        return output("buildah", *self._store, *arguments, cwd=REPOSITORY, env=variables)
+        return output("buildah", *self._store, *arguments, cwd=ROOT, env=variables)
 
     def _bootstrap(self, root):
         settings = [

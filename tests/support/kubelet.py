@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from tests.support.kubernetes import NAMESPACE
 from tests.support.process import TIMEOUT, Tbwatch, http_get
 
 TOKENS = {"read": "to-read", "write": "to-write"}
+IMAGE_USER = 65532
+# As with `capabilities: {drop: [ALL]}`, where root too is bound by a file's mode.
+_NO_CAPABILITIES = () if os.geteuid() else ("setpriv", "--bounding-set=-all")
 
 # Logs steps 1 and 2, and step 3 once it is given an exit status. A signal does not hurry it.
 TRAINER = f"""
@@ -36,6 +40,12 @@ sys.exit(status)
 def expand(text, variables):
     """$(VAR) stays as it is if VAR is not set, and $$ is one dollar."""
     return re.sub(r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[1] is None else variables.get(m[1], m[0]), text)
+
+
+def listen_address(container):
+    [address] = [a.removeprefix("--listen=") for a in container["args"] if a.startswith("--listen=")]
+    host, _, port = address.rpartition(":")
+    return host, int(port)
 
 
 class Node(ExitStack):
@@ -70,7 +80,9 @@ class Pod:
         self.containers = {
             c["name"]: c for c in self.spec.get("initContainers", []) + self.spec["containers"]
         }
-        self._fields = {"metadata.name": name, "metadata.namespace": NAMESPACE}
+        self.uid = str(uuid.uuid4())
+        self._termination_log = node.directory / f"termination-log-{self.uid}"
+        self._fields = {"metadata.name": name, "metadata.namespace": NAMESPACE, "metadata.uid": self.uid}
         if workload["kind"] == "StatefulSet":
             self._fields["metadata.labels['apps.kubernetes.io/pod-index']"] = str(index)
         if workload["spec"].get("completionMode") == "Indexed":
@@ -84,21 +96,47 @@ class Pod:
         assert "command" not in container  # The image's entry point is tbwatch.
         arguments, variables = self._resolve(container, container["args"])
         arguments = [re.sub("^--listen=.*", "--listen=127.0.0.1:0", argument) for argument in arguments]
+        self._termination_log.write_text("")
+        arguments = [each.replace("/dev/termination-log", str(self._termination_log)) for each in arguments]
         assert all(host == "127.0.0.1" for host in re.findall(r"https?://([^:/]+)", " ".join(arguments)))
-        tbwatch = Tbwatch(arguments, self._localize(container, "/var/lib/tbwatch"), variables)
+        tbwatch = Tbwatch(
+            arguments, self._localize(container, "/var/lib/tbwatch"), variables, _NO_CAPABILITIES
+        )
         self._node.own(tbwatch.process)
         return tbwatch
 
     def probe(self, tbwatch, name="tbwatch"):
         """Waits for the start, and asks each probe's route once."""
         container = self.containers[name]
-        [port] = [int(a.rpartition(":")[2]) for a in container["args"] if a.startswith("--listen=")]
-        assert container["ports"] == [{"name": "tbwatch", "containerPort": port}]
-        tbwatch.until_logged("ready")
-        for request in [probe["httpGet"] for key, probe in container.items() if key.endswith("Probe")]:
-            assert request["port"] == port
-            http_get(tbwatch.url(request["path"]))
+        host, port = listen_address(container)
+        real_port = tbwatch.until_logged("ready")["listen"].rpartition(":")[2]
+        for probe in [probe for key, probe in container.items() if key.endswith("Probe")]:
+            if "exec" in probe:
+                command = [word.replace(str(port), real_port) for word in probe["exec"]["command"]]
+                assert self.start(name, command).wait(TIMEOUT) == 0
+            else:
+                assert host != "127.0.0.1"  # The kubelet asks at the pod's address.
+                assert probe["httpGet"]["port"] == port
+                http_get(tbwatch.url(probe["httpGet"]["path"]))
         return tbwatch
+
+    def user(self, name="tbwatch"):
+        """The container's word beats the pod's, and that the image's."""
+        context = self.spec.get("securityContext", {}) | self.containers[name]["securityContext"]
+        user = context.get("runAsUser", IMAGE_USER)
+        assert user or not context.get("runAsNonRoot"), "The kubelet would not start it."
+        return user
+
+    def termination_message(self, tbwatch):
+        written, policy = (
+            self._termination_log.read_text(),
+            self.containers["tbwatch"]["terminationMessagePolicy"],
+        )
+        if written or not tbwatch.status or policy == "File":
+            return written[-4096:]
+        return (
+            "".join(tbwatch.stderr.splitlines(keepends=True)[-80:]).encode()[-2048:].decode(errors="replace")
+        )
 
     def start(self, name, command=None):
         """Any other container, or a command inside one."""

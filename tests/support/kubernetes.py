@@ -6,14 +6,13 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import yaml
 
+from tests.support import ROOT
 from tests.support.outputs import DATA
 from tests.support.process import TIMEOUT, wait_until
 
-ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm" / "tbwatch"
 MANIFESTS = ROOT / "deploy" / "kubernetes"
 NAMESPACE = "ml"
@@ -23,7 +22,7 @@ def objects(text):
     return [found for found in yaml.safe_load_all(text) if found]
 
 
-class Clients:
+class KubernetesClients:
     """helm and kubectl, with a home and a kubeconfig of their own."""
 
     def __init__(self, directory):
@@ -51,7 +50,7 @@ class Clients:
         return objects(self.helm("template", values, **keywords).stdout)
 
 
-class Cluster(Clients):
+class KubernetesCluster(KubernetesClients):
     """Its namespace enforces the Pod Security level `restricted`."""
 
     def start(self, running):

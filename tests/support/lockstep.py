@@ -1,9 +1,10 @@
-"""A daemon in this process, whose threads run one at a time on a clock that only the test moves.
+"""A watcher in this process, whose threads run one at a time on a clock that only the test moves.
 
-All that it knows of tbwatch's inside: the constructors, `run`, `finish` and `stop`, that a thread waits
-only in `pulse.wait`, and that a module reads the clock through its name `time`.
+All that it knows of tbwatch's inside: the constructors, `run` and `finish`, that a thread waits only in
+`pulse.wait`, and that a module reads the clock through its name `time`.
 """
 
+import math
 import sys
 import threading
 import time
@@ -13,15 +14,16 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from tbwatch.config.settings import Settings, SinkSettings, SourceSettings
-from tbwatch.deliver.worker import Worker
-from tbwatch.scan.scanner import Scanner, open_source
+from tbwatch.deliver.account import Account
+from tbwatch.deliver.delivery import Delivery
+from tbwatch.deliver.ledger import Ledger
+from tbwatch.scan.scanner import Scanner
+from tbwatch.scan.source import Source
 from tbwatch.sinks.jsonl import JsonlSink
 from tbwatch.sinks.parquet import ParquetSink
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.sinks.sql import SqliteSink
 from tbwatch.state import State
-from tbwatch.storage.location import resolve_directory
-from tbwatch.telemetry.metrics import Metrics
 from tests.support.events import EPOCH
 from tests.support.process import TIMEOUT
 
@@ -29,7 +31,6 @@ SINKS = {"sqlite": SqliteSink, "jsonl": JsonlSink, "parquet": ParquetSink}
 LONGEST_PAUSE = 31.0  # Over a rescan and the longest backoff.
 SETTLE = 100_000.0  # No sum of such pauses reaches it.
 
-_WINDOW = 200  # A few records.
 _NO_WATCH = SimpleNamespace(renew=lambda: False, close=lambda: None)
 
 
@@ -67,7 +68,7 @@ class Clock:
 
 
 class Turns:
-    """A scanner's or a worker's thread, which runs from one wait to the next when it is told to."""
+    """A part of the watcher, whose thread runs from one wait to the next when it is told to."""
 
     def __init__(self, part, clock):
         self.part, self.has_ended = part, False
@@ -115,51 +116,61 @@ class Turns:
             raise Killed
 
 
-class Daemon:
-    """Reads `directory/logs` into a file or directory named after each sink. `faults` is by sink."""
+class Lockstep:
+    """Reads one source into `sinks`, which are by name."""
 
-    def __init__(self, directory, clock, faults):
+    def __init__(self, location, state_directory, sinks, clock, *, once=False, window=None, **options):
         self._clock = clock
-        location = resolve_directory(str(directory / "logs"), {})
-        source = SourceSettings(location, "logs", settle=SETTLE, forget_after=1000 * SETTLE)
-        sinks = [SinkSettings(kind, str(directory / kind), kind) for kind in SINKS]
-        settings = Settings([source], sinks, str(directory / "state"), state_given=True, listen=None)
+        source = SourceSettings(
+            location, "logs", **{"interval": 0.1, "settle": SETTLE, "forget_after": 1000 * SETTLE} | options
+        )
+        configured = [SinkSettings(name, sink.target, name) for name, sink in sinks.items()]
+        settings = Settings([source], configured, "", state_given=True, listen=None, once=once)
         with ExitStack() as resources:
-            state, metrics = resources.enter_context(closing(State(settings.state))), Metrics()
-            storage = open_source(source, metrics)
-            storage.window, storage.watch = _WINDOW, lambda _: _NO_WATCH
-            scanner = Scanner(source, storage, state, metrics, once=False, patience=0)
-            workers = [
-                Worker(_faulty_sink(sink, directory, faults), sink, settings, [scanner], state, metrics)
-                for sink in sinks
-            ]
-            self._scanner, *self._workers = (Turns(part, clock) for part in (scanner, *workers))
-            for turns in (self._scanner, *self._workers):
+            self.state, source = resources.enter_context(closing(State(state_directory))), Source(source)
+            self.storage = source.storage
+            self.storage.window, self.storage.watch = window or self.storage.window, lambda _: _NO_WATCH
+            self.storage.readers = 1
+            self.scanner = Scanner(source, self.state, once=once, patience=0)
+            self.accounts = {
+                own.name: Account(sink, own, Ledger(sink, own, [self.scanner], self.state))
+                for own, sink in zip(configured, sinks.values(), strict=True)
+            }
+            self._delivery = Delivery(settings, [self.scanner], list(self.accounts.values()), spawn=None)
+            self._scanner = Turns(self.scanner, clock)
+            self._others = [Turns(part, clock) for part in (*self._delivery.writers, *self._delivery.readers)]
+            for turns in (self._scanner, *self._others):
                 resources.callback(turns.kill)
             self.kill = resources.pop_all().close
 
+    def status(self, sink):
+        return self.accounts[sink].status(hung_after=math.inf)
+
+    def stall(self, sink, seconds):
+        """For a sink to call. The other threads go on meanwhile."""
+        self.accounts[sink].pulse.wait(threading.Event(), seconds)
+
     def scan(self):
-        """The workers are busy, so what this lists may be out of date when they read it."""
+        """The readers are busy, so what this lists may be out of date when they read it."""
         self._run(LONGEST_PAUSE, [self._scanner])
 
     def look(self, pause=LONGEST_PAUSE):
         """A poll, and then a rescan. Raises Killed if a sink crashes."""
         for seconds in (0.2, pause):
-            self._run(seconds, [*self._workers, self._scanner])
+            self._run(seconds, [*self._others, self._scanner])
 
-    def drain(self):
-        """As after SIGTERM. Returns the sinks that claim to have everything."""
-        self._scanner.part.finish()
+    def drain(self, patience=0.0):
+        """The last pass, as after SIGTERM. Returns the sinks that claim to have everything."""
+        self.scanner.finish()
         self._run(0, [self._scanner])
-        for turns in self._workers:
-            turns.part.finish(patience=0.0)
-        for _ in range(5):
-            self._run(1.1, [*self._workers, self._scanner])
-        return {turns.part.name for turns in self._workers if turns.has_ended and turns.part.is_complete}
+        self._delivery.finish(patience, believe_at=math.inf, grace=0.0)
+        for seconds in (1.1, patience, 0.5, 1.1, 1.1, 1.1):
+            self._run(seconds, [*self._others, self._scanner])
+        return {name for name, account in self.accounts.items() if account.is_complete}
 
     def _run(self, seconds, threads):
         self._clock.now += seconds
-        for _ in range(100):
+        for _ in range(2000):
             if not (due := [turns for turns in threads if turns.is_due]):
                 return
             for turns in due:
@@ -167,21 +178,28 @@ class Daemon:
         raise AssertionError("tbwatch never comes to rest")
 
 
-def _faulty_sink(settings, directory, faults):
-    options = {"write_every": SETTLE / 2} if settings.kind == "parquet" else {}
-    context = SinkContext(target=settings.target, options=options, once=False, state_dir=directory / "state")
-    sink = SINKS[settings.kind](context)
+def faulty_sinks(directory, faults):
+    """Each writes to a file or directory of its name. `faults` is by sink."""
+    return {kind: _faulty_sink(kind, directory, faults) for kind in SINKS}
+
+
+def _faulty_sink(kind, directory, faults):
+    options = {"write_every": SETTLE / 2} if kind == "parquet" else {}
+    context = SinkContext(
+        target=str(directory / kind), options=options, once=False, state_dir=directory / "state"
+    )
+    sink = SINKS[kind](context)
     store = sink.write
 
     def write(batches):
-        fault = faults.get(settings.kind)
+        fault = faults.get(kind)
         if fault is None:
             return store(batches)
         if fault in (Fault.FAILS_AFTER_STORING, Fault.CRASHES_AFTER_STORING):
             store(batches)
         if fault in (Fault.FAILS_BEFORE_STORING, Fault.FAILS_AFTER_STORING):
             raise ConnectionError("503 Service Unavailable")
-        del faults[settings.kind]
+        del faults[kind]
         raise Killed
 
     sink.write = write

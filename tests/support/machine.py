@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.image import REPOSITORY, output
+from tests.support import ROOT
+from tests.support.image import output
 from tests.support.process import TIMEOUT, wait_until
 
 _BOOT = Path(__file__).with_name("boot.sh")
@@ -32,7 +33,7 @@ class Machine:
         self._cgroup = Path(tempfile.mkdtemp(prefix="tbwatch-test-", dir=own_cgroup()))
         join = ("sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self._cgroup)
         self._process = subprocess.Popen(
-            [*join, "unshare", *_NAMESPACES, "--kill-child", _BOOT, image.root, scratch, REPOSITORY],
+            [*join, "unshare", *_NAMESPACES, "--kill-child", _BOOT, image.root, scratch, ROOT],
             stdin=subprocess.DEVNULL,
         )
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import urllib3
 
-from tests.conftest import need
 from tests.support.process import TIMEOUT
+from tests.support.tiers import need
 
 _VARIABLES = {
     "AWS_EC2_METADATA_DISABLED": "true",

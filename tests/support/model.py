@@ -10,6 +10,8 @@ from typing import NamedTuple
 HELD, AT_LEAST_ONCE = "parquet", "jsonl"
 DAMAGE = ("damage_skipped", "damage_at_end", "not_an_event_file")
 
+TENSOR_TAG, DECLARING, BARE = "tensor", 1.0, 2.0  # A tensor's value tells whether it has metadata.
+
 
 class Point(NamedTuple):
     path: str
@@ -20,6 +22,14 @@ class Point(NamedTuple):
     step: int
     wall_time: float
     value: float
+
+    @property
+    def is_bare(self):
+        return (self.tag, self.value) == (TENSOR_TAG, BARE)
+
+    def declares_for(self, other):
+        is_of_run = self.path.partition("/")[0] == other.path.partition("/")[0]
+        return (self.tag, self.value) == (TENSOR_TAG, DECLARING) and is_of_run and self[:2] < other[:2]
 
 
 class Record(NamedTuple):
@@ -79,8 +89,9 @@ class Model:
         self._readable = set()  # At some look. No sink may hold anything else.
         self._owed = {sink: set() for sink in sinks}
         self._held = set()  # Owed to the sink with rare writes, unless tbwatch dies first.
-        self._skipped = set()  # A hole that is filled after --settle is not read.
+        self._skipped = set()  # A repair after --settle may go unnoticed in a file that grows.
         self._may_repeat = set()
+        self._disturbed = set()  # Paths that have been gone, shorter or replaced.
         self._rows = {sink: Counter() for sink in sinks}
         self._last_listed = {}
         self._may_report = set()  # Each is a path and an event.
@@ -91,6 +102,7 @@ class Model:
         for path, before in self._last_listed.items():
             if path not in self.files or self.files[path].size < before.size:
                 self._may_report.add((path, "file_gone"))
+                self._disturbed.add(path)
         self._last_listed |= self.files
 
     def looked(self, working):
@@ -98,7 +110,7 @@ class Model:
         self.listed()
         for path, file in self.files.items():
             placed, reading = file.placed(path), self._readings[path]
-            self._readable |= _points(placed)
+            self._readable |= _points(placed) | _bare_points(placed)
             self._follow(path, file, reading, is_read=len(working) == len(self._sinks))
             if self._is_hazy:
                 self._believe(path, file)
@@ -119,6 +131,8 @@ class Model:
         for path, file in self.files.items():
             for sink in working:
                 self._owed[sink] |= _points(file.placed(path)) - self._skipped
+        for sink in working:
+            self._owed[sink] |= self._declared_points()
         if len(working) < len(self._sinks):
             return
         self._is_hazy = False
@@ -146,6 +160,9 @@ class Model:
         self._rows[sink] = now
         assert not (lost := self._owed[sink] - now.keys()), f"{sink} lacks {sorted(lost)}"
         assert not (invented := now.keys() - self._readable), f"{sink} invented {sorted(invented)}"
+        for point in (point for point in now.keys() - before.keys() if point.is_bare):
+            is_declared = any(other.declares_for(point) for other in self._readable)
+            assert is_declared or point.path in self._disturbed, f"{sink} invented {point}, undeclared"
         assert not (dropped := before - now), f"{sink} dropped {sorted(dropped)}"
         if sink == AT_LEAST_ONCE and is_unconfirmed:
             self._may_repeat |= (now - before).keys()
@@ -182,9 +199,20 @@ class Model:
             for record in placed:
                 if record.is_valid:
                     damage_from = record.end
-                elif lost := record.points - everywhere - self._skipped:
+                elif lost := {p for p in record.points if not p.is_bare} - everywhere - self._skipped:
                     offsets = range(damage_from, record.end)
                     assert is_reported(path, DAMAGE, offsets), f"damaged in silence: {sorted(lost)}"
+
+    def _declared_points(self):
+        """A file that is away or rewritten just when another declares its tag is not read again."""
+        placed = [record for path, file in self.files.items() for record in file.placed(path)]
+        points, bare = _points(placed) - self._skipped, _bare_points(placed) - self._skipped
+        return {
+            point
+            for point in bare
+            for other in points
+            if other.declares_for(point) and (other.path == point.path or point.path not in self._disturbed)
+        }
 
     def _follow(self, path, file, reading, *, is_read):
         content, placed = file.content, file.placed(path)
@@ -219,11 +247,16 @@ class Model:
 
     def _may_start_over(self, path):
         self._may_report.add((path, "file_replaced"))
+        self._disturbed.add(path)
         self._may_repeat |= {point for point in self._readable if point.path == path}
 
 
 def _points(placed):
-    return {point for record in placed if record.is_valid for point in record.points}
+    return {point for record in placed if record.is_valid for point in record.points if not point.is_bare}
+
+
+def _bare_points(placed):
+    return {point for record in placed if record.is_valid for point in record.points if point.is_bare}
 
 
 def _agree(one, other):

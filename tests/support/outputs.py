@@ -10,12 +10,16 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from tests.support import postgresql
+import pytest
 
-DATA = Path(__file__).parents[1] / "data"
-DOCS = Path(__file__).parents[2] / "docs"
-SHARED = Path(__file__).parents[3] / "shared" / "eventfiles"
+from tests.support import ROOT, postgresql
+
+DATA = ROOT / "tests" / "data"
+DOCS = ROOT / "docs"
+SHARED = ROOT.parent / "shared" / "eventfiles"
 INTEGERS = ("step", "byte_offset", "ordinal", "crc")
+
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="needs the public event files")
 
 
 def query(path, sql, *parameters):

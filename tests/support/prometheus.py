@@ -7,14 +7,13 @@ import socket
 import subprocess
 import urllib.error
 import urllib.parse
-from pathlib import Path
 
 import yaml
 
-from tests.conftest import need
+from tests.support import ROOT
 from tests.support.process import http_get, wait_until
+from tests.support.tiers import need
 
-ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy" / "alerts.yaml"
 
 

@@ -10,14 +10,14 @@ from collections import defaultdict
 from urllib.parse import urlencode
 from urllib.request import Request
 
-from tests.conftest import need
 from tests.support.process import http_get, wait_until
 from tests.support.prometheus import free_address
+from tests.support.tiers import need
 
 VALUES, STEPS = "tensorboard_scalar", "tensorboard_scalar_step"
 
 
-class Receiver:
+class ReceiverProcess:
     """`target` is for a SinkContext, and `sink` for --sink."""
 
     def __init__(self, kind, route, directory):
@@ -69,7 +69,7 @@ class Receiver:
         ]
 
 
-class RemoteWritePrometheus(Receiver):
+class RemoteWritePrometheus(ReceiverProcess):
     """It scrapes nothing, so its newest sample is the newest that it was sent.
 
     `window` is as in "30d". For years of history, give `block="100y"`: while Prometheus 2.42 compacts,
@@ -116,7 +116,61 @@ class RemoteWritePrometheus(Receiver):
         http_get(f"http://{self.address}/-/ready")
 
 
-class Rotel(Receiver):
+class Agent(ReceiverProcess):
+    """Prometheus in agent mode. It stores nothing, and forwards to `upstream`."""
+
+    def __init__(self, directory, upstream):
+        super().__init__("remote-write", "/api/v1/write", directory)
+        forward = {"url": upstream.target, "queue_config": {"batch_send_deadline": "20ms"}}
+        (directory / "prometheus.yml").write_text(json.dumps({"remote_write": [forward]}))
+        self.start()
+
+    write_requests, _reach = RemoteWritePrometheus.write_requests, RemoteWritePrometheus._reach
+
+    def _command(self):
+        return [
+            "prometheus",
+            "--enable-feature=agent",
+            "--config.file=prometheus.yml",
+            "--web.enable-remote-write-receiver",
+            f"--web.listen-address={self.address}",
+        ]
+
+
+class VictoriaMetrics(ReceiverProcess):
+    def __init__(self, directory, *options):
+        super().__init__("remote-write", "/api/v1/write", directory)
+        self._options = options
+        self.start()
+
+    def restart(self, *options):
+        self.stop()
+        self._options = options
+        self.start()
+
+    def samples(self, metric, run):
+        """(labels, seconds, value) of each that can be queried yet."""
+        http_get(f"http://{self.address}/internal/force_flush")
+        query = urlencode({"match[]": f'{metric}{{run=~"{run}.*"}}'})
+        lines = http_get(f"http://{self.address}/api/v1/export?{query}").splitlines()
+        return [
+            (
+                {name: text for name, text in series["metric"].items() if name != "__name__"},
+                time / 1000,
+                value,
+            )
+            for series in map(json.loads, lines)
+            for time, value in zip(series["timestamps"], series["values"], strict=True)
+        ]
+
+    def _command(self):
+        return ["victoria-metrics", f"-httpListenAddr={self.address}", *self._options]
+
+    def _reach(self):
+        http_get(f"http://{self.address}/health")
+
+
+class Rotel(ReceiverProcess):
     """An OpenTelemetry collector. What it got is read from its debug output."""
 
     _POINT = re.compile(

@@ -40,6 +40,13 @@
   {{- end }}
 {{- end }}
 
+{{- if and (eq $mode "sidecar") .Values.scrape.enabled .Values.scrape.networkPolicy }}
+  {{- if not .Values.scrape.podLabels }}
+    {{- $remedy := "Or set scrape.networkPolicy=false, and leave that to policies of your own." }}
+    {{- fail (print "scrape.podLabels: give your pod's labels, to keep other namespaces from its ports. " $remedy) }}
+  {{- end }}
+{{- end }}
+
 {{- range .Values.args }}
   {{- if regexMatch "^--(logdir|name|sink|state|drain-timeout|shard|once|listen)(=|$)" . }}
     {{- fail (printf "args: the chart sets %s. See values.yaml." (splitList "=" . | first)) }}

@@ -13,6 +13,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* The start of a pod template. Takes the chart's context and the component's name. */}}
 {{- define "tbwatch.pod" -}}
 {{- $component := last . }}
+{{- $ids := include "tbwatch.ids" . | fromYaml }}
 {{- with first . -}}
 metadata:
   labels:
@@ -33,27 +34,45 @@ spec:
   {{- end }}
   {{- end }}
   securityContext:
-    {{- if hasKey .Values.securityContext "runAsGroup" }}
-    fsGroup: {{ int64 .Values.securityContext.runAsGroup }}
+    {{- if hasKey $ids "runAsGroup" }}
+    fsGroup: {{ int64 $ids.runAsGroup }}
     {{- end }}
     fsGroupChangePolicy: OnRootMismatch
     supplementalGroups: {{ .Values.securityContext.supplementalGroups | default list | toJson }}
 {{- end }}
 {{- end }}
 
-{{/* Takes the port. Upgrading a large database may hold up a start for minutes. */}}
+{{/* How a probe asks. Takes the chart's context, the component's name and the route. */}}
+{{- define "tbwatch.request" -}}
+{{- $port := include "tbwatch.port" (first .) }}
+{{- if eq (index . 1) "server" -}}
+httpGet: {path: {{ last . }}, port: 9607}
+{{- else if include "tbwatch.isOpen" (first .) -}}
+httpGet: {path: {{ last . }}, port: {{ $port }}}
+{{- else -}}
+{{- /* The kubelet's own request cannot reach the pod's loopback. */ -}}
+exec:
+  command:
+    - bash
+    - -c
+    - exec 3<>/dev/tcp/127.0.0.1/{{ $port }} && printf 'GET {{ last . }} HTTP/1.0\r\n\r\n' >&3 && grep -q '^HTTP/... 200' <&3
+{{- end }}
+{{- end }}
+
+{{/* Takes the chart's context and the component's name. Upgrading a large database may hold up a start for minutes. */}}
 {{- define "tbwatch.probes" -}}
 startupProbe:
-  httpGet: {path: /healthz, port: {{ . }}}
+  {{- include "tbwatch.request" (append . "/healthz") | nindent 2 }}
   periodSeconds: 2
+  timeoutSeconds: 5
   failureThreshold: 900
 readinessProbe:
-  httpGet: {path: /readyz, port: {{ . }}}
+  {{- include "tbwatch.request" (append . "/readyz") | nindent 2 }}
   timeoutSeconds: 5
 livenessProbe:
-  httpGet: {path: /healthz, port: {{ . }}}
+  {{- include "tbwatch.request" (append . "/healthz") | nindent 2 }}
   timeoutSeconds: 10
-  failureThreshold: 6
+  failureThreshold: 18
 {{- end }}
 
 {{/* Takes a `storage` value. */}}

@@ -13,8 +13,9 @@
   restartPolicy: Always
   {{- /* Wrong options show before the training starts. No later probe can disturb the trainer's pod. */}}
   startupProbe:
-    httpGet: {path: /readyz, port: {{ include "tbwatch.port" . }}}
+    {{- include "tbwatch.request" (list . "sidecar" "/readyz") | nindent 4 }}
     periodSeconds: 1
+    timeoutSeconds: 5
     failureThreshold: 120
 {{- end }}
 
@@ -38,5 +39,11 @@
 
 {{/* tbwatch's share of terminationGracePeriodSeconds. Add what the trainer needs to stop. */}}
 {{- define "tbwatch.gracePeriod" -}}
-{{ add .Values.drainSeconds 10 }}
+{{ include "tbwatch.drainSeconds" . | add 10 }}
+{{- end }}
+
+{{- define "tbwatch.podLabels" -}}
+{{- $labels := dict }}
+{{- range $key, $value := .Values.scrape.podLabels }}{{ $_ := set $labels $key (tpl $value $) }}{{ end }}
+{{- toYaml $labels }}
 {{- end }}

@@ -9,11 +9,17 @@ spec:
   completionMode: Indexed
   completions: {{ int .Values.shards }}
   parallelism: {{ int .Values.shards }}
-  backoffLimit: {{ mul .Values.shards 6 }}
+  backoffLimitPerIndex: 6
+  {{- /* Only a pod that was evicted or killed is replaced. A second pass could hide what the first one lost. */}}
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
+      - action: FailIndex
+        onExitCodes: {containerName: tbwatch, operator: In, values: [1, 2, 3]}
   template:
     {{- include "tbwatch.pod" (list . "backfill") | nindent 4 }}
-      {{- /* A restart keeps the cursors: it goes on after a fault, and exits 0 after status 3 (damage). */}}
-      restartPolicy: OnFailure
+      restartPolicy: Never
       containers: {{- include "tbwatch.container" . | nindent 8 }}
       volumes: {{- include "tbwatch.volumes" . | nindent 8 }}
 {{- end }}

@@ -34,7 +34,7 @@ spec:
     {{- include "tbwatch.pod" (list . "server") | nindent 4 }}
       containers:
         - name: server
-          {{- include "tbwatch.image" . | nindent 10 }}
+          {{- include "tbwatch.image" (list . "server") | nindent 10 }}
           args:
             - serve
             - {{ include "tbwatch.literal" (print "--db=" ($server.postgresql | default "tbwatch.db")) }}
@@ -60,7 +60,7 @@ spec:
             {{- end }}
             {{- with $server.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
           resources: {{- toYaml $server.resources | nindent 12 }}
-          {{- include "tbwatch.probes" 9607 | nindent 10 }}
+          {{- include "tbwatch.probes" (list . "server") | nindent 10 }}
       volumes:
         {{- if $server.postgresql }}
         - {name: tbwatch-state, emptyDir: {}}

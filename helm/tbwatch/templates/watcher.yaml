@@ -17,7 +17,7 @@ spec:
       terminationGracePeriodSeconds: {{ include "tbwatch.gracePeriod" . }}
       containers:
         {{- include "tbwatch.container" . | nindent 8 }}
-          {{- include "tbwatch.probes" (include "tbwatch.port" .) | nindent 10 }}
+          {{- include "tbwatch.probes" (list . "watcher") | nindent 10 }}
       volumes: {{- include "tbwatch.volumes" . | nindent 8 }}
   {{- include "tbwatch.stateClaim" .Values.storage | nindent 2 }}
 {{- else if and (eq .Values.mode "sidecar") .Chart.IsRoot .Values.sinks }}

@@ -4,18 +4,28 @@ import json
 from typing import Any
 from urllib.parse import urlencode
 
-from tbwatch.errors import StoreError
-from tbwatch.sinks.web import Endpoint, Refused, Reply
+from tbwatch.errors import RemoteError
+from tbwatch.sinks.http.client import HttpClient
+from tbwatch.sinks.http.replies import Refused, Reply, wrong_reply
+from tbwatch.sinks.mlflow.names import mapped
 
 MOST_METRICS = 1000  # In one request.
-MOST_PARAMS_OR_TAGS = 100
 
+_MOST_ENTRIES = 100
 _ROOT = "/api/2.0/mlflow/"
 
 
-class Api(Endpoint):
+class NoColons(RemoteError):
+    """The server turns out to take no `:` in names, as old ones and those on Windows. Nothing was stored."""
+
+
+class Api(HttpClient):
     def __init__(self, url: str) -> None:
         super().__init__(url, _own_words)
+        self.takes_colons = True
+
+    def key(self, name: str) -> str:
+        return mapped(name, colons=self.takes_colons)
 
     def fetch(self, route: str, **fields: str) -> dict[str, Any]:
         return _answer(self.get(f"{_ROOT}{route}?{urlencode(fields)}"))
@@ -23,11 +33,20 @@ class Api(Endpoint):
     def call(self, route: str, **fields: object) -> dict[str, Any]:
         # MLflow answers 200 to a bare NaN, and stores 0.
         body = json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
-        return _answer(self.post(_ROOT + route, body, {"Content-Type": "application/json"}))
+        try:
+            return _answer(self.post(_ROOT + route, body, {"Content-Type": "application/json"}))
+        except Refused as refusal:
+            # The refusal of a name lists the characters that are allowed.
+            allowed = refusal.body.rpartition(b"may only contain")
+            if self.takes_colons and allowed[1] and b"colon" not in allowed[2]:
+                self.takes_colons = False
+                raise NoColons(str(refusal)) from None
+            raise
 
 
-def not_mlflow() -> StoreError:
-    return StoreError("the reply is not MLflow's. Check the URL, and any proxy in between", "reply")
+def in_requests(entries: list[dict[str, str]]) -> list[list[dict[str, str]]]:
+    """Params or tags, as many at a time as the server takes."""
+    return [entries[start : start + _MOST_ENTRIES] for start in range(0, len(entries), _MOST_ENTRIES)]
 
 
 def error_code(refusal: Refused) -> str:
@@ -50,7 +69,7 @@ def is_invalid(refusal: Refused) -> bool:
 def _answer(reply: Reply) -> dict[str, Any]:
     answer = reply.json()
     if not isinstance(answer, dict) or "error_code" in answer:
-        raise not_mlflow()
+        raise wrong_reply("MLflow's")
     return answer
 
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from tbwatch.errors import ConfigError, NewStore
-from tbwatch.sinks.mlflow.api import Api, error_code, is_missing, not_mlflow
-from tbwatch.sinks.mlflow.settings import Settings
-from tbwatch.sinks.web import Refused
+from tbwatch.sinks.http.replies import Refused, wrong_reply
+from tbwatch.sinks.mlflow.api import Api, error_code, is_missing
+from tbwatch.sinks.mlflow.settings import MlflowSettings
 
 
 class Experiment:
-    def __init__(self, api: Api, settings: Settings) -> None:
+    def __init__(self, api: Api, settings: MlflowSettings) -> None:
         self.id = self.store_id = ""
         self._api = api
         self._name, self._wanted_id = settings.experiment_name, settings.experiment_id
@@ -40,7 +40,7 @@ class Experiment:
             raise
         found = answer.get("experiment")
         if not isinstance(found, dict) or "experiment_id" not in found:
-            raise not_mlflow()
+            raise wrong_reply("MLflow's")
         if found.get("lifecycle_stage") == "deleted":
             raise ConfigError(
                 f"MLflow's experiment '{found.get('name')}' is deleted, so the points wait. Run `mlflow "
@@ -63,7 +63,7 @@ class Experiment:
                 raise
         if found := self._find():
             return found
-        raise not_mlflow()
+        raise wrong_reply("MLflow's")
 
 
 def _store_id(experiment: Any) -> str:

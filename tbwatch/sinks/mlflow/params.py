@@ -4,10 +4,11 @@ import structlog
 
 from tbwatch.common.text import counted
 from tbwatch.model import Hparams
-from tbwatch.sinks.mlflow.api import MOST_PARAMS_OR_TAGS, Api, is_invalid
-from tbwatch.sinks.mlflow.names import fitted, mapped, with_digest
-from tbwatch.sinks.mlflow.runs import KEY_TAG, Run, entries
-from tbwatch.sinks.web import Refused
+from tbwatch.sinks.http.replies import Refused
+from tbwatch.sinks.http.writes import refused_alone
+from tbwatch.sinks.mlflow.api import Api, in_requests, is_invalid
+from tbwatch.sinks.mlflow.names import fitted, with_digest
+from tbwatch.sinks.mlflow.runs import KEY_TAG, MlflowRun, entries
 
 log = structlog.get_logger()
 
@@ -15,14 +16,14 @@ _LONGEST_VALUE = 6000
 _MOST_NAMED = 5
 
 
-def write_params(api: Api, run: Run, present: dict[str, str], hparams: Hparams) -> None:
+def write_params(api: Api, run: MlflowRun, present: dict[str, str], hparams: Hparams) -> None:
     """`present` is what the run has already."""
     new, changed, cut = {}, [], []
     for name, value in hparams.values.items():
         text = _spelt(value)
-        key, kept = mapped(name), fitted(text, _LONGEST_VALUE)
+        key, kept = api.key(name), fitted(text, _LONGEST_VALUE)
         if has_changed := present.get(key, kept) != kept:
-            key = with_digest(name, text)
+            key = with_digest(name, text, colons=api.takes_colons)
         if key not in present:
             new[key] = kept
             changed += [key] * has_changed
@@ -38,25 +39,25 @@ def _spelt(value: str | float | bool) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _store(api: Api, run: Run, params: list[dict[str, str]]) -> list[str]:
+def _store(api: Api, run: MlflowRun, params: list[dict[str, str]]) -> list[str]:
     """Returns the keys of those that the server refuses."""
-    if len(params) <= MOST_PARAMS_OR_TAGS and (not params or _is_taken(api, run, params)):
+
+    def send(request: list[dict[str, str]]) -> Refused | list[list[dict[str, str]]]:
+        try:
+            api.call("runs/log-batch", run_id=run.id, params=request)
+        except Refused as refusal:
+            if is_invalid(refusal) or refusal.status == 413:
+                return refusal
+            raise
         return []
-    if half := len(params) // 2:
-        return _store(api, run, params[:half]) + _store(api, run, params[half:])
-    # This changes nothing, and raises if the server refuses everything.
-    api.call("runs/log-batch", run_id=run.id, tags=entries({KEY_TAG: run.key}))
-    return [] if _is_taken(api, run, params) else [params[0]["key"]]
 
-
-def _is_taken(api: Api, run: Run, params: list[dict[str, str]]) -> bool:
-    try:
-        api.call("runs/log-batch", run_id=run.id, params=params)
-    except Refused as refusal:
-        if is_invalid(refusal) or refusal.status == 413:
-            return False
-        raise
-    return True
+    rejected = []
+    for param, _ in refused_alone(in_requests(params), send):
+        # This changes nothing, and raises if the server refuses everything.
+        api.call("runs/log-batch", run_id=run.id, tags=entries({KEY_TAG: run.key}))
+        if send([param]):
+            rejected.append(param["key"])
+    return rejected
 
 
 def _warn(hparams: Hparams, reason: str, keys: list[str], lead: str) -> None:

@@ -2,26 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
-import structlog
-
 from tbwatch.model import Batch
-from tbwatch.rows import NONFINITE
+from tbwatch.sinks.http.replies import Refused
+from tbwatch.sinks.http.writes import refused_alone
 from tbwatch.sinks.mlflow.api import MOST_METRICS, Api, is_invalid
-from tbwatch.sinks.mlflow.names import mapped
-from tbwatch.sinks.web import Refused
-
-log = structlog.get_logger()
+from tbwatch.sinks.notices import Notices
+from tbwatch.sinks.rows import NONFINITE
 
 _LAST_SECOND = 2**63 // 1000 - 1  # Past this MLflow answers 200, and drops the rest of the request.
 _MOST_SAMPLES = 20
+_NAME = attrgetter("key")
 
 
-class Point(NamedTuple):
+class MlflowPoint(NamedTuple):
     """MLflow's fields. It keeps one of any points that are equal in all of them."""
 
     key: str
@@ -32,25 +31,25 @@ class Point(NamedTuple):
 
 class Unstored(NamedTuple):
     run_id: str
-    points: list[Point]
-    stored: Point | None  # Any one that the run has.
+    points: list[MlflowPoint]
+    stored: MlflowPoint | None  # Any one that the run has.
 
 
 def milliseconds(wall_time: float) -> int | None:
     return round(wall_time * 1000) if 0 <= wall_time < _LAST_SECOND else None
 
 
-def convert(batches: Iterable[Batch]) -> tuple[list[Point], Counter[str]]:
+def convert(batches: Iterable[Batch], key: Callable[[str], str]) -> tuple[list[MlflowPoint], Counter[str]]:
     """The points of one run, and the count of those that MLflow cannot hold."""
-    points: dict[Point, None] = {}
+    points: dict[MlflowPoint, None] = {}
     refused: Counter[str] = Counter()
     for batch in batches:
-        keys = [mapped(tag) for tag in batch.tags]
+        keys = [key(tag) for tag in batch.tags]
         columns = zip(batch.tag_index, batch.step, batch.wall_time, batch.value, strict=True)
         for index, step, wall_time, value in columns:
             if (timestamp := milliseconds(wall_time)) is None:
                 refused["bad_time"] += 1
-            elif (point := Point(keys[index], step, timestamp, _spelt(value))) in points:
+            elif (point := MlflowPoint(keys[index], step, timestamp, _spelt(value))) in points:
                 refused["duplicate"] += 1
             else:
                 points[point] = None
@@ -64,10 +63,10 @@ def _spelt(value: float) -> float | str:
 class PointWriter:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._stored: tuple[str, Point] | None = None  # With its run's id.
-        self._has_explained = False
+        self._stored: tuple[str, MlflowPoint] | None = None  # With its run's id.
+        self._notices = Notices()
 
-    def write(self, run_id: str, points: Sequence[Point]) -> None:
+    def write(self, run_id: str, points: Sequence[MlflowPoint]) -> None:
         for start in range(0, len(points), MOST_METRICS):
             metrics = [point._asdict() for point in points[start : start + MOST_METRICS]]
             self._api.call("runs/log-batch", run_id=run_id, metrics=metrics)
@@ -83,31 +82,29 @@ class PointWriter:
         samples = {(each.run_id, point.key): point for each in refused for point in each.points}
         for (run_id, _), point in islice(samples.items(), _MOST_SAMPLES):
             if not self._stored:
-                self._refusal(run_id, [point])
-        # By name, so that the points of a bad one are in few halves.
-        return sum(self._halve(each.run_id, sorted(each.points, key=attrgetter("key"))) for each in refused)
+                self._send(run_id, [point])
+        return sum(
+            self._is_rejected(run_id, point, refusal)
+            for run_id, points, _ in refused
+            # By name, so that the points of a bad one are in few halves.
+            for point, refusal in refused_alone([sorted(points, key=_NAME)], partial(self._send, run_id))
+        )
 
-    def _halve(self, run_id: str, points: Sequence[Point]) -> int:
-        if not (refusal := self._refusal(run_id, points)):
-            return 0
-        if half := len(points) // 2:
-            return self._halve(run_id, points[:half]) + self._halve(run_id, points[half:])
+    def _is_rejected(self, run_id: str, point: MlflowPoint, refusal: Refused) -> bool:
         proof, self._stored = self._stored, None  # If its run is gone, it is not tried again.
-        if not proof or self._refusal(proof[0], [proof[1]]):
+        if not proof or self._send(proof[0], [proof[1]]):
             raise refusal
-        if not (refusal := self._refusal(run_id, points)):
-            return 0
-        if not self._has_explained:
-            self._has_explained = True
-            message = f"MLflow takes other points, but not one of '{points[0].key}': {refusal}"
-            log.warning("mlflow_point_rejected", message=message)
-        return 1
+        if not (again := self._send(run_id, [point])):
+            return False
+        message = f"MLflow takes other points, but not one of '{point.key}': {again}"
+        self._notices.give("warning", "mlflow_point_rejected", message)
+        return True
 
-    def _refusal(self, run_id: str, points: Sequence[Point]) -> Refused | None:
+    def _send(self, run_id: str, points: Sequence[MlflowPoint]) -> Refused | list[list[MlflowPoint]]:
         try:
             self.write(run_id, points)
         except Refused as refusal:
             if is_invalid(refusal):
                 return refusal
             raise
-        return None
+        return []

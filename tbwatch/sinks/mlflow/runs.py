@@ -4,34 +4,36 @@ import math
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import structlog
 
 from tbwatch.model import CLOCK_SKEW, Batch, Hparams
-from tbwatch.sinks.mlflow.api import MOST_PARAMS_OR_TAGS, Api
+from tbwatch.sinks.http.replies import Refused
+from tbwatch.sinks.mlflow.api import Api, in_requests
 from tbwatch.sinks.mlflow.experiment import Experiment
-from tbwatch.sinks.mlflow.names import LONGEST_NAME, digest, fitted, mapped
-from tbwatch.sinks.mlflow.points import Point
-from tbwatch.sinks.web import Refused
+from tbwatch.sinks.mlflow.names import digest, fitted, free_name, like
+from tbwatch.sinks.mlflow.points import MlflowPoint
 
 log = structlog.get_logger()
 
 KEY_TAG = "tbwatch.key"  # A hash, since a filter cannot quote all text and MySQL ignores case.
 
-_QUIET = 600  # Seconds without a point. PyTorch flushes only every two minutes.
+_SOURCE_TAG, _RUN_TAG = "tbwatch.source", "tbwatch.run"
+_QUIET = 600  # Seconds without a point. Some writers flush only every two minutes.
 _TIDY_EVERY = 300.0
 _TIME_TO_TIDY = 5.0  # What is left then is done the next time.
 _MOST_REMEMBERED = 10_000
 _LONGEST_TAG = 8000
 _PAGE = 20  # Each run comes with all its params and latest metrics.
+_LONG_PAGE = 200  # Where a search gives the whole experiment.
 
 
 @dataclass(slots=True, kw_only=True)
-class Run:
+class MlflowRun:
     id: str
     key: str
     is_deleted: bool
@@ -39,8 +41,8 @@ class Run:
     status: str
     end_time: int
     last_active: int  # In milliseconds, by the trainer's clock.
-    stored: Point | None  # Any one that it has.
-    labels: Mapping[str, str] = field(default_factory=dict)
+    stored: MlflowPoint | None  # Any one that it has.
+    labels: Mapping[str, str] | None = None  # Those that it is known to have.
 
 
 def entries(values: Mapping[str, str]) -> list[dict[str, str]]:
@@ -52,38 +54,47 @@ def believable(timestamps: Iterable[int]) -> list[int]:
     return [timestamp for timestamp in timestamps if 0 < timestamp <= latest]
 
 
-class Runs:
-    def __init__(self, api: Api, experiment: Experiment, *, once: bool) -> None:
+class MlflowRuns:
+    def __init__(
+        self, api: Api, experiment: Experiment, *, once: bool, was_reset: Callable[[], bool]
+    ) -> None:
         self._api = api
         self._experiment = experiment
         self._once = once
-        self._known: OrderedDict[str, Run] = OrderedDict()
+        self._was_reset = was_reset
+        self._known: OrderedDict[str, MlflowRun] = OrderedDict()
         self._tidy_at = math.inf if once else 0.0
 
-    def get(self, origin: Batch | Hparams, start_time: int) -> Run:
+    def get(self, origin: Batch, start_time: int, points: Sequence[MlflowPoint]) -> MlflowRun:
         run = self._known.get(key := _key(origin))
         if not run or run.is_deleted or run.labels != origin.labels:
-            return self.look_up(origin, start_time)[0]
+            return self.look_up(origin, start_time, points)[0]
         self._known.move_to_end(key)
         return run
 
-    def look_up(self, origin: Batch | Hparams, start_time: int) -> tuple[Run, dict[str, str]]:
-        """The run as the server has it now, and its params."""
+    def look_up(
+        self, origin: Batch | Hparams, start_time: int, points: Sequence[MlflowPoint] = ()
+    ) -> tuple[MlflowRun, dict[str, str]]:
+        """The run as the server has it now, and its params.
+
+        It gets the labels if any of the points is new. A repeat may come from any watcher.
+        """
         before = self._known.pop(key := _key(origin), None)
-        labels = {mapped(name): fitted(value, _LONGEST_TAG) for name, value in origin.labels.items()}
+        labels = {self._api.key(name): fitted(value, _LONGEST_TAG) for name, value in origin.labels.items()}
         found = self._find(key, is_writer=True) or self._create(origin, labels, start_time)
         run = _parsed(found)
+        missing = entries(dict(labels.items() - _values(found, "tags").items()))
         if run.is_deleted:
             self._experiment.check()  # Deleting that deletes all its runs, and then the points wait.
             if not (before and before.is_deleted):
                 _warn_of_deletion(origin, run)
-        else:
-            missing = entries(dict(labels.items() - _values(found, "tags").items()))
-            for start in range(0, len(missing), MOST_PARAMS_OR_TAGS):
-                self._api.call("runs/log-batch", run_id=run.id, tags=missing[start:][:MOST_PARAMS_OR_TAGS])
+        elif not missing or self._was_reset() or _has_news(found, points):
+            for tags in in_requests(missing):
+                self._api.call("runs/log-batch", run_id=run.id, tags=tags)
+            run.labels = origin.labels
         if before and before.id == run.id:
             run.last_active = max(run.last_active, before.last_active)
-        run.labels, self._known[key] = origin.labels, run
+        self._known[key] = run
         if len(self._known) > _MOST_REMEMBERED:
             self._known.popitem(last=False)
         return run, _values(found, "params")
@@ -91,7 +102,7 @@ class Runs:
     def forget(self, origin: Batch | Hparams) -> None:
         self._known.pop(_key(origin), None)
 
-    def note_activity(self, run: Run, timestamps: Iterable[int]) -> None:
+    def note_activity(self, run: MlflowRun, timestamps: Iterable[int]) -> None:
         """Old logs are finished before their cursor moves, so that no crash leaves them running."""
         run.last_active = max([run.last_active, *timestamps])
         self._set_status(run, "FINISHED" if self._once or _is_quiet(run) else "RUNNING")
@@ -106,7 +117,7 @@ class Runs:
         """Finish the quiet runs, also those of a watcher that was killed, and delete twins that came late."""
         deadline = time.monotonic() + _TIME_TO_TIDY
         filter = f"attributes.status = 'RUNNING' and tags.`{KEY_TAG}` != ''"
-        running = {run.id: run for run in map(_parsed, self._search(filter, "ACTIVE_ONLY"))}
+        running = {run.id: run for run in map(_parsed, self._search(filter, "ACTIVE_ONLY", _is_running))}
         own = {run.id: run for run in self._known.values() if run.status == "RUNNING" and not run.is_deleted}
         for run in own.values():
             if run.id not in running:  # Somebody ended it. Its next point looks it up again.
@@ -115,12 +126,12 @@ class Runs:
             if time.monotonic() >= deadline:
                 break
             with suppress(Refused):  # As for a twin that has just been deleted.
-                if run.is_empty and run.id not in own and re.fullmatch("[0-9a-f]+", run.key):
+                if run.is_empty and run.id not in own:
                     self._find(run.key, is_writer=False)
                 if _is_quiet(run) or (is_the_end and run.id in own):
                     self._set_status(run, "FINISHED")
 
-    def _set_status(self, run: Run, status: str) -> None:
+    def _set_status(self, run: MlflowRun, status: str) -> None:
         if run.status in ("FAILED", "KILLED"):  # Somebody knows better.
             return
         end = {"end_time": run.last_active} if status == "FINISHED" else {}
@@ -130,7 +141,8 @@ class Runs:
 
     def _find(self, key: str, *, is_writer: bool) -> Any:
         """MLflow has no unique key for runs, so a request that is repeated or answered late makes a twin."""
-        candidates = [(_parsed(found), found) for found in self._search(f"tags.`{KEY_TAG}` = '{key}'", "ALL")]
+        matches = self._search(f"tags.`{KEY_TAG}` = '{key}'", "ALL", lambda found: _key_of(found) == key)
+        candidates = [(_parsed(found), found) for found in matches]
         if not candidates:
             return None
         kept, found = min(candidates, key=lambda pair: (pair[0].is_deleted, pair[0].is_empty, pair[0].id))
@@ -143,24 +155,45 @@ class Runs:
 
     def _create(self, origin: Batch | Hparams, labels: Mapping[str, str], start_time: int) -> Any:
         self._experiment.check()  # On a wiped server its id may be another's by now.
-        name = re.split(r"[/\\]", origin.source)[-1] if origin.run == "." else origin.run
-        own = {KEY_TAG: _key(origin), "tbwatch.source": origin.source, "tbwatch.run": origin.run}
+        name = self._free_name(origin)
+        own = {KEY_TAG: _key(origin), _SOURCE_TAG: origin.source, _RUN_TAG: origin.run}
         created = self._api.call(
             "runs/create",
             experiment_id=self._experiment.id,
-            run_name=fitted(name or origin.run, LONGEST_NAME),
+            run_name=name,
             start_time=start_time,
             tags=entries({**labels, **{tag: fitted(value, _LONGEST_TAG) for tag, value in own.items()}}),
         )
-        return self._find(own[KEY_TAG], is_writer=True) or created["run"]
+        found = self._find(own[KEY_TAG], is_writer=True) or created["run"]
+        if (free := self._free_name(origin)) != name:  # Another watcher took it meanwhile.
+            self._api.call("runs/update", run_id=found["info"]["run_id"], run_name=free)
+        return found
 
-    def _search(self, filter: str, view: str) -> Iterator[Any]:
+    def _free_name(self, origin: Batch | Hparams) -> str:
+        def holders(name: str) -> list[tuple[str, str]]:
+            def holds(found: Any) -> bool:
+                return found["info"].get("run_name") == name and _key_of(found) not in ("", _key(origin))
+
+            matches = self._search(f"tags.`mlflow.runName` LIKE '{like(name)}'", "ACTIVE_ONLY", holds)
+            tags = (_values(found, "tags") for found in matches)
+            return [(each.get(_SOURCE_TAG, ""), each.get(_RUN_TAG, "")) for each in tags]
+
+        return free_name(origin.source, origin.run, holders)
+
+    def _search(self, filter: str, view: str, is_wanted: Callable[[Any], bool]) -> list[Any]:
+        """The filter only saves work: GitLab ignores it, and gives everybody's runs."""
         query = {"experiment_ids": [self._experiment.id], "filter": filter, "run_view_type": view}
+        wanted: dict[str, Any] = {}  # A run comes twice if another is made between two pages.
+        size = _PAGE
         while True:
-            page = self._api.call("runs/search", max_results=_PAGE, **query)
-            yield from page.get("runs", [])
+            page = self._api.call("runs/search", max_results=size, **query)
+            for found in page.get("runs", []):
+                if is_wanted(found):
+                    wanted[found["info"]["run_id"]] = found
+                else:
+                    size = _LONG_PAGE
             if not (token := page.get("next_page_token")):
-                return
+                return list(wanted.values())
             query["page_token"] = token
 
 
@@ -168,7 +201,25 @@ def _key(origin: Batch | Hparams) -> str:
     return digest(origin.source, origin.run)[:32]
 
 
-def _is_quiet(run: Run) -> bool:
+def _key_of(found: Any) -> str:
+    """Empty for a run that tbwatch did not make."""
+    key = _values(found, "tags").get(KEY_TAG, "")
+    return key if re.fullmatch("[0-9a-f]{32}", key or "") else ""
+
+
+def _is_running(found: Any) -> bool:
+    return bool(_key_of(found)) and (run := _parsed(found)).status == "RUNNING" and not run.is_deleted
+
+
+def _has_news(found: Any, points: Sequence[MlflowPoint]) -> bool:
+    """Whether a point is past its metric's last step, or later than all that the run has."""
+    last_steps = {point.key: point.step for point in sorted(_latest(found), key=lambda point: point.step)}
+    if any(point.step > last_steps.get(point.key, -math.inf) for point in points):
+        return True
+    return max(believable(point.timestamp for point in points), default=0) > _parsed(found).last_active
+
+
+def _is_quiet(run: MlflowRun) -> bool:
     return run.last_active < (time.time() - _QUIET) * 1000
 
 
@@ -176,16 +227,21 @@ def _values(found: Any, kind: str) -> dict[str, str]:
     return {entry["key"]: entry.get("value", "") for entry in found.get("data", {}).get(kind, [])}
 
 
-def _parsed(found: Any) -> Run:
-    info = found["info"]
-    latest = [
-        Point(each["key"], int(each.get("step", 0)), int(each.get("timestamp", 0)), each.get("value", 0.0))
+def _latest(found: Any) -> list[MlflowPoint]:
+    return [
+        MlflowPoint(
+            each["key"], int(each.get("step", 0)), int(each.get("timestamp", 0)), each.get("value", 0.0)
+        )
         for each in found.get("data", {}).get("metrics", [])
     ]
+
+
+def _parsed(found: Any) -> MlflowRun:
+    info, latest = found["info"], _latest(found)
     start_time, end_time = int(info.get("start_time", 0)), int(info.get("end_time", 0))
-    return Run(
+    return MlflowRun(
         id=info["run_id"],
-        key=_values(found, "tags").get(KEY_TAG, ""),
+        key=_key_of(found),
         is_deleted=info.get("lifecycle_stage") == "deleted",
         is_empty=not (latest or _values(found, "params")),
         status=info.get("status", ""),
@@ -195,7 +251,7 @@ def _parsed(found: Any) -> Run:
     )
 
 
-def _warn_of_deletion(origin: Batch | Hparams, run: Run) -> None:
+def _warn_of_deletion(origin: Batch | Hparams, run: MlflowRun) -> None:
     message = (
         "This run was deleted in MLflow, so its points and hyperparameters are dropped. "
         f"To have them, run `mlflow runs restore --run-id {run.id}`, then `tbwatch reset` for the sink."

@@ -1,6 +1,7 @@
 """The wire format, and what a receiver's replies mean."""
 
 import gzip
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -8,14 +9,16 @@ from typing import Any, NamedTuple
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
-from tbwatch.errors import StoreError
-from tbwatch.sinks.checks import import_extra
+from tbwatch.sinks.http.client import HttpClient
+from tbwatch.sinks.http.replies import Reply, is_page, wrong_reply
+from tbwatch.sinks.options import import_extra
 from tbwatch.sinks.otlp.settings import ExporterSettings
-from tbwatch.sinks.web import Endpoint, Reply
 from tbwatch.version import __version__
 
+_STATUS_CODE = b"\x08"  # The start of a google.rpc.Status that tells of a fault, and of no response.
 
-class Point(NamedTuple):
+
+class OtlpPoint(NamedTuple):
     attributes: Sequence[Any]
     time: int  # In nanoseconds.
     value: float
@@ -28,17 +31,17 @@ class Gauge(NamedTuple):
     is_of_steps: bool = False
 
 
-class Receiver:
+class OtlpReceiver:
     def __init__(self, settings: ExporterSettings) -> None:
         self._service = _messages("collector.metrics.v1.metrics_service_pb2")
         self._common = _messages("common.v1.common_pb2")
         self._settings = settings
         self._resource = {"attributes": self.attributes(settings.resource)}
         hint = "OTLP/HTTP is as a rule on port 4318; gRPC, on 4317, is not supported."
-        self._server = Endpoint(settings.url, self._own_words, settings.timeout, hint)
+        self._server = HttpClient(settings.url, self._own_words, settings.timeout, hint)
 
     def open(self) -> None:
-        self._server.open(self._settings.access())
+        self._server.open(self._settings.login())
 
     def close(self) -> None:
         self._server.close()
@@ -46,7 +49,7 @@ class Receiver:
     def attributes(self, labels: Mapping[str, str]) -> list[Any]:
         return [self._common.KeyValue(key=key, value={"string_value": text}) for key, text in labels.items()]
 
-    def export(self, gauge: Gauge, points: Sequence[Point]) -> tuple[int, str]:
+    def export(self, gauge: Gauge, points: Sequence[OtlpPoint]) -> tuple[int, str]:
         """Returns how many of the points the receiver rejected, and its remark if it made one."""
         request = self._service.ExportMetricsServiceRequest()
         scope = request.resource_metrics.add(resource=self._resource).scope_metrics.add(
@@ -68,21 +71,21 @@ class Receiver:
     def _response(self, reply: Reply) -> Any:
         response, kind = self._service.ExportMetricsServiceResponse(), reply.headers.get("Content-Type", "")
         with suppress(DecodeError, json_format.ParseError, ValueError):
-            if not reply.body or "protobuf" in kind:
+            if not reply.body or ("protobuf" in kind and not reply.body.startswith(_STATUS_CODE)):
                 return response.FromString(reply.body)
-            if reply.body.startswith(b"{"):  # Against the specification, but plain enough.
-                return json_format.Parse(reply.body, response)
-        # A login page, say. Taking it for success would lose the points.
-        raise StoreError(
-            "the reply is not that of an OTLP receiver. Check the URL, and any proxy in between", "reply"
-        )
+            # JSON is against the specification, but plain enough, unless it is some gateway's refusal.
+            if isinstance(fields := json.loads(reply.body), dict) and (
+                "partialSuccess" in fields or not reply.tells_of_fault()
+            ):
+                return json_format.ParseDict(fields, response, ignore_unknown_fields=True)
+        raise wrong_reply("that of an OTLP receiver", self._server.said(reply), "the URL, the credentials")
 
     def _own_words(self, body: bytes) -> str:
         with suppress(DecodeError):  # A google.rpc.Status has its message in the same field as this.
             if message := self._service.ExportMetricsPartialSuccess.FromString(body).error_message:
                 return str(message)
         text = " ".join(body.decode().split())
-        return text if text.isprintable() and not text.startswith("<") else ""
+        return text if text.isprintable() and not is_page(body) else ""
 
 
 def _messages(module: str) -> Any:

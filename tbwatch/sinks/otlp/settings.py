@@ -1,16 +1,14 @@
 """OpenTelemetry's standard variables. One for metrics beats the general one, and an empty one is unset."""
 
-import os
-import ssl
 from collections.abc import Callable
 from typing import Any
 
 from tbwatch.common.text import as_unicode
 from tbwatch.config import values
-from tbwatch.config.layers import parse
-from tbwatch.errors import ConfigError, explain
-from tbwatch.sinks.headers import headers, pairs, secrets_in
-from tbwatch.sinks.web import Access, checked_url, trusting
+from tbwatch.errors import ConfigError
+from tbwatch.sinks.http.client import checked_url
+from tbwatch.sinks.http.login import Login, add_certificate, header_table, pairs, trusting
+from tbwatch.sinks.options import variable
 
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _DEFAULT_URL = "http://localhost:4318"
@@ -25,57 +23,37 @@ class ExporterSettings:
         self.timeout: float = _setting("TIMEOUT", _seconds) or 10.0
         self.is_gzipped = _setting("COMPRESSION", values.one_of("gzip", "none")) == "gzip"
         self.resource: dict[str, str] = {"service.name": "tbwatch"}
-        self.resource |= _variable("OTEL_RESOURCE_ATTRIBUTES", lambda text: pairs(as_unicode(text))) or {}
-        if service := _variable("OTEL_SERVICE_NAME", values.name):
+        self.resource |= variable("OTEL_RESOURCE_ATTRIBUTES", _attributes) or {}
+        if service := variable("OTEL_SERVICE_NAME", values.name):
             self.resource["service.name"] = service
-        self._headers: dict[str, str] = _setting("HEADERS", headers) or {}
+        self._headers: dict[str, str] = _setting("HEADERS", header_table) or {}
         self._ca_file: str | None = _setting("CERTIFICATE", values.path)
         self._certificate: str | None = _setting("CLIENT_CERTIFICATE", values.path)
         self._key: str | None = _setting("CLIENT_KEY", values.path)
         if self._key and not self._certificate:
             raise ConfigError(f"{_name('CLIENT_KEY')} has no certificate. Set {_name('CLIENT_CERTIFICATE')}.")
 
-    def access(self) -> Access:
-        """Reads the files anew, so a renewed certificate needs no restart."""
+    def login(self) -> Login:
         tls = trusting(self._ca_file)
         if self._certificate:
-            try:
-                tls.load_cert_chain(
-                    self._certificate, self._key, password=""
-                )  # Else OpenSSL prompts for one.
-            except OSError as error:
-                is_unfit = isinstance(error, ssl.SSLError)
-                cause = "they must be a matching pair in PEM, unencrypted." if is_unfit else explain(error)
-                raise ConfigError(
-                    f"Cannot use the client certificate {self._certificate} and its key: {cause} "
-                    f"Check {_name('CLIENT_CERTIFICATE')} and {_name('CLIENT_KEY')}."
-                ) from None
-        return Access(
-            tls=tls,
-            headers=self._headers,
-            secrets=secrets_in(self._headers),
-            if_denied=f"{'Check' if self._headers else 'Set'} the credentials in {_name('HEADERS')}.",
-            if_untrusted=f"For a private CA, set {_name('CERTIFICATE')}.",
-        )
+            remedy = f"Check {_name('CLIENT_CERTIFICATE')} and {_name('CLIENT_KEY')}."
+            add_certificate(tls, self._certificate, self._key, remedy)
+        if_denied = f"{'Check' if self._headers else 'Set'} the credentials in {_name('HEADERS')}."
+        return Login(tls, ca_goes_in=_name("CERTIFICATE"), if_denied=if_denied, headers=self._headers)
 
 
 def _name(option: str) -> str:
     specific = f"{_PREFIX}METRICS_{option}"
-    return specific if os.environ.get(specific, "").strip() else _PREFIX + option
+    return specific if variable(specific) else _PREFIX + option
 
 
 def _setting(option: str, parser: Callable[[Any], object]) -> Any:
-    return _variable(_name(option), parser)
-
-
-def _variable(name: str, parser: Callable[[Any], object]) -> Any:
-    given = os.environ.get(name, "").strip()
-    return parse(parser, given, name) if given else None
+    return variable(_name(option), parser)
 
 
 def _url_from_variables() -> str:
-    url: str | None = _variable(_PREFIX + "METRICS_ENDPOINT", _whole_url)
-    return url or _variable(_PREFIX + "ENDPOINT", _base_url) or _DEFAULT_URL + _ROUTE
+    url: str | None = variable(_PREFIX + "METRICS_ENDPOINT", _whole_url)
+    return url or variable(_PREFIX + "ENDPOINT", _base_url) or _DEFAULT_URL + _ROUTE
 
 
 def _whole_url(given: str) -> str:
@@ -85,6 +63,10 @@ def _whole_url(given: str) -> str:
 
 def _base_url(given: str) -> str:
     return _whole_url(given).rstrip("/").removesuffix(_ROUTE) + _ROUTE
+
+
+def _attributes(given: str) -> dict[str, str]:
+    return {as_unicode(key): as_unicode(text) for key, text in pairs(given).items()}
 
 
 def _protocol(given: str) -> None:

@@ -1,23 +1,22 @@
-"""The sink `parquet:DIR`: every point exactly once, in files that never change.
+"""The sink `parquet:DIR`: every point exactly once, however many watchers write there.
 
 The directory is the record of what was delivered. Each file's footer says which stretches of which event
 files it holds, so a point that comes again is known, after a crash and after a lost state alike.
 """
 
 import hashlib
+import random
 import re
 import uuid
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from tbwatch.config import values
 from tbwatch.config.layers import normalized, parse
-from tbwatch.errors import ConfigError, NewStore, StoreError
-from tbwatch.model import Batch, join_batches
-from tbwatch.sinks.checks import refuse_unknown_options
-from tbwatch.sinks.parquet import keys, part
+from tbwatch.errors import ConfigError, NewStore, RemoteError
+from tbwatch.model import Batch
+from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.parquet.index import Index
-from tbwatch.sinks.parquet.part import EventFile
+from tbwatch.sinks.parquet.parts import Parts
 from tbwatch.sinks.protocol import SinkContext
 from tbwatch.storage.folder import open_folder
 from tbwatch.storage.location import Location, resolve_directory
@@ -32,58 +31,43 @@ class ParquetSink:
         refuse_unknown_options(context, ("write_every", "storage_options"))
         self.write_every = parse(values.period, context.options.get("write_every", "5m"), "write_every")
         location = _locate(context)
-        self.target = location.name
+        self.target, self.is_shared = location.name, location.is_shared
+        if self.is_shared:  # It may have no locks, so watchers of the same files should not keep step.
+            self.write_every *= random.uniform(0.9, 1)
         self._folder = open_folder(location)
         digest = hashlib.sha256(self.target.encode(errors="surrogateescape")).hexdigest()[:16]
         self._index_path = str(context.state_dir / f"parquet-{digest}.db")
         self._index: Index | None = None
-        self._marker = ""
+        self._marker = self._turn = ""
 
     def open(self) -> str:
-        if not self._find_marker(sizes := self._folder.sizes()):
+        if not self._find_marker(sizes := self._folder.sizes(_MARKER)):
             self._folder.put(f"{_MARKER}{_VERSION}-{uuid.uuid4().hex}", b"")
-            sizes = self._folder.sizes()  # A listing that wrongly shows nothing would double everything.
+            # A listing that wrongly shows nothing would double everything.
+            sizes = self._folder.sizes(_MARKER)
         self._marker = self._find_marker(sizes)
         if not self._marker:
-            raise StoreError("its listing lacks a file that was just written. Check for a cache", "listing")
-        self._folder.remove_unfinished()
+            raise RemoteError("its listing lacks a file that was just written. Check for a cache", "listing")
+        with self._folder.turn(self._marker):
+            self._folder.remove_unfinished()
         self._index = Index(self._index_path)
-        parts = {name: size for name, size in sizes.items() if part.NAME.fullmatch(name)}
-        for name in sorted(self._index.keep_only(parts)):
-            self._index.add(name, parts[name], part.read_stretches(self._folder, name, parts[name]))
+        Parts(self._folder, self._index).catch_up()
         return self._marker.rpartition("-")[2]
 
     def write(self, batches: Sequence[Batch]) -> None:
         assert self._index
         self.check_store()
-        if new := self._without_repeats(batches, self._index):
-            name, data, stretches = part.encode(new)
-            self._folder.put(name, data)
-            self._index.add(name, len(data), stretches)
+        Parts(self._folder, self._index).add(batches, self._turn)
 
     def check_store(self) -> None:
-        if self._marker not in self._folder.sizes(_MARKER):
+        if self._marker not in (markers := self._folder.sizes(_MARKER)):
             raise NewStore(f"its file {self._marker} keeps vanishing. Have other programs leave it there")
+        self._turn = self._find_marker(markers)  # The one that all agree on by now.
 
     def close(self) -> None:
         if self._index:
             self._index.close()
             self._index = None
-
-    def _without_repeats(self, batches: Sequence[Batch], index: Index) -> dict[EventFile, list[Batch]]:
-        """As a rule each file's points follow all that are stored, and nothing is read or copied."""
-        by_file = sorted(filter(None, batches), key=EventFile.of)
-        files = {file: list(group) for file, group in groupby(by_file, key=EventFile.of)}
-        ranges = {file: keys.offset_range(group) for file, group in files.items()}
-        stored = dict[EventFile, list[keys.Keys]]()
-        for name, size in {found for file in files for found in index.parts_with(file, *ranges[file])}:
-            for file, found in part.read_keys(self._folder, name, size):
-                if file in files:
-                    stored.setdefault(file, []).append(keys.within(found, *ranges[file]))
-        for file, group in files.items():
-            if file in stored or not keys.are_rising(group):
-                files[file] = [keys.without(stored.get(file, []), join_batches(group))]
-        return {file: group for file, group in files.items() if any(group)}
 
     def _find_marker(self, names: Iterable[str]) -> str:
         """Shards that start at once may each make one."""
@@ -103,6 +87,6 @@ def _locate(context: SinkContext) -> Location:
     location = resolve_directory(context.target, normalized(options, "storage_options"))
     if location.scheme == "memory":
         raise ConfigError("what is written to memory:// ends with tbwatch. Name a directory or a bucket.")
-    if options and not location.is_remote:
-        raise ConfigError("storage_options are for URLs, and the target is a path. Remove them.")
+    if options:
+        location.require_url()
     return location

@@ -1,6 +1,7 @@
 """Which Parquet files hold which stretches of an event file.
 
-It is a copy of their footers, in the state directory, so that a start reads only those of new files.
+It is a copy of their footers, in the state directory, so that only those of new files are read.
+A part is added once it is known to share no point with the others here.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from tbwatch.common.database import Schema, UnusableDatabase, open_database, transaction
-from tbwatch.sinks.parquet.part import EventFile, Stretch
+from tbwatch.sinks.parquet.part import EventFile, PartStretch
 
 # `event_file` is a hash. Two files with the same one only cause a needless look at their keys.
 _SCHEMA = Schema(
@@ -47,20 +48,20 @@ class Index:
                 self._db.execute("DELETE FROM stretches WHERE part NOT IN (SELECT id FROM parts)")
         return {name for name, _ in sizes.items() - known}
 
-    def add(self, name: str, size: int, stretches: Iterable[Stretch]) -> None:
+    def add(self, name: str, size: int, stretches: Iterable[PartStretch]) -> None:
         with transaction(self._db):
             insert = "INSERT OR REPLACE INTO parts (name, size) VALUES (?, ?)"
             part = self._db.execute(insert, (name, size)).lastrowid
             rows = ((_hash(each.file), each.last_offset, part, each.first_offset) for each in stretches)
             self._db.executemany("INSERT INTO stretches VALUES (?, ?, ?, ?)", rows)
 
-    def parts_with(self, file: EventFile, first_offset: int, last_offset: int) -> list[tuple[str, int]]:
-        """The name and size of each part that may hold points from this range of the file."""
+    def parts_with(self, file: EventFile, first_offset: int, last_offset: int) -> list[str]:
+        """The name of each part that may hold points from this range of the file."""
         query = (
-            "SELECT name, size FROM stretches JOIN parts ON id = part "
+            "SELECT name FROM stretches JOIN parts ON id = part "
             "WHERE event_file = ? AND last_offset >= ? AND first_offset <= ?"
         )
-        return self._db.execute(query, (_hash(file), first_offset, last_offset)).fetchall()
+        return [name for (name,) in self._db.execute(query, (_hash(file), first_offset, last_offset))]
 
 
 def _hash(file: EventFile) -> int:

@@ -38,14 +38,25 @@ def within(keys: Keys, first: int, last: int) -> Keys:
     return keys[:, (first <= keys[0]) & (keys[0] <= last)]
 
 
+def are_new(stored: Sequence[Keys], own: Keys) -> NDArray[np.bool_]:
+    """For each of `own`, whether it is neither stored nor the same as one before it."""
+    every = np.concatenate([*stored, own], axis=1)
+    order = np.lexsort(every[::-1])  # Stable, so of equal keys the earliest comes first.
+    is_first = np.ones(len(order), bool)
+    is_first[order[1:]] = np.diff(every[:, order]).any(axis=0)
+    return is_first[len(order) - own.shape[1] :]
+
+
+def repeated(lists: Sequence[Keys]) -> list[Keys]:
+    """Of each list, the keys that an earlier one has."""
+    ends = np.cumsum([each.shape[1] for each in lists])
+    masks = np.split(~are_new([], np.concatenate(lists, axis=1)), ends[:-1])
+    return [each[:, mask] for each, mask in zip(lists, masks, strict=True)]
+
+
 def without(stored: Sequence[Keys], batch: Batch) -> Batch:
     """The points of the batch that are not stored, each once."""
-    own = np.array([getattr(batch, name) for name in COLUMNS], np.int64)
-    every = np.concatenate([*stored, own], axis=1)
-    order = np.lexsort(every[::-1])  # Stable, so of equal keys a stored one comes first.
-    is_first = np.append(True, np.diff(every[:, order]).any(axis=0))
-    rows = np.sort(order[is_first]) - (every.shape[1] - len(batch))
-    rows = rows[rows >= 0]
+    rows = are_new(stored, np.array([getattr(batch, name) for name in COLUMNS], np.int64))
     columns: dict[str, Any] = {
         name: array(code, np.asarray(getattr(batch, name))[rows].tobytes())
         for name, code in {"tag_index": "i", **NUMBER_COLUMNS}.items()

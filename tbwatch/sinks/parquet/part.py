@@ -5,16 +5,16 @@ import io
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 from tbwatch.model import COLUMNS, NUMBER_COLUMNS, Batch, arrow_strings, labels_json
-from tbwatch.sinks.checks import import_extra
+from tbwatch.sinks.options import import_extra
 from tbwatch.sinks.parquet import keys
 from tbwatch.storage.folder import Folder
 
@@ -55,7 +55,7 @@ class EventFile(NamedTuple):
         return cls(batch.source, batch.run, batch.file)
 
 
-class Stretch(NamedTuple):
+class PartStretch(NamedTuple):
     """The next `rows` rows, which come from one event file."""
 
     file: EventFile
@@ -64,24 +64,34 @@ class Stretch(NamedTuple):
     rows: int
 
 
-def encode(files: Mapping[EventFile, Sequence[Batch]]) -> tuple[str, bytes, list[Stretch]]:
+def encode(files: Mapping[EventFile, Sequence[Batch]]) -> tuple[str, bytes, list[PartStretch]]:
     """The name comes from the content, so an upload that lands after its time-out adds no second copy."""
     stretches = [
-        Stretch(file, *keys.offset_range(group), sum(map(len, group))) for file, group in files.items()
+        PartStretch(file, *keys.offset_range(group), sum(map(len, group))) for file, group in files.items()
     ]
     batches = [batch for group in files.values() for batch in group]
-    footer, output = json.dumps(stretches, separators=(",", ":")).encode(), io.BytesIO()
-    with pq.ParquetWriter(output, _SCHEMA, **_LAYOUT) as writer:
-        for group in _row_groups(batches):
-            writer.write_table(_table(group))
-        writer.add_key_value_metadata({_FOOTER_KEY: footer})
-    data = output.getvalue()
+    footer = _footer(stretches)
+    data = _file(map(_table, _row_groups(batches)), footer)
     newest = time.gmtime(min(max(0, *(batch.modified for batch in batches)), _LAST_SECOND))
     digest = f"{hashlib.sha256(footer).hexdigest()[:16]}{google_crc32c.value(data):08x}"
     return f"tbwatch-{time.strftime('%Y%m%dT%H%M%SZ', newest)}-{digest}.parquet", data, stretches
 
 
-def read_stretches(folder: Folder, name: str, size: int) -> list[Stretch]:
+def without(data: bytes, name: str, unwanted: Mapping[EventFile, keys.Keys]) -> bytes:
+    """The part less the rows with these keys."""
+    masks, stretches = [np.zeros(0, bool)], []
+    for file, own in keys_in(data, name):
+        masks.append(keys.are_new([unwanted[file]] if file in unwanted else [], own))
+        if len(offsets := own[0, masks[-1]]):
+            stretches.append(PartStretch(file, int(offsets.min()), int(offsets.max()), len(offsets)))
+    with _naming_damage(name):
+        whole = pq.ParquetFile(pa.BufferReader(data), read_dictionary=_LAYOUT["use_dictionary"])
+        table = whole.read(use_threads=False).cast(_SCHEMA).filter(np.concatenate(masks))
+    groups = (table.slice(start, _ROW_GROUP) for start in range(0, len(table), _ROW_GROUP))
+    return _file(groups, _footer(stretches))
+
+
+def read_stretches(folder: Folder, name: str, size: int) -> list[PartStretch]:
     """From the footer alone."""
     end = folder.read(name, max(0, size - _USUAL_FOOTER), size) if size else b""
     if size > (needed := int.from_bytes(end[-8:-4], "little") + 8) > len(end):
@@ -90,8 +100,7 @@ def read_stretches(folder: Folder, name: str, size: int) -> list[Stretch]:
         return _stretches(pq.read_metadata(pa.BufferReader(end)))
 
 
-def read_keys(folder: Folder, name: str, size: int) -> Iterator[tuple[EventFile, keys.Keys]]:
-    data = folder.read(name, 0, size)
+def keys_in(data: bytes, name: str) -> Iterator[tuple[EventFile, keys.Keys]]:
     with _naming_damage(name):
         file = pq.ParquetFile(pa.BufferReader(data))
         table, stretches = file.read(keys.COLUMNS, use_threads=False), _stretches(file.metadata)
@@ -102,8 +111,23 @@ def read_keys(folder: Folder, name: str, size: int) -> Iterator[tuple[EventFile,
         start += stretch.rows
 
 
-def _stretches(footer: Any) -> list[Stretch]:
-    stretches = [Stretch(EventFile(*file), *rest) for file, *rest in json.loads(footer.metadata[_FOOTER_KEY])]
+def _footer(stretches: Sequence[PartStretch]) -> bytes:
+    return json.dumps(stretches, separators=(",", ":")).encode()
+
+
+def _file(row_groups: Iterable[Any], footer: bytes) -> bytes:
+    output = io.BytesIO()
+    with pq.ParquetWriter(output, _SCHEMA, **_LAYOUT) as writer:
+        for table in row_groups:
+            writer.write_table(table)
+        writer.add_key_value_metadata({_FOOTER_KEY: footer})
+    return output.getvalue()
+
+
+def _stretches(footer: Any) -> list[PartStretch]:
+    stretches = [
+        PartStretch(EventFile(*file), *rest) for file, *rest in json.loads(footer.metadata[_FOOTER_KEY])
+    ]
     if sum(stretch.rows for stretch in stretches) != footer.num_rows:
         raise ValueError("its rows were changed")
     return stretches
@@ -114,7 +138,7 @@ def _naming_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
-        raise StoreError(
+        raise RemoteError(
             f"its file {name} is damaged, or was rewritten. Move it away, and to fill the gap from the logs, "
             "reset the sink",
             "damaged",

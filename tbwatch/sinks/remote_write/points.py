@@ -12,7 +12,7 @@ from tbwatch.model import Batch
 _LONGEST_LABEL = 2048  # In bytes. It is Mimir's default limit, and other servers cut labels in silence.
 
 
-class Series:
+class RemoteSeries:
     """One run's tag."""
 
     __slots__ = ("has_long_label", "id", "labels")
@@ -24,37 +24,43 @@ class Series:
         self.has_long_label = any(len(text.encode()) > _LONGEST_LABEL for text in labels.values())
 
 
-class Point(NamedTuple):
+class TimedPoint(NamedTuple):
     time: int  # In milliseconds. 0 if the wall time is no time.
-    series: Series
+    series: RemoteSeries
     value: float
     step: int
     file: str
     byte_offset: int
     id: int  # Tells a point that comes again from another one in its millisecond.
 
-    def was_written_before(self, other: "Point") -> bool:
+    def was_written_before(self, other: "TimedPoint") -> bool:
         return self.file == other.file and self.byte_offset <= other.byte_offset
 
 
-def oldest_first(batches: Sequence[Batch]) -> Iterator[Point]:
+def oldest_first(batches: Sequence[Batch]) -> Iterator[TimedPoint]:
     """Points of one millisecond keep their order. They are made lazily: a write can hold a million."""
     return heapq.merge(*map(_points, batches), key=attrgetter("time"))
 
 
-def by_series(points: Iterable[Point]) -> list[list[Point]]:
-    groups: dict[int, list[Point]] = {}
+def oldest_time(batches: Sequence[Batch]) -> int:
+    return _milliseconds(
+        min((time for batch in batches for time in batch.wall_time if time > 0), default=1e15)
+    )
+
+
+def by_series(points: Iterable[TimedPoint]) -> list[list[TimedPoint]]:
+    groups: dict[int, list[TimedPoint]] = {}
     for point in points:
         groups.setdefault(point.series.id, []).append(point)
     return list(groups.values())
 
 
-def _points(batch: Batch) -> Iterator[Point]:
-    series = [Series(batch, tag) for tag in batch.tags]
+def _points(batch: Batch) -> Iterator[TimedPoint]:
+    series = [RemoteSeries(batch, tag) for tag in batch.tags]
     times = array("q", map(_milliseconds, batch.wall_time))
     for row in array("q", sorted(range(len(batch)), key=times.__getitem__)):
         value = batch.value[row]
-        yield Point(
+        yield TimedPoint(
             times[row],
             series[batch.tag_index[row]],
             math.nan if math.isnan(value) else value,  # One particular NaN would mark the series as stale.

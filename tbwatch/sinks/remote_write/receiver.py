@@ -1,17 +1,21 @@
 """The wire format, and what a server's replies mean."""
 
 import functools
+import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tbwatch.errors import StoreError
-from tbwatch.sinks.checks import import_extra
-from tbwatch.sinks.remote_write.points import Point, by_series
-from tbwatch.sinks.web import Access, Endpoint, Refused
+from tbwatch.sinks.http.client import HttpClient
+from tbwatch.sinks.http.login import Login
+from tbwatch.sinks.http.replies import Refused, Reply, is_page, wrong_reply
+from tbwatch.sinks.options import import_extra
+from tbwatch.sinks.remote_write.points import TimedPoint, by_series
 
 TOO_OLD, FUTURE, OUT_OF_ORDER = "too_old", "future", "out_of_order"
-SAME_MILLISECOND, LONG_LABEL, BAD_TIME = "same_millisecond", "long_label", "bad_time"
+SAME_MILLISECOND, LONG_LABEL, BAD_TIME, NAN = "same_millisecond", "long_label", "bad_time", "nan"
+ROUTE = "/api/v1/write"  # Prometheus's and VictoriaMetrics's.
+OTHERS_ROUTES = ("/api/v1/push", "/api/prom/push", "/api/v1/receive")  # Mimir's, Cortex's and Thanos's.
 
 _HEADERS = {
     "Content-Type": "application/x-protobuf",
@@ -28,13 +32,19 @@ _REASONS = {
 }
 _PROBE = {"__name__": "tbwatch_remote_write_probe"}
 _BEFORE_ANY_SAMPLE = -(10**15)  # Beyond the longest window that can be set, which is 292 years.
+_BAD_HISTOGRAM = b"number of buckets"
+_NOT_SNAPPY = b"\xff" * 8 + b"\n"
 _SCHEMA = """
 name: "remote.proto" syntax: "proto3"
 message_type { name: "WriteRequest"
   field { name: "timeseries" number: 1 label: LABEL_REPEATED type_name: "TimeSeries" } }
 message_type { name: "TimeSeries"
   field { name: "labels" number: 1 label: LABEL_REPEATED type_name: "Label" }
-  field { name: "samples" number: 2 label: LABEL_REPEATED type_name: "Sample" } }
+  field { name: "samples" number: 2 label: LABEL_REPEATED type_name: "Sample" }
+  field { name: "histograms" number: 4 label: LABEL_REPEATED type_name: "Histogram" } }
+message_type { name: "Histogram"
+  field { name: "count_int" number: 1 type: TYPE_UINT64 }
+  field { name: "positive_deltas" number: 12 label: LABEL_REPEATED type: TYPE_SINT64 } }
 message_type { name: "Label"
   field { name: "name" number: 1 type: TYPE_STRING } field { name: "value" number: 2 type: TYPE_STRING } }
 message_type { name: "Sample"
@@ -42,66 +52,131 @@ message_type { name: "Sample"
 """
 
 
-class Receiver:
+class WriteReceiver:
     """Each request returns the reason if the server objects to a sample, and raises on any other fault."""
 
     def __init__(self, url: str) -> None:
         self.is_atomic = False  # Whether the last objection was Prometheus's, which then stores nothing.
+        self.is_victoriametrics = False
         self._compress = import_extra("cramjam", "remote-write", "cramjam").snappy.compress_raw
-        self._server = Endpoint(url, _own_words, url_hint="Prometheus's route is /api/v1/write.")
+        self._server = HttpClient(url, _own_words, url_hint=f"Prometheus's route is {ROUTE}.")
+        self._newest = 0  # The time of the newest sample that was sent.
         self._empty_probe: str | None = None
+        self._undoes_rehearsals: bool | None = None
 
-    def open(self, access: Access) -> None:
-        self._server.open(access)
+    def open(self, login: Login) -> None:
+        self._server.open(login)
+        self._undoes_rehearsals = None
+        self._is_receiver = self._server.url.endswith((ROUTE, *OTHERS_ROUTES))
+        self._witness = uuid.uuid4().hex
 
     def close(self) -> None:
         self._server.close()
 
-    def send(self, points: Sequence[Point]) -> str | None:
+    def send(self, points: Sequence[TimedPoint]) -> str | None:
         """The points must be sorted by time: an empty Prometheus sets its clock by the first that it sees."""
+        self._newest = max(self._newest, points[-1].time)
         return self._post(_request(points))
 
-    def rehearse(self, points: Sequence[Point]) -> str | None:
+    def can_rehearse(self) -> bool:
+        """Only for a server that has objected: an empty one would set its clock by the question."""
+        if self.is_atomic and self._undoes_rehearsals is None:
+            self._undoes_rehearsals = self._post_doomed([]) is not None
+        return not self.is_atomic or bool(self._undoes_rehearsals)
+
+    def rehearse(self, points: Sequence[TimedPoint]) -> str | None:
         """Whether any of the points collides with its series, without storing them.
 
-        Prometheus undoes a request at its first bad sample, and names that fault. So a last one is added
-        that is too old. Servers that keep the good samples did so when they first objected to these points.
+        Servers that keep the good samples did so when they first objected to these points.
         """
-        request = _request(points)
-        _add_series(request, _PROBE).add(timestamp=_BEFORE_ANY_SAMPLE)
-        reason = self._post(request)
+        reason = self._post_doomed(points) if self.is_atomic else self.send(points)
         return reason if reason in (OUT_OF_ORDER, SAME_MILLISECOND) else None
 
     def reaches_back_to(self, time: int) -> bool:
         """Asked with an empty series, since a sample shuts out the older ones of its series."""
         probe, self._empty_probe = self._empty_probe or uuid.uuid4().hex, None
-        request = _request([])
-        _add_series(request, {**_PROBE, "probe": probe}).add(timestamp=time)
-        if self._post(request) != TOO_OLD:
+        if self._post(_probe(probe, time)) in (None, FUTURE):
             return True
         self._empty_probe = probe
         return False
 
+    def _post_doomed(self, points: Sequence[TimedPoint]) -> str | None:
+        """Prometheus undoes a request at its first bad sample, and names that fault. So bad ones come last.
+
+        One is too old. An agent takes any age, so a histogram follows that has a bucket but no span.
+        """
+        request = _request(points)
+        _add_series(request, _PROBE).add(timestamp=_BEFORE_ANY_SAMPLE)
+        request.timeseries[-1].histograms.add(count_int=1, positive_deltas=[1])
+        try:
+            return self._post(request)
+        except Refused as refusal:
+            if _BAD_HISTOGRAM not in refusal.body:
+                raise
+            return TOO_OLD
+
     def _post(self, request: Any) -> str | None:
         try:
-            reply = self._server.post("", bytes(self._compress(request.SerializeToString())), _HEADERS)
+            self._store(request)
         except Refused as refusal:
             if not (reason := _reason(refusal)):
-                raise
+                if not _is_bare_conflict(refusal):
+                    raise
+                self._require_probe_taken(refusal)
+                reason = OUT_OF_ORDER
             self.is_atomic = refusal.body.startswith(_REASONS[reason])  # The others put words in front.
             return reason
-        if reply.body.strip():  # A login page, say. Taking it for success would lose the points.
-            raise StoreError(
-                "the reply is not that of a remote write receiver. Check the URL, and any proxy in between",
-                "reply",
-            )
         return None
+
+    def _store(self, request: Any) -> None:
+        reply = self._server.post("", bytes(self._compress(request.SerializeToString())), _HEADERS)
+        self.is_victoriametrics = "X-Server-Hostname" in reply.headers
+        if not self._is_from_receiver(reply):
+            check = f"the URL, which as a rule ends in {ROUTE}"
+            raise wrong_reply("that of a remote write receiver", self._server.said(reply), check)
+
+    def _is_from_receiver(self, reply: Reply) -> bool:
+        """The protocol ignores the body, but a login page or a health check would lose the points."""
+        if body := reply.body.strip():
+            if is_page(body) or "html" in reply.headers.get("Content-Type", "") or reply.tells_of_fault():
+                return False
+        elif not self.is_victoriametrics:  # Its routes for other formats answer 204 to anything.
+            return True
+        # A lenient receiver takes nonsense, and another answers a GET, but hardly one does both.
+        self._is_receiver = (
+            self._is_receiver
+            or _is_refused(lambda: self._server.post("", _NOT_SNAPPY, _HEADERS))
+            or _is_refused(lambda: self._server.get(""))
+        )
+        return self._is_receiver
+
+    def _require_probe_taken(self, conflict: Refused) -> None:
+        """The present comes second, since a sample of that time ends a backfill."""
+        for moment in (self._newest, time.time_ns() // 10**6):
+            try:
+                self._store(_probe(self._witness, moment))
+            except Refused as refusal:
+                if refusal.status != conflict.status:
+                    raise
+            else:
+                self._newest = moment
+                return
+        remedy = "It refuses a new series at the present time too, so the points wait. See the server's log"
+        raise conflict.with_remedy(remedy) from None
+
+
+def _is_refused(request: Callable[[], Reply]) -> bool:
+    try:
+        request()
+    except Refused as refusal:
+        if refusal.may_pass and refusal.status != 500:  # Some have no other status for a bad body.
+            raise
+        return True
+    return False
 
 
 def _reason(refusal: Refused) -> str | None:
-    if (
-        refusal.status == 500 and refusal.body.strip() == b"too old sample"
-    ):  # Prometheus 2.42's status for it.
+    if refusal.status == 500 and refusal.body.strip() == b"too old sample":  # From Prometheus 2.42.
         return TOO_OLD
     if refusal.status in (400, 409):  # Thanos answers 409.
         for reason, phrases in _REASONS.items():
@@ -110,11 +185,16 @@ def _reason(refusal: Refused) -> str | None:
     return None
 
 
+def _is_bare_conflict(refusal: Refused) -> bool:
+    """Some versions of Thanos say no more than this of any sample that they will never take."""
+    return refusal.status == 409 and b"conflict" in refusal.body
+
+
 def _own_words(body: bytes) -> str:
-    return "" if body.lstrip().startswith(b"<") else body.decode()
+    return "" if is_page(body) else body.decode()
 
 
-def _request(points: Sequence[Point]) -> Any:
+def _request(points: Sequence[TimedPoint]) -> Any:
     request = _request_class()()
     for members in by_series(points):
         labels = members[0].series.labels
@@ -123,6 +203,12 @@ def _request(points: Sequence[Point]) -> Any:
         for point in members:
             values.add(timestamp=point.time, value=point.value)
             steps.add(timestamp=point.time, value=float(point.step))
+    return request
+
+
+def _probe(name: str, time: int) -> Any:
+    request = _request([])
+    _add_series(request, {**_PROBE, "probe": name}).add(timestamp=time)
     return request
 
 

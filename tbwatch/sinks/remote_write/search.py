@@ -6,14 +6,14 @@ Trying newer points first would be simple, but once a series has a sample it tak
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
-from tbwatch.sinks.remote_write.points import Point, by_series
-from tbwatch.sinks.remote_write.receiver import OUT_OF_ORDER, SAME_MILLISECOND, Receiver
+from tbwatch.sinks.remote_write.points import TimedPoint, by_series
+from tbwatch.sinks.remote_write.receiver import OUT_OF_ORDER, WriteReceiver
 
 _HOUR = 3_600_000  # Prometheus takes samples up to this far behind its newest.
 _CAREFUL_PROBES = 12
 
 
-def count_too_old(receiver: Receiver, points: Sequence[Point]) -> int:
+def count_too_old(receiver: WriteReceiver, points: Sequence[TimedPoint]) -> int:
     """How many of these points, oldest first, no series would take."""
     times = sorted({point.time for point in points})
     too_old = probes = 0
@@ -29,7 +29,9 @@ def count_too_old(receiver: Receiver, points: Sequence[Point]) -> int:
     return bisect_right(points, times[too_old - 1], key=lambda point: point.time) if too_old else 0
 
 
-def find_behind(receiver: Receiver, points: Sequence[Point]) -> Iterator[tuple[Point, str | None]]:
+def find_behind(
+    receiver: WriteReceiver, points: Sequence[TimedPoint]
+) -> Iterator[tuple[TimedPoint, str | None]]:
     """The points that are not after their series' newest sample. One with no reason was sent before."""
     for members in _colliding(receiver, by_series(points)):
         behind = bisect_left(members, True, 1, key=lambda point: not receiver.rehearse([point]))
@@ -41,7 +43,7 @@ def find_behind(receiver: Receiver, points: Sequence[Point]) -> Iterator[tuple[P
             yield members[behind - 1], receiver.rehearse([members[behind - 1]]) or OUT_OF_ORDER
 
 
-def _colliding(receiver: Receiver, series: list[list[Point]]) -> list[list[Point]]:
+def _colliding(receiver: WriteReceiver, series: list[list[TimedPoint]]) -> list[list[TimedPoint]]:
     if not receiver.rehearse([members[0] for members in series]):
         return []
     if len(series) == 1:
@@ -50,7 +52,6 @@ def _colliding(receiver: Receiver, series: list[list[Point]]) -> list[list[Point
     return _colliding(receiver, series[:middle]) + _colliding(receiver, series[middle:])
 
 
-def _is_newest_sample(receiver: Receiver, point: Point) -> bool:
-    """For a point that does not collide. If it would with another value, the server has this very point."""
-    altered = point._replace(value=0.0 if point.value else 1.0)
-    return receiver.is_atomic and receiver.rehearse([altered]) == SAME_MILLISECOND
+def _is_newest_sample(receiver: WriteReceiver, point: TimedPoint) -> bool:
+    """For a point that does not collide. If it would a millisecond earlier, the server has this very one."""
+    return receiver.is_atomic and receiver.rehearse([point._replace(time=point.time - 1)]) == OUT_OF_ORDER

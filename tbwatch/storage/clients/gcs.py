@@ -1,4 +1,4 @@
-"""Google Cloud Storage, on gcsfs's credentials and session.
+"""Google Cloud Storage, on gcsfs's credentials and endpoint.
 
 Not through its `find` and `cat_file`, which drop `matchGlob`, hide a reply's status and range, and retry
 for half a minute.
@@ -7,6 +7,8 @@ for half a minute.
 import io
 import json
 import os
+import ssl
+import weakref
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from functools import partial
@@ -18,10 +20,11 @@ from fsspec.asyn import sync
 from gcsfs.core import GCSFileSystem
 from google.auth.credentials import Credentials
 from google.auth.exceptions import DefaultCredentialsError, TransportError
+from google.auth.transport.mtls import get_default_ssl_context
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.options import checked
-from tbwatch.storage.clients.protocol import Connector, Page, Query, Stored, content_md5
+from tbwatch.storage.clients.protocol import BucketObject, Connector, Page, Query, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
 from tbwatch.storage.names import MARK
 
@@ -56,14 +59,15 @@ class GcsClient:
             project="",  # gcsfs refuses default credentials from any other project than this.
             access="read_write" if writes else "read_only",
             endpoint_url=options.get("endpoint_url"),
-            session_kwargs={"trust_env": True},  # HTTPS_PROXY
             use_listings_cache=False,
             skip_instance_cache=True,
         )
         self._fs = _with_credentials(make, options.get("token"))
         self._objects = f"{self._fs.base}b/{bucket}/o"
         self._denied = _DENIED_TO_WRITE if writes else _DENIED
-        self._timeout = aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout)
+        # Where a client certificate is set up, gcsfs picks the endpoint that asks for it.
+        self._session = sync(self._fs.loop, _open_session, timeout, get_default_ssl_context())
+        weakref.finalize(self, GCSFileSystem.close_session, self._fs.loop, self._session)
         self._payer = options.get("requester_pays")
         if self._payer is True:
             self._payer = options.get("project") or self._fs.project
@@ -114,9 +118,8 @@ class GcsClient:
         self._authorize(headers)
 
         async def request() -> T:
-            session = await self._fs._set_session()
-            send = session.get if body is None else partial(session.post, data=body)
-            async with send(url, params=given, headers=headers, timeout=self._timeout) as response:
+            send = self._session.get if body is None else partial(self._session.post, data=body)
+            async with send(url, params=given, headers=headers) as response:
                 if response.status in (200, 206, 416):
                     return await read(response)
                 advice = self._denied if self._fs.credentials.credentials else _ANONYMOUS
@@ -134,7 +137,15 @@ class GcsClient:
             cause = error.__cause__ or error
             may_pass = isinstance(cause, TransportError) or getattr(cause, "retryable", False)
             message = f"Cannot get an access token: {cause.args[0] if cause.args else cause}. {self._denied}"
-            raise StoreError(message, "token", may_pass=may_pass) from None
+            raise RemoteError(message, "token", may_pass=may_pass) from None
+
+
+async def _open_session(timeout: float, tls: ssl.SSLContext | None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls or True),
+        timeout=aiohttp.ClientTimeout(total=None, connect=timeout, sock_read=timeout),
+        trust_env=True,  # HTTPS_PROXY
+    )
 
 
 def _with_credentials(make: Callable[..., Any], token: object) -> Any:
@@ -144,7 +155,7 @@ def _with_credentials(make: Callable[..., Any], token: object) -> Any:
         token = os.path.expanduser(token)
         if not os.path.isfile(token):  # gcsfs would send the path to Google, as a token.
             message = "The key file that storage_options names as `token` does not exist. Check its path."
-            raise StoreError(message, "connect", may_pass=False)
+            raise RemoteError(message, "connect", may_pass=False)
     try:
         # gcsfs's own default goes on anonymously even where the user's key file is broken.
         return make(token=token or "google_default")
@@ -154,10 +165,10 @@ def _with_credentials(make: Callable[..., Any], token: object) -> Any:
         return make(token="anon")
 
 
-def _stored(item: Mapping[str, str]) -> Stored:
+def _stored(item: Mapping[str, str]) -> BucketObject:
     # Emulators count generations in seconds.
     version = f"{item['generation']}.{item.get('crc32c', '')}"
-    return Stored(
+    return BucketObject(
         item["name"], int(item["size"]), version, datetime.fromisoformat(item["updated"]).timestamp()
     )
 

@@ -1,9 +1,8 @@
-"""Alibaba Cloud OSS: a small fsspec file system on the official SDK.
+"""Alibaba Cloud OSS, on the official SDK.
 
 Not ossfs, which takes a denied listing for an empty one, and some ranges for the whole object.
 """
 
-import errno
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,16 +11,17 @@ from functools import partial
 from typing import Any
 
 import alibabacloud_oss_v2 as sdk
-from fsspec import AbstractFileSystem
 
 from tbwatch.errors import ConfigError
 from tbwatch.storage.clients.options import checked
-from tbwatch.storage.clients.protocol import CONNECTIONS, Connector, Page, Query, Stored
+from tbwatch.storage.clients.protocol import CONNECTIONS, BucketObject, Connector, Page, Query
 from tbwatch.storage.clients.replies import Span, garbled, refusal
 
 _CHUNK = 1 << 18
+# Some endpoints of the finance cloud, such as oss-cn-hzfinance, are not named for their regions.
 _REGION_OF_ENDPOINT = re.compile(
-    r"(?:https?://)?(?:oss-)?([a-z]{2}-[a-z0-9-]+?)(?:-internal)?\.(?:oss\.)?aliyun"
+    r"(?:https?://)?(?:oss-)?(?!cn-hzjbp|[a-z-]+finance(?!-\d))"
+    r"([a-z]{2}-[a-z0-9-]+?)(?:-pub)?(?:-internal)?\.(?:oss\.)?aliyun"
 )
 _VARIABLES = {"key": "OSS_ACCESS_KEY_ID", "secret": "OSS_ACCESS_KEY_SECRET", "token": "OSS_SESSION_TOKEN"}
 _PLACE_VARIABLES = {"endpoint": "OSS_ENDPOINT", "region": "OSS_REGION"}
@@ -36,7 +36,7 @@ def connector(options: Mapping[str, Any], writes: bool) -> Connector:
     variables = _PLACE_VARIABLES | ({} if has_key else _VARIABLES)
     own, timeout = checked(
         {**{name: os.environ.get(variable, "") for name, variable in variables.items()}, **options},
-        **dict.fromkeys([*_VARIABLES, *_PLACE_VARIABLES], (str,)),
+        **dict.fromkeys([*_VARIABLES, *_PLACE_VARIABLES, "signature_version"], (str,)),
         **dict.fromkeys(("anon", "use_cname"), (bool,)),
     )
     if "endpoint" in own:
@@ -51,18 +51,21 @@ def connector(options: Mapping[str, Any], writes: bool) -> Connector:
         )
     if "region" in own:
         own["region"] = own["region"].removeprefix("oss-")  # The console shows it with that.
-    return Connector(partial(OssFileSystem, timeout=timeout, writes=writes, **own), timeout)
+    version = own.get("signature_version", "v4")
+    if version not in ("v1", "v4"):
+        raise ConfigError('storage_options: signature_version is "v4" or "v1".')
+    if version == "v4" and "key" in own and not own.get("anon") and "region" not in own:
+        raise ConfigError(
+            "OSS signs requests with the bucket's region, and the endpoint names none. "
+            "Set OSS_REGION, as in cn-hangzhou, or region in storage_options."
+        )
+    return Connector(partial(OssClient, timeout=timeout, writes=writes, **own), timeout)
 
 
-class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """One bucket. Paths are its keys."""
-
-    protocol = "oss"
-    cachable = False
+class OssClient:
     filters_names = False
 
     def __init__(self, bucket: str, timeout: float, writes: bool, **options: Any) -> None:
-        super().__init__()
         self._bucket = bucket
         if "key" in options and not options.get("anon"):
             keys = (options["key"], options["secret"], options.get("token"))
@@ -78,7 +81,7 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
             region=options.get("region"),
             endpoint=options.get("endpoint"),
             use_cname=options.get("use_cname"),
-            signature_version="v4" if "region" in options else "v1",  # Version 4 signs the region.
+            signature_version=options.get("signature_version", "v4"),
             credentials_provider=credentials,
             # The SDK's version 1 misnames this header.
             default_request_headers={"x-oss-security-token": options.get("token", "")},
@@ -88,7 +91,18 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._client = sdk.Client(config)
 
     def page(self, query: Query) -> Page:
-        reply, token = self._list(query)
+        request = sdk.ListObjectsV2Request(
+            self._bucket,
+            prefix=query.prefix or None,
+            start_after=query.after or None,
+            continuation_token=query.token or None,
+            max_keys=query.size,
+        )
+        with self._translated(is_listing=True):
+            reply = self._client.list_objects_v2(request)
+        token = (reply.is_truncated and reply.next_continuation_token) or ""
+        if reply.is_truncated != bool(token):
+            raise garbled("no whole listing")
         return Page([_stored(item) for item in reply.contents or []], token)
 
     def fill(self, key: str, span: Span) -> None:
@@ -108,45 +122,6 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if not reply.etag:
             raise garbled("no confirmation of the upload")
 
-    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
-        path = self._strip_protocol(path)
-        query, entries = Query(path and path + "/"), []
-        while True:
-            reply, token = self._list(query, delimiter="/")
-            entries += [(below.prefix[:-1], "directory", 0) for below in reply.common_prefixes or []]
-            entries += [(item.key, "file", item.size) for item in reply.contents or []]
-            if not token:
-                break
-            query = query._replace(token=token)
-        if path and not entries:
-            raise FileNotFoundError(errno.ENOENT, "No object has this prefix", path)
-        found = [{"name": n, "type": kind, "size": size} for n, kind, size in entries if n != query.prefix]
-        return found if detail else [entry["name"] for entry in found]
-
-    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
-        if end is None or min(start or 0, end) < 0:
-            start, end, _step = slice(start, end).indices(self.size(path))
-        span = Span(start or 0, end)
-        if (start or 0) < end:
-            self.fill(self._strip_protocol(path), span)
-        return span.result()
-
-    def _list(self, query: Query, delimiter: str | None = None) -> tuple[Any, str]:
-        request = sdk.ListObjectsV2Request(
-            self._bucket,
-            delimiter=delimiter,
-            prefix=query.prefix or None,
-            start_after=query.after or None,
-            continuation_token=query.token or None,
-            max_keys=query.size,
-        )
-        with self._translated(is_listing=True):
-            reply = self._client.list_objects_v2(request)
-        token = (reply.is_truncated and reply.next_continuation_token) or ""
-        if reply.is_truncated != bool(token):
-            raise garbled("no whole listing")
-        return reply, token
-
     @contextmanager
     def _translated(self, *, is_listing: bool) -> Iterator[None]:
         try:
@@ -162,6 +137,6 @@ class OssFileSystem(AbstractFileSystem):  # type: ignore[misc]
                 ) from None
 
 
-def _stored(item: Any) -> Stored:
+def _stored(item: Any) -> BucketObject:
     modified = item.last_modified.timestamp()
-    return Stored(item.key, item.size, item.etag.strip('"'), modified, item.object_type == "Symlink")
+    return BucketObject(item.key, item.size, item.etag.strip('"'), modified, item.object_type == "Symlink")

@@ -20,7 +20,7 @@ class Query(NamedTuple):
     any_name: bool = False  # Else the server may leave out what is no event file.
 
 
-class Stored(NamedTuple):
+class BucketObject(NamedTuple):
     key: str
     size: int
     version: str
@@ -29,11 +29,11 @@ class Stored(NamedTuple):
 
 
 class Page(NamedTuple):
-    objects: list[Stored]  # In key order.
+    objects: list[BucketObject]  # In key order.
     token: str  # Empty on the last page.
 
 
-class Client(Protocol):
+class CloudClient(Protocol):
     """Safe to share between threads."""
 
     filters_names: bool
@@ -48,10 +48,10 @@ class Client(Protocol):
 
 
 class Connector(NamedTuple):
-    connect: Callable[[str], Client]  # Takes the bucket, and looks up credentials.
+    connect: Callable[[str], CloudClient]  # Takes the bucket, and looks up credentials.
     timeout: float
 
 
 def content_md5(data: bytes) -> str:
-    """With this, a store refuses an upload that was altered on its way."""
+    """With this, a bucket refuses an upload that was altered on its way."""
     return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()

@@ -1,10 +1,10 @@
-"""What a store's HTTP replies mean."""
+"""What a bucket's HTTP replies mean."""
 
 import errno
 import re
 from collections.abc import Mapping
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 
 _THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")
 _REMEDIES = {
@@ -38,7 +38,7 @@ class Span:
         encodings = (headers.get("content-encoding"), headers.get("x-goog-stored-content-encoding"))
         if any(encoding in _COMPRESSED for encoding in encodings):
             message = "It is stored with a Content-Encoding, as by `gsutil cp -Z`. Upload it uncompressed."
-            raise StoreError(message, "compressed", may_pass=False)
+            raise RemoteError(message, "compressed", may_pass=False)
         sent = re.match(r"bytes (\d+)-(\d+)", headers.get("content-range", ""))
         if not sent and not self._is_whole_object(headers):
             raise garbled("something other than the object, such as a login page")
@@ -61,9 +61,9 @@ class Span:
         return self._position <= self._end
 
 
-def garbled(what: str) -> StoreError:
+def garbled(what: str) -> RemoteError:
     message = f"The reply holds {what}. Check the endpoint, and any proxy on the way."
-    return StoreError(message, "garbled", may_pass=True)
+    return RemoteError(message, "garbled", may_pass=True)
 
 
 def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: str) -> OSError:
@@ -76,18 +76,21 @@ def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: s
         what, remedy = "The bucket does not exist", "Check its name, and the endpoint."
     elif status == 429 or code in _THROTTLED:
         what, remedy, may_pass = (
-            "The store is throttling requests",
+            "The storage is throttling requests",
             "tbwatch slows down and tries again.",
             True,
         )
     elif status >= 500 or status == 408:
-        what, remedy, may_pass = "The store has a fault", "tbwatch tries again.", True
+        what, remedy, may_pass = "The storage has a fault", "tbwatch tries again.", True
     elif code == "InvalidObjectState":
         what, remedy = "The object is archived", "Restore it, or leave its run out with --exclude-run."
     elif status in (401, 403) or code in _REMEDIES:
         what, remedy = "Access was denied", _REMEDIES.get(code, advice)
     else:
-        what, remedy = "The store refused the request", "Check the endpoint, the region and storage_options."
+        what, remedy = (
+            "The storage refused the request",
+            "Check the endpoint, the region and storage_options.",
+        )
     cause = f"{status} {code if code != str(status) else ''}".strip()
     said = ": ".join(filter(None, (cause, " ".join(message.split())[:400].rstrip("."))))
-    return StoreError(f"{what} ({said}). {remedy}", cause, may_pass=may_pass)
+    return RemoteError(f"{what} ({said}). {remedy}", cause, may_pass=may_pass)

@@ -13,9 +13,9 @@ from botocore.exceptions import ClientError, NoCredentialsError, ParamValidation
 from fsspec.asyn import sync
 from s3fs import S3FileSystem
 
-from tbwatch.errors import StoreError
+from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.options import checked
-from tbwatch.storage.clients.protocol import CONNECTIONS, Connector, Page, Query, Stored, content_md5
+from tbwatch.storage.clients.protocol import CONNECTIONS, BucketObject, Connector, Page, Query, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
 
 T = TypeVar("T")
@@ -59,7 +59,8 @@ class S3Client:
         )
         self._client = sync(self._fs.loop, self._fs.set_session)
         self._denied = _DENIED_TO_WRITE if writes else _DENIED
-        self._common = {"Bucket": bucket, **self._fs.req_kw}
+        payer = {"RequestPayer": "requester"} if own.get("requester_pays") else {}
+        self._common = {"Bucket": bucket, **payer}
 
     def page(self, query: Query) -> Page:
         optional = {"StartAfter": query.after, "ContinuationToken": query.token}
@@ -103,9 +104,9 @@ class S3Client:
             code, message = (error.response.get("Error", {}).get(name) or "" for name in ("Code", "Message"))
             raise refusal(_status(error), code, message, is_listing=is_listing, advice=self._denied) from None
         except NoCredentialsError:
-            raise StoreError(_NO_CREDENTIALS, "credentials", may_pass=False) from None
+            raise RemoteError(_NO_CREDENTIALS, "credentials", may_pass=False) from None
         except ParamValidationError as error:
-            raise StoreError(
+            raise RemoteError(
                 f"{' '.join(str(error).split())}. Check the URL.", "url", may_pass=False
             ) from None
         return result
@@ -115,6 +116,6 @@ def _status(error: Any) -> int:
     return int(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
-def _stored(item: Mapping[str, Any]) -> Stored:
+def _stored(item: Mapping[str, Any]) -> BucketObject:
     modified = item["LastModified"].timestamp()
-    return Stored(item["Key"], item["Size"], item.get("ETag", "").strip('"') or str(modified), modified)
+    return BucketObject(item["Key"], item["Size"], item.get("ETag", "").strip('"') or str(modified), modified)

@@ -7,6 +7,7 @@ spec:
     spec:
       restartPolicy: Never
       terminationGracePeriodSeconds: {{ include "tbwatch.gracePeriod" .Subcharts.tbwatch | add 30 }}
+      securityContext: {runAsUser: 1000, runAsGroup: 1000, runAsNonRoot: true}
       initContainers:
         {{- include "tbwatch.sidecar" .Subcharts.tbwatch | nindent 8 }}
       volumes:
@@ -19,7 +20,6 @@ spec:
           volumeMounts:
             - {name: logs, mountPath: /logs}
           securityContext:
-            runAsNonRoot: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,1 @@
+"""Wiring: the daemon, one pass, and a pass on Dask."""

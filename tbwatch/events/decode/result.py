@@ -1,0 +1,21 @@
+"""What a decoder returns."""
+
+from __future__ import annotations
+
+from array import array
+from typing import Any, NamedTuple
+
+
+class Decoded(NamedTuple):
+    end: int  # The file offset of the first record that was not decoded.
+    tags: list[str]
+    columns: dict[str, array[Any]]  # `tag_index` and the number columns of a Batch.
+    declared: set[str]  # Tags that these records newly declare as scalars.
+    undeclared: set[str]  # Tags of numbers that were left out, for want of a declaration.
+    invalid: list[tuple[int, int]]  # Offset and size of each record with valid checksums and no valid Event.
+    hparams: list[bytes]  # The events of the hparams plugin, unparsed: few sinks want them.
+    digest: int  # The sum of each record's digest, modulo 2**64.
+
+
+def record_digest(offset: int, crc: int) -> int:
+    return (2 * offset + 1) * crc

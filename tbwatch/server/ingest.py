@@ -1,0 +1,169 @@
+"""POST /api/v1/ingest: checks a whole request, and then stores it in one transaction."""
+
+import zlib
+from typing import Any
+
+import anyio
+import numpy as np
+from fastapi import APIRouter, HTTPException, Request
+from prometheus_client import Counter
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from tbwatch.database.connection import Connection
+from tbwatch.database.write import write
+from tbwatch.errors import StoreWentBack
+from tbwatch.model import Batch, Receipt, select_tags
+from tbwatch.server import limits, schemas
+from tbwatch.server.clients import ServedClient
+from tbwatch.server.pool import Pool
+from tbwatch.server.refusals import describe, refusals
+from tbwatch.server.room import UploadLane
+from tbwatch.sinks.stats import wire
+from tbwatch.telemetry.tally import Tally
+
+_LEAST_CHUNK = 4 << 10
+_SPLIT = "Send fewer points at once."
+_BODY = {
+    "required": True,
+    "description": (
+        f"Up to {limits.BODY_BYTES >> 20} MiB as sent, and {limits.UNPACKED_BYTES >> 20} MiB unpacked. "
+        "tbwatch sends it with `Content-Encoding: gzip`."
+    ),
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Ingest"}}},
+}
+
+
+def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
+    router = APIRouter(responses=refusals(400, 408, 413, 415, 422))
+    lanes = {largest: UploadLane(*sizes, overload) for largest, sizes in limits.UPLOAD_LANES.items()}
+
+    @router.post(wire.INGEST_PATH, openapi_extra={"requestBody": _BODY})
+    async def ingest(request: Request) -> schemas.Stored:
+        """Store every point of the request, or none. A point whose key is stored already is kept once."""
+        is_packed = _check_headers(request)
+        client, size = request.state.client, _most_bytes(request)
+        chunks: list[bytes] = []  # Many buffers that grow side by side would waste as much as they hold.
+        lane = next(lane for largest, lane in lanes.items() if size <= largest)
+
+        def store(db: Connection) -> schemas.Stored:
+            body = b"".join(chunks)
+            batches, receipt = _parse(_gunzip(body) if is_packed else body)
+            try:
+                written = write(db, batches, receipt)
+            except StoreWentBack as back:
+                return schemas.Stored(points=0, store_id=db.id, writes=back.writes)
+            return schemas.Stored(points=sum(map(len, batches)), store_id=db.id, **written._asdict())
+
+        async with lane.turn_to_read(client, size):
+            try:
+                size = await _read_body(request, chunks)
+                async with lane.turn_to_write(client, size):
+                    stored = await pool.write(store)
+            finally:
+                chunks.clear()  # An exception's frames would keep it.
+        if stored.points:
+            received.inc(stored.points)
+            pool.lull.note_points()
+        return stored
+
+    return router
+
+
+def _check_headers(request: Request) -> bool:
+    """Whether the body is in gzip."""
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "The body must be JSON. Send Content-Type: application/json.")
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("gzip", "identity"):
+        raise HTTPException(415, "That Content-Encoding is not known here. Use gzip, or none.")
+    _check_size(_most_bytes(request))
+    return encoding == "gzip"
+
+
+def _most_bytes(request: Request) -> int:
+    if "transfer-encoding" in request.headers:  # It overrules a Content-Length.
+        return limits.BODY_BYTES
+    return int(request.headers.get("content-length", 0))
+
+
+def _check_size(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise HTTPException(413, f"The body is over {limits.BODY_BYTES >> 20} MiB. {_SPLIT}")
+
+
+async def _read_body(request: Request, chunks: list[bytes]) -> int:
+    client: ServedClient = request.state.client
+    size = 0
+    try:
+        with client.uploading(), anyio.fail_after(limits.BODY_SECONDS) as patience:
+            async for chunk in request.stream():
+                _check_size(size := size + len(chunk))
+                # A trickle would make an object of each byte.
+                chunks.append(chunks.pop() + chunk if chunks and len(chunks[-1]) < _LEAST_CHUNK else chunk)
+                patience.deadline = client.moved_at + limits.BODY_SECONDS
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body stalled for {limits.BODY_SECONDS}s. Check the network.") from None
+    return size
+
+
+def _gunzip(body: bytes) -> bytes:
+    unpacker = zlib.decompressobj(wire.GZIP)
+    try:
+        unpacked = unpacker.decompress(body, limits.UNPACKED_BYTES + 1)
+    except zlib.error:
+        raise HTTPException(400, "The body is not valid gzip, though Content-Encoding says so.") from None
+    if len(unpacked) > limits.UNPACKED_BYTES:
+        raise HTTPException(413, f"The body unpacks to over {limits.UNPACKED_BYTES >> 20} MiB. {_SPLIT}")
+    if not unpacker.eof or unpacker.unused_data:
+        raise HTTPException(400, "The body's gzip is cut short, or has more after it. Send one whole stream.")
+    return unpacked
+
+
+def _parse(body: bytes) -> tuple[list[Batch], Receipt | None]:
+    if sum(map(body.count, b"[{,")) > limits.JSON_VALUES:
+        raise HTTPException(413, f"The body has over {limits.JSON_VALUES:,} JSON values. {_SPLIT}")
+    try:
+        sent = schemas.Ingest.model_validate_json(body)
+    except ValidationError as invalid:
+        error = invalid.errors(include_url=False, include_input=False)[0]
+        if error["loc"] == ("version",):
+            detail = (
+                f"This server takes version {wire.VERSION} only. Send that `version`, or upgrade the server."
+            )
+            raise HTTPException(400, detail) from None
+        if error["type"] == "too_long":
+            raise HTTPException(413, f"There are over {limits.BATCHES:,} batches. {_SPLIT}") from None
+        raise HTTPException(400 if error["type"] == "json_invalid" else 422, describe(error)) from None
+    batches = []
+    for number, batch in enumerate(sent.batches):
+        try:
+            batches.append(_unpack(batch))
+        except ValueError as error:
+            raise HTTPException(422, f"batches.{number}.{error}. See /openapi.json.") from None
+    return batches, Receipt(**dict(sent.receipt)) if sent.receipt else None
+
+
+def _unpack(sent: schemas.WireBatch) -> Batch:
+    fields: dict[str, Any] = dict(sent)
+    for name, typecode in wire.PACKED_COLUMNS.items():
+        try:
+            fields[name] = wire.unpack(fields[name], typecode)
+        except ValueError:
+            raise ValueError(f"{name}: is not base64 of whole {np.dtype(typecode).name} numbers") from None
+        if len(fields[name]) != len(fields["tag_index"]):
+            raise ValueError(f"{name}: has another length than tag_index")
+    batch = Batch(**fields)
+    tag_index = np.asarray(batch.tag_index)
+    offsets, ordinals = np.asarray(batch.byte_offset), np.asarray(batch.ordinal)
+    if sum(len(key) + len(label) for key, label in batch.labels.items()) > limits.NAME_LENGTH:
+        raise ValueError(f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them")
+    if len(set(batch.tags)) < len(batch.tags):
+        raise ValueError("tags: has a tag twice")
+    if np.any((tag_index < 0) | (tag_index >= len(batch.tags))):
+        raise ValueError("tag_index: points outside of tags")
+    rises = (offsets[1:] > offsets[:-1]) | ((offsets[1:] == offsets[:-1]) & (ordinals[1:] > ordinals[:-1]))
+    if np.any(offsets < 0) or not np.all(rises):
+        raise ValueError("byte_offset: must not be negative, and (byte_offset, ordinal) must rise")
+    used = {batch.tags[index] for index in np.flatnonzero(np.bincount(tag_index)).tolist()}
+    return select_tags(batch, used.__contains__)

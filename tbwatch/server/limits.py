@@ -1,0 +1,25 @@
+"""The server's stated limits. Input past one is refused before any of it is stored."""
+
+BODY_BYTES = 4 << 20
+UNPACKED_BYTES = 16 << 20
+BODY_SECONDS = 60  # For each `sockets.PIECE` of it.
+BATCHES = 2_000
+JSON_VALUES = 200_000  # Each costs memory, however well it compresses.
+NAME_LENGTH = 16_384  # Of a source, a run, a file, and all labels together. No path is longer.
+HEAD_BYTES = 64 << 10
+HEADERS = 100
+LIST_ITEMS = 10_000
+SERIES_POINTS = 50_000
+PAGE_BYTES = 16 << 20  # Only very long names reach this. The page is then shorter.
+SAMPLED_POINTS = 10_000
+
+# All clients together. Past one of these, those that have stalled make way, or else the newcomer is refused.
+CONNECTIONS = 1_500
+REPLY_BYTES = 64 << 20
+WAITING_QUERIES = 250
+# Uploads have a lane for each size, so that a catch-up, however slow, holds up no live write.
+UPLOAD_LANES = {  # By the largest body: the bytes in memory, and those together with the bytes that wait.
+    128 << 10: (8 << 20, 128 << 20),
+    2 << 20: (40 << 20, 256 << 20),
+    BODY_BYTES: (16 << 20, 48 << 20),
+}

@@ -1,0 +1,112 @@
+"""The queries for sources, runs, tags and latest values."""
+
+import math
+import time
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
+from typing import Annotated, Literal, TypeVar
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from tbwatch.database import catalog
+from tbwatch.database.connection import Connection
+from tbwatch.server import limits, schemas
+from tbwatch.server.pool import Pool
+from tbwatch.server.refusals import refusals
+
+T = TypeVar("T")
+
+
+class Paging(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)  # A misspelt filter must not match all.
+
+    limit: int = Field(1000, ge=1, le=limits.LIST_ITEMS)
+    offset: int = Field(0, ge=0, le=2**53)
+
+    def page(self, found: Sequence[T]) -> tuple[Sequence[T], int | None]:
+        """The items and the next offset. `found` has more than `limit` if there is another page."""
+        sizes = accumulate(len(repr(item)) for item in found[: self.limit])
+        count = max(len(list(takewhile(lambda size: size <= limits.PAGE_BYTES, sizes))), 1)
+        return found[:count], self.offset + count if len(found) > count else None
+
+
+class RunFilter(Paging):
+    source: str | None = None
+    search: str = Field("", description="Words that all stand in the name, source or labels; in any case.")
+    min_age: float = Field(0, description="Only runs whose last write is at least this many seconds ago.")
+    max_age: float | None = Field(None, description="Only runs whose last write is more recent than this.")
+    nonfinite: bool = Field(False, description="Only runs with a latest value that is NaN or infinite.")
+    order: Literal["name", "last_write"] = Field("name", description="`last_write` puts the newest first.")
+
+
+class TagFilter(Paging):
+    source: str | None = None
+    run: str | None = None
+
+
+class SeriesFilter(TagFilter):
+    tag: str | None = None
+
+
+def list_routes(pool: Pool) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", responses=refusals(422))
+
+    @router.get("/store")
+    async def store() -> schemas.Store:
+        await pool.read(lambda _: None)  # If it has gone meanwhile, this makes it.
+        return schemas.Store(created=pool.created)
+
+    @router.get("/sources")
+    async def sources(ask: Annotated[Paging, Query()]) -> schemas.Sources:
+        found = await pool.read(lambda db: catalog.sources(db, ask.limit + 1, ask.offset))
+        page, next_offset = ask.page(found)
+        return schemas.Sources(
+            sources=[schemas.Source(**each._asdict()) for each in page], next_offset=next_offset
+        )
+
+    @router.get("/runs")
+    async def runs(ask: Annotated[RunFilter, Query()]) -> schemas.Runs:
+        return await pool.read(lambda db: _runs(db, ask))
+
+    @router.get("/tags")
+    async def tags(ask: Annotated[TagFilter, Query()]) -> schemas.Tags:
+        found = await pool.read(lambda db: catalog.tags(db, ask.source, ask.run, ask.limit + 1, ask.offset))
+        page, next_offset = ask.page(found)
+        return schemas.Tags(tags=list(page), next_offset=next_offset)
+
+    @router.get("/latest")
+    async def latest(ask: Annotated[SeriesFilter, Query()]) -> schemas.Latest:
+        """Each series' last point, though one at step 0 does not displace a higher step."""
+        found = await pool.read(
+            lambda db: catalog.latest(db, ask.source, ask.run, ask.tag, ask.limit + 1, ask.offset)
+        )
+        page, next_offset = ask.page(found)
+        values = [schemas.LatestValue(**each._asdict()) for each in page]
+        return schemas.Latest(latest=values, next_offset=next_offset)
+
+    return router
+
+
+def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
+    now = time.time()
+    runs = [run for run in catalog.runs(db, ask.source) if run.age(now) >= ask.min_age]
+    if ask.max_age is not None:
+        runs = [run for run in runs if run.age(now) < ask.max_age]
+    if ask.nonfinite:
+        wanted = catalog.nonfinite_run_ids(db)
+        runs = [run for run in runs if run.id in wanted]
+    if words := set(ask.search.lower().split()):
+        runs = [run for run in runs if run.has_words(words)]
+    if ask.order == "last_write":
+        runs.sort(key=lambda run: math.inf if run.last_write is None else -run.last_write)
+    page, next_offset = ask.page(runs[ask.offset :])
+    summaries = catalog.summaries(db, [run.id for run in page])
+    described = [
+        schemas.Run(
+            source=run.source, run=run.run, labels=run.labels, last_write=run.last_write,
+            **summaries[run.id]._asdict(),
+        )
+        for run in page
+    ]  # fmt: skip
+    return schemas.Runs(runs=described, total=len(runs), now=now, next_offset=next_offset)

@@ -1,0 +1,116 @@
+// The legend, and a grid with one card for each tag of the selected runs.
+
+import { getVersions } from "./api.js";
+import { Card } from "./card.js";
+import { byId, element, say, setChildren, swatch } from "./dom.js";
+import { formatCount, formatName, fullName, ownPart, runName } from "./format.js";
+import { runKey, toggleRun, view } from "./view.js";
+
+const PAGE = 200;
+
+const collator = new Intl.Collator("en", { numeric: true });
+const cardOf = new WeakMap(); // By element.
+const nearViewport = new IntersectionObserver(
+  (entries) => entries.forEach((entry) => cardOf.get(entry.target)?.setNear(entry.isIntersecting)),
+  { rootMargin: "300px" },
+);
+let versions = new Map(); // By `runKey`, then by tag.
+let cards = new Map(); // By tag.
+let chips = new Map();
+let limit = PAGE;
+let wasFailing = false;
+
+byId("more-charts").addEventListener("click", () => {
+  limit += PAGE;
+  showCharts();
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => showCharts());
+
+export async function refreshCharts(signal) {
+  const runs = view.runs ?? [];
+  const replies = await Promise.allSettled(runs.map((run) => getVersions(run, signal)));
+  signal.throwIfAborted();
+  // A run that fails keeps what it had, and does not hold up the others.
+  versions = new Map(runs.map(runKey).map((key, i) => [key, replies[i].value ?? versions.get(key)]));
+  const failure = replies.find((reply) => reply.status === "rejected");
+  if (wasFailing && !failure) cards.forEach((card) => card.forgetCsvFault());
+  wasFailing = Boolean(failure);
+  await showCharts();
+  if (failure) throw failure.reason;
+}
+
+/** Draws what is at hand at once. The promise is for what had to be fetched. */
+export function showCharts() {
+  const runs = selectedRuns();
+  showLegend(runs);
+
+  const all = new Set(runs.flatMap((run) => [...(run.versions?.keys() ?? [])]));
+  const tags = [...all].filter(tagTest(view.tags));
+  showCards(tags.sort(collator.compare).slice(0, limit));
+
+  say(byId("more-charts"), tags.length > limit && `Show more (${formatCount(tags.length - limit)} left)`);
+  say(byId("charts-message"), !tags.length && whyNoCharts(runs, all));
+  const having = (tag) => runs.filter((run) => run.versions?.has(tag));
+  return Promise.all([...cards].map(([tag, card]) => card.show(having(tag))));
+}
+
+/** A tag needs all the words on one side of a `|`. A `*` parts words as a space does. */
+function tagTest(filter) {
+  const sides = filter.toLowerCase().split("|").filter((side) => side.trim());
+  const choices = sides.map((side) => side.split(/[\s*]+/));
+  const has = (tag, words) => words.every((word) => tag.includes(word));
+  return (tag) => !choices.length || choices.some((words) => has(tag.toLowerCase(), words));
+}
+
+function selectedRuns() {
+  const runs = view.runs ?? [];
+  const sources = [...new Set(runs.map((run) => run.source))];
+  return runs.map((run) => {
+    const source = ownPart(run.source, sources);
+    const suffix = sources.length > 1 && run.run !== "." ? ` · ${formatName(source, 64)}` : "";
+    const name = formatName(runName({ ...run, source }), 64) + suffix;
+    return { ...run, name, versions: versions.get(runKey(run)) };
+  });
+}
+
+function whyNoCharts(runs, tags) {
+  if (tags.size) return "No tag matches the filter.";
+  if (view.runs?.length === 0) return "Select runs to see their curves.";
+  return runs.length > 0 && runs.every((run) => run.versions) && "The selected runs have no points.";
+}
+
+function showCards(tags) {
+  const before = cards;
+  cards = new Map(tags.map((tag) => [tag, before.get(tag) ?? newCard(tag)]));
+  for (const [tag, card] of before) {
+    if (cards.has(tag)) continue;
+    nearViewport.unobserve(card.element);
+    cardOf.delete(card.element);
+    card.setNear(false);
+  }
+  setChildren(byId("charts"), [...cards.values()].map((card) => card.element));
+}
+
+function newCard(tag) {
+  const card = new Card(tag);
+  cardOf.set(card.element, card);
+  nearViewport.observe(card.element);
+  return card;
+}
+
+function showLegend(runs) {
+  const looks = (run) => JSON.stringify([runKey(run), run.name, run.color, run.versions?.size === 0]);
+  chips = new Map(runs.map((run) => [looks(run), chips.get(looks(run)) ?? newChip(run)]));
+  setChildren(byId("legend"), [...chips.values()]);
+}
+
+function newChip(run) {
+  const name = element("span", { className: "name", title: fullName(run) }, run.name);
+  const remove = element("button", { className: "quiet", ariaLabel: `Remove ${run.name}` }, "×");
+  remove.addEventListener("click", () => toggleRun(run));
+  const chip = element("li", {}, swatch(run.color), name, remove);
+  if (run.versions?.size === 0) {
+    name.after(element("em", { title: "The store has no points of this run. Was it pruned?" }, "not found"));
+  }
+  return chip;
+}

@@ -1,0 +1,145 @@
+"""The server's connections to its database."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+import anyio.to_thread
+import structlog
+from fastapi import HTTPException
+
+from tbwatch.common.background import in_background
+from tbwatch.database import inbox
+from tbwatch.database.connection import Connection, Database
+from tbwatch.errors import ConfigError, explain
+from tbwatch.server import limits
+from tbwatch.server.room import Busy
+from tbwatch.telemetry.tally import Tally
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_READERS = 4
+_LARGE_READERS = 1  # Each takes some 50 MB, and mostly holds the interpreter anyway.
+_PROBE_SECONDS = 3  # The chart's probe waits for 5.
+_IDLE_AFTER = 3.0
+_FAILING = "The server cannot use its database just now. Its log says why."
+_FAULTS = (OSError, sqlite3.Error, ConfigError)
+
+
+class Pool:
+    """Runs work in threads. Writes, reads and large reads queue apart, so that none holds up the page."""
+
+    def __init__(self, database: Database, overload: Tally) -> None:
+        self._database, self._overload = database, overload
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._readers = anyio.CapacityLimiter(_READERS)
+        self._large_readers = anyio.CapacityLimiter(_LARGE_READERS)
+        self._queries = {self._readers: 0, self._large_readers: 0}
+        self._probe: asyncio.Future[bool] | None = None
+        self._writers = anyio.CapacityLimiter(database.writers)
+        self._used_at = 0.0
+        self.lull = inbox.Lull()
+        self.created: str | None = None  # The database's address, if it had to be made.
+        self._failing: set[str] = set()  # A full disk fails writes alone.
+
+    async def read(self, work: Callable[[Connection], T], *, is_large: bool = False) -> T:
+        readers = self._large_readers if is_large else self._readers
+        if self._queries[readers] >= readers.total_tokens + limits.WAITING_QUERIES:
+            raise Busy("queries waiting", self._overload)
+        self._queries[readers] += 1  # The limiter's own count lags behind a burst.
+        try:
+            return await anyio.to_thread.run_sync(self._read, work, limiter=readers)
+        finally:
+            self._queries[readers] -= 1
+
+    async def probe(self) -> None:
+        """Raises unless the database can be read. It waits behind no query, and probes share one read."""
+        if not self._probe or self._probe.done():
+            self._probe = asyncio.wrap_future(in_background(self._is_readable))
+        done, _ = await asyncio.wait([self._probe], timeout=_PROBE_SECONDS)
+        if not done:
+            raise _unavailable(f"The database did not answer within {_PROBE_SECONDS}s.")
+        if not done.pop().result():
+            raise _unavailable(_FAILING)
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        return await anyio.to_thread.run_sync(self._run, "write to", work, limiter=self._writers)
+
+    def connect(self) -> Connection:
+        db = self._database.connect()
+        self.created = self._database.target if db.is_new else self.created
+        return db
+
+    def look_after(self) -> None:
+        """Each second, in a thread. An idle server lets go of its file, so that people can replace it."""
+        if self.lull.has_come():
+            with suppress(HTTPException):
+                self._run("write to", inbox.empty)
+        if time.monotonic() > self._used_at + _IDLE_AFTER:
+            self.close()
+        with suppress(Empty):
+            for _ in range(self._idle.qsize()):
+                (db := self._idle.get_nowait()).rest()
+                self._idle.put(db)
+
+    def close(self) -> None:
+        with suppress(Empty):
+            while True:
+                self._idle.get_nowait().close()
+
+    def _is_readable(self) -> bool:
+        with suppress(HTTPException):
+            return self._read(lambda _: True)
+        return False
+
+    def _read(self, work: Callable[[Connection], T]) -> T:
+        def in_transaction(db: Connection) -> T:
+            with db.reading():
+                return work(db)
+
+        return self._run("read", in_transaction)
+
+    def _run(self, verb: str, work: Callable[[Connection], T]) -> T:
+        self._used_at = time.monotonic()
+        try:
+            try:
+                result = self._use(self._idle.get_nowait(), work)
+            except (Empty, *_FAULTS):  # An idle connection may be from before the database's restart.
+                result = self._use(self.connect(), work)
+        except _FAULTS as error:
+            if verb not in self._failing:
+                cause = explain(error)
+                is_whole = isinstance(error, ConfigError)
+                log.error(
+                    "database_failing",
+                    message=cause if is_whole else f"Cannot {verb} {self._database.target}: {cause}",
+                )
+            self._failing.add(verb)
+            raise _unavailable(_FAILING) from None
+        if verb in self._failing:
+            self._failing.discard(verb)
+            log.info("database_recovered")
+        return result
+
+    def _use(self, db: Connection, work: Callable[[Connection], T]) -> T:
+        try:
+            result = work(db)
+        except _FAULTS:
+            db.close()
+            self.close()
+            raise
+        except BaseException:
+            self._idle.put(db)
+            raise
+        self._idle.put(db)
+        return result
+
+
+def _unavailable(detail: str) -> HTTPException:
+    return HTTPException(503, detail, {"Retry-After": "1"})

@@ -1,1 +1,0 @@
-"""The stats API: its wire format, the server and the page."""

@@ -1,0 +1,87 @@
+"""`tbwatch prune`."""
+
+import time
+
+import pytest
+
+from tests.support.api import batch
+from tests.support.events import A, append, log, scalars, write
+from tests.support.outputs import query, sink_of, sql_rows
+
+DAY = 86400
+
+
+@pytest.mark.slow
+def test_runs_go_by_name_source_and_age_and_a_dry_run_only_lists_them(run, serve, database):
+    api, now = serve("--db", database), time.time()
+    ages = {
+        ("a", "debug/1"): 0,
+        ("a", "debug/2"): 40,
+        ("a", "old\x1b[2J"): 40,
+        ("b", "debug/1"): 0,
+        ("b", "keep"): 20,
+    }
+    api.ingest(
+        *(batch([1, 2, 3], source=s, run=r, modified=now - days * DAY) for (s, r), days in ages.items())
+    )
+
+    def deleted_by(*arguments):
+        before = {(row["source"], row["run"]) for row in sql_rows(database)}
+        dry = run("prune", "--db", database, *arguments, "--dry-run")
+        assert len(sql_rows(database)) == 3 * len(before)
+        real = run("prune", "--db", database, *arguments)
+        assert (real.status, real.stdout) == (0, dry.stdout.replace("Would delete", "Deleted"))
+        assert "\x1b" not in real.stdout
+        after = {(each["source"], each["run"]) for each in api.listed("runs")}
+        assert len(sql_rows(database)) == 3 * len(after)
+        assert f"{len(before - after)} of {len(before)} runs" in real.stdout
+        assert f"with {3 * len(before - after)} points" in real.stdout
+        return before - after
+
+    assert "Would" in run("prune", "--db", database, "--run=*", variables={"TBWATCH_DRY_RUN": "1"}).stdout
+    assert deleted_by("--run=debug") == set()
+    assert deleted_by("--run=debug/*", "--older-than=30d") == {("a", "debug/2")}
+    assert deleted_by("--older-than=30d") == {("a", "old\x1b[2J")}
+    assert deleted_by("--run=debug/*", "--source=b") == {("b", "debug/1")}
+
+
+def test_a_pruned_run_is_not_sent_again_and_comes_back_with_what_is_new(run, logs, database):
+    write(logs / "run" / A, log(1, 3))
+    run("--once", sink_of(database), logs)
+    run("prune", "--db", database, "--run=run")
+    append(logs / "run" / A, scalars(4, 5))
+    assert run("--once", sink_of(database), logs).status == 0
+    assert sorted(row["step"] for row in sql_rows(database)) == [4, 5]
+
+
+@pytest.mark.slow
+def test_the_room_of_a_pruned_run_is_used_again(run, serve, tmp_path):
+    api, pages = serve(), []
+    for name in "abc":
+        api.ingest(batch(range(20_000), run=name))
+        pages.append(query(tmp_path / "tbwatch.db", "PRAGMA page_count")[0]["page_count"])
+        run("prune", "--run", name)
+    assert pages[2] <= pages[0] + 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((), "Say which runs"),
+        (("--older-than=30",), "Write s, h or d"),
+        (("--older-than=6m",), "Write s, h or d"),
+        (("--older-than=3M",), "Write s, h or d"),
+        (("--run=",), "cannot be used"),
+        (("--run", "a", "b"), "in quotes"),
+        (("--run=*", "--db=absent.db"), "does not exist"),
+        (("--run=*", "--db=empty.db"), "no tables of tbwatch"),
+    ],
+)
+def test_a_doubtful_command_deletes_and_makes_nothing(run, logs, tmp_path, arguments, words):
+    write(logs / "a" / A, log(1, 3))
+    write(tmp_path / "empty.db", b"")
+    run("--once", logs)
+    ended = run("prune", *arguments, variables={"TBWATCH_RUN": "*"})
+    assert (ended.status, words in ended.stderr) == (2, True), ended.stderr
+    assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == 3
+    assert ((tmp_path / "absent.db").exists(), (tmp_path / "empty.db").read_bytes()) == (False, b"")

@@ -1,0 +1,101 @@
+"""MinIO and the GCS emulator, which `make services` installs. They are filled without tbwatch's code."""
+
+import base64
+import http.client
+import json
+import os
+import socket
+import subprocess
+from urllib.parse import quote
+
+from tests.support.buckets import KEY, SECRET
+from tests.support.process import wait_until
+
+
+class Program:
+    def start(self, command, ready_route, variables=None):
+        """`command` takes the port."""
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._process = subprocess.Popen(
+            command(self.port),
+            env=os.environ | (variables or {}),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+        def is_ready():
+            assert self._process.poll() is None, f"{self._process.args[0]} has ended"
+            try:
+                return self.call("GET", ready_route) == 200
+            except OSError:
+                return False
+
+        wait_until(is_ready)
+
+    def call(self, method, route, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        try:
+            connection.request(method, route, body, headers or {})
+            return connection.getresponse().status
+        finally:
+            connection.close()
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+
+class Minio(Program):
+    def __init__(self, program, directory):
+        from botocore.session import Session
+
+        variables = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+        variables |= dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+        certificates = ["--certs-dir", f"{directory}/certs"]  # Else it writes to the home directory.
+        self.start(
+            lambda port: [
+                program,
+                "server",
+                f"{directory}/data",
+                *certificates,
+                "--address",
+                f"127.0.0.1:{port}",
+            ],
+            "/minio/health/cluster",
+            variables,
+        )
+        self._client = Session().create_client("s3", endpoint_url=f"http://127.0.0.1:{self.port}")
+
+    def make_bucket(self, bucket):
+        self._client.create_bucket(Bucket=bucket)
+
+    def put(self, bucket, key, data, headers=None):
+        fields = {name.replace("-", ""): value for name, value in (headers or {}).items()}
+        self._client.put_object(Bucket=bucket, Key=key, Body=data, **fields)
+
+    def delete(self, bucket, key):
+        self._client.delete_object(Bucket=bucket, Key=key)
+
+
+class GcsEmulator(Program):
+    def __init__(self, program):
+        self.start(
+            lambda port: [program, "start", "-H", "127.0.0.1", "--port", str(port), "--in-memory", "-q"], "/"
+        )
+
+    def make_bucket(self, bucket):
+        body = json.dumps({"name": bucket})
+        assert (
+            self.call("POST", "/storage/v1/b?project=test", body, {"Content-Type": "application/json"}) == 200
+        )
+
+    def put(self, bucket, key, data):
+        # In parts, since it takes no empty object otherwise.
+        content = f"Content-Transfer-Encoding: base64\r\n\r\n{base64.b64encode(data).decode()}"
+        body = f"--part\r\n\r\n{json.dumps({'name': key})}\r\n--part\r\n{content}\r\n--part--"
+        route = f"/upload/storage/v1/b/{bucket}/o?uploadType=multipart"
+        assert self.call("POST", route, body, {"Content-Type": "multipart/related; boundary=part"}) == 200
+
+    def delete(self, bucket, key):
+        assert self.call("DELETE", f"/storage/v1/b/{bucket}/o/{quote(key, safe='')}") < 300

@@ -1,0 +1,62 @@
+"""Keeps the quick tier to the tests that run wherever tbwatch builds. A pytest plugin."""
+
+import os
+
+import pytest
+
+# These start a server or another program that pip does not bring.
+SLOW_FIXTURES = {
+    "browser", "postgresql", "rotel", "servers", "shared", "shared_server", "unprivileged", "victoria",
+}  # fmt: skip
+# A parameter that ends in one of these words picks such a server.
+SLOW_PARAMETERS = {"gcs-emulator", "minio", "postgresql"}
+_MARK_IT = "A quick test must run everywhere: mark this one with @pytest.mark.slow."
+
+_in_quick_test = False
+
+
+def need(found, what):
+    """Skip for want of a program, except in CI, which installs them all."""
+    if _in_quick_test:  # Even if it was found, or only a fresh machine would show the mistake.
+        pytest.fail(f"This test needs {what}. {_MARK_IT}", pytrace=False)
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+def _is_quick(item):
+    return not (item.get_closest_marker("slow") or item.get_closest_marker("deploy"))
+
+
+def _may_lack_something(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    words = {each.rpartition(" ")[2] for each in parameters if isinstance(each, str)}
+    return (
+        SLOW_FIXTURES & {*item.fixturenames} or SLOW_PARAMETERS & words or item.get_closest_marker("skipif")
+    )
+
+
+def pytest_itemcollected(item):
+    if _is_quick(item) and _may_lack_something(item):
+        item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    global _in_quick_test
+    _in_quick_test = _is_quick(item)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail") and _is_quick(item):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[-1]}. {_MARK_IT}"
+    return report
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if "not slow" in config.getoption("markexpr"):
+        terminalreporter.line(
+            "This leaves out the slow tests. `make test-slow` runs them, with the same TESTS."
+        )
