@@ -13,8 +13,8 @@ Layer = dict[str, Any]
 
 _MAX_FILE_SIZE = 1 << 20
 
-# Paths and labels often hold commas, so those split less eagerly.
-_SEPARATORS = {"logdir": r"\n", "label": r"\n|,(?=\s*[^,=]+=)"}
+# Paths, URLs and labels often hold commas, so those split less eagerly.
+_SEPARATORS = {"logdir": r"\n", "notify": r"\s+|,(?=\s*[\w+]+://)", "label": r"\n|,(?=\s*[^,=]+=)"}
 
 
 def parse(parser: Callable[[object], Any], value: object, where: str) -> Any:

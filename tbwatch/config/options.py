@@ -38,6 +38,16 @@ GROUPS = {
         Option("include_run", values.globs, "GLOB", "only these runs", True),
         Option("exclude_run", values.globs, "GLOB", "not these runs", True),
     ],
+    "how runs are doing": [
+        Option("notify", values.texts, "URL", "tell a webhook, or an Apprise URL such as ntfy://TOPIC", True),
+        Option("notify_on", values.events, "EVENT",
+               "a state or a kind of incident to tell of (all but running, overfit and slowdown)", True),
+        Option("stall_after", values.period, "TIME",
+               "how long a run may not write (5 times its longest pause, and at least 30m)"),
+        Option("loss_tag", values.globs, "GLOB", "the training losses (found by their names)", True),
+        Option("ignore_incident", values.kinds, "KIND",
+               "do not look for nonfinite, diverged, overfit, slowdown or restart_loop", True),
+    ],
     "running": [
         Option("once", values.boolean, None, "forward what is there, and exit"),
         Option("config", values.path, "FILE", "a TOML file of these options, sources and sinks"),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tbwatch.selection import Selection, Shard
 from tbwatch.storage.location import Location
+from tbwatch.verdict import TOLD_BY_DEFAULT
 
 MAX_RECORD_SIZE = 64 << 20
 
@@ -61,3 +62,8 @@ class Settings:
     log_level: str = "info"
     shard: Shard | None = None
     dask: str | None = None
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Secrets.
+    notify_on: frozenset[str] = TOLD_BY_DEFAULT
+    stall_after: float | None = None
+    loss_tag: tuple[str, ...] = ()
+    ignore_incident: frozenset[str] = frozenset()

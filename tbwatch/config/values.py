@@ -9,6 +9,7 @@ from tbwatch.common.text import absolute_path, as_unicode, suggestion
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError
 from tbwatch.selection import Shard
+from tbwatch.verdict import EVENTS, TOLD_BY_DEFAULT, Kind
 
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -131,6 +132,24 @@ def one_of(*choices: str) -> Callable[[object], str]:
         return word
 
     return parse
+
+
+def events(value: object) -> frozenset[str]:
+    """`default` and `all` stand for several."""
+    groups = {"default": TOLD_BY_DEFAULT, "all": frozenset(EVENTS)}
+    return frozenset().union(*(groups.get(word, {word}) for word in _words(value, [*EVENTS, *groups])))
+
+
+def kinds(value: object) -> frozenset[str]:
+    return frozenset(_words(value, list(Kind)))
+
+
+def _words(value: object, choices: list[str]) -> list[str]:
+    words = " ".join(texts(value)).lower().replace(",", " ").replace("-", "_").split()
+    for word in words:
+        if word not in choices:
+            raise ConfigError(f"{word!r} is not known. {suggestion(word, choices)}")
+    return words
 
 
 def labels(value: object) -> dict[str, str]:

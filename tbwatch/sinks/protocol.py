@@ -8,6 +8,7 @@ from typing import Protocol, Self
 from tbwatch.common.text import as_unicode
 from tbwatch.model import Batch, Hparams, Receipt
 from tbwatch.selection import Shard
+from tbwatch.verdict import Report
 
 STANDARD_OUTPUT = "-"
 
@@ -61,6 +62,7 @@ class Traits:
     check_store: Callable[[], None] | None = None  # Called while idle. Raises NewStore as `write` would.
     check_every: float | None = None  # Seconds between those calls.
     write_hparams: Callable[[Hparams], None] | None = None
+    write_report: Callable[[Report], None] | None = None  # It may come before its runs' points.
 
     @classmethod
     def of(cls, sink: Sink) -> Self:

@@ -1,0 +1,1 @@
+"""Tells people of runs: the wording, where it goes, and a thread that keeps trying."""
