@@ -1,0 +1,72 @@
+"""What a watcher or a server uses to tell people. Nothing here waits for a recipient but `finish`."""
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import structlog
+
+from tbwatch.common.background import in_background
+from tbwatch.common.text import counted
+from tbwatch.notify.courier import MOST_READ, Courier
+from tbwatch.notify.messages import as_item
+from tbwatch.notify.outbox import Outbox
+from tbwatch.notify.recipients import Recipient
+from tbwatch.verdict import Notice
+
+log = structlog.get_logger()
+
+_TIME_TO_COUNT = 0.5
+
+
+class RecipientStatus(NamedTuple):
+    name: str
+    is_up: bool  # Also before the first try.
+    sent: int  # Messages, of which a digest is one.
+
+
+class Notifier:
+    def __init__(self, recipients: Sequence[Recipient], events: frozenset[str], outbox: Outbox) -> None:
+        self._couriers = [Courier(recipient, outbox) for recipient in recipients]
+        self._events = events
+        self._outbox = outbox
+
+    def items(self, notices: Iterable[Notice]) -> list[tuple[str, str]]:
+        """Rows of a recipient's key and an item, to be stored together with the verdicts that they tell."""
+        wanted = [as_item(notice) for notice in notices if notice.event in self._events]
+        return [(courier.recipient.key, item) for courier in self._couriers for item in wanted]
+
+    def start(self) -> None:
+        for courier in self._couriers:
+            if courier.thread.ident is None:
+                courier.thread.start()
+
+    def wake(self) -> None:
+        for courier in self._couriers:
+            courier.wake()
+
+    def finish(self, timeout: float) -> bool:
+        """Whether nothing is left. It does not wait for a recipient whose refusal will last."""
+        deadline = time.monotonic() + timeout
+        for courier in self._couriers:
+            courier.finish(deadline)
+        self.start()
+        for courier in self._couriers:
+            courier.thread.join(max(deadline - time.monotonic(), 0))
+        return not [courier for courier in self._couriers if not courier.is_done and self._log_left(courier)]
+
+    def statuses(self) -> list[RecipientStatus]:
+        return [RecipientStatus(each.recipient.name, each.is_up, each.sent) for each in self._couriers]
+
+    def _log_left(self, courier: Courier) -> bool:
+        name, left = courier.recipient.name, None
+        with suppress(Exception):  # The outbox may be what hangs.
+            left = len(
+                in_background(self._outbox.waiting, courier.recipient.key, MOST_READ).result(_TIME_TO_COUNT)
+            )
+        if left != 0:
+            what = counted(left, "message") if left else "what may be waiting"
+            message = f"Could not send {what} to {name}. The next start with that URL tries again."
+            log.error("notifications_left", message=message, recipient=name, left=left)
+        return left != 0
