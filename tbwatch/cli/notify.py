@@ -8,7 +8,7 @@ from tbwatch.cli import start_logs
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.output import print_lines
 from tbwatch.common.background import in_background
-from tbwatch.config.layers import from_file, from_flags, from_variables
+from tbwatch.config.layers import from_file, from_flags, from_variables, parse
 from tbwatch.config.options import OPTIONS
 from tbwatch.errors import Exit, RemoteError
 from tbwatch.notify.messages import trial
@@ -33,12 +33,11 @@ def main(arguments: Sequence[str]) -> int:
     flags, rest = parser.parse_flags(arguments)
     flags["notify"] = [*rest, *(flags["notify"] or [])] or None
     given = from_variables(os.environ, _OPTIONS) | from_flags(flags, _OPTIONS)
-    settings = (from_file(given["config"]) if "config" in given else {}) | given
-    if not settings.get("notify"):
+    if not (urls := given.get("notify") or ("config" in given and _in_file(given["config"]))):
         parser.error("Name a URL, or set TBWATCH_NOTIFY")
-    start_logs(None, "error")  # It also silences the libraries, which would quote the URL.
-    message, status, deadline = trial(), Exit.DELIVERED, time.monotonic() + _PATIENCE
-    sendings = {each.name: in_background(each.send, message) for each in recipients_of(settings["notify"])}
+    start_logs(None, "error")  # It also silences the libraries' warnings.
+    sendings = {each.name: in_background(each.send, trial()) for each in recipients_of(urls)}
+    status, deadline = Exit.DELIVERED, time.monotonic() + _PATIENCE
     for name, sending in sendings.items():
         try:
             sending.result(deadline - time.monotonic())
@@ -48,3 +47,10 @@ def main(arguments: Sequence[str]) -> int:
             print_lines([f"Cannot notify {name}: {cause}"])
             status = Exit.INCOMPLETE
     return status
+
+
+def _in_file(path: str) -> list[str]:
+    """The watcher's and the server's."""
+    file = from_file(path)
+    servers = file["serve"].get("notify", []) if isinstance(file.get("serve"), dict) else []
+    return [*file.get("notify", ()), *parse(OPTIONS["notify"].parse, servers, f"{path}: serve: notify")]

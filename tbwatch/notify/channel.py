@@ -6,6 +6,8 @@ from typing import Protocol
 from tbwatch.errors import RemoteError
 from tbwatch.notify.messages import Message
 
+UNEXPLAINED = "unexplained"  # As a cause.
+
 _FOR_CONTENT = (400, 413, 415, 422)
 
 
@@ -20,6 +22,11 @@ class Unwanted(RemoteError):
     """It may be this message that is refused, and not every one."""
 
 
+def may_be_for_content(error: RemoteError) -> bool:
+    """A firewall may bar one message, or a server choke on it, and answer as it would for all."""
+    return error.cause in ("403", "500", UNEXPLAINED) and not error.retry_after
+
+
 def refusal(status: int, said: str = "", retry_after: float = 0) -> RemoteError:
     """The server's own reason phrase is left out, since it may repeat the URL."""
     phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
@@ -30,7 +37,7 @@ def refusal(status: int, said: str = "", retry_after: float = 0) -> RemoteError:
     if may_pass:
         remedy = f"It asks for a pause of {retry_after:.0f}s." if retry_after else "That may pass by itself."
     elif status < 400:
-        remedy = "A message does not follow that redirect. Check the URL, and whether it needs https://."
+        remedy = "That redirect is not followed. Check the URL, and whether it should be one with TLS."
     elif status in (401, 403):
         remedy = "Check the URL's token or login, and that it may still post there."
     else:

@@ -7,12 +7,10 @@ import platform
 from collections.abc import Iterable
 from typing import Any
 
-from tbwatch.notify.wording import digest_of, gravity, text_of
+from tbwatch.notify.wording import ALARM, digest_of, gravity, text_of
 from tbwatch.verdict import EVENTS, Notice
 
 Message = dict[str, Any]  # The JSON that a webhook gets.
-
-TRIAL = "trial"
 
 _VERSION = 1
 _MOST_LISTED = 100
@@ -29,14 +27,17 @@ def message_of(notices: Iterable[Notice]) -> Message:
         value = getattr(first, field)
         return value if all(getattr(other, field) == value for other in others) else None
 
+    labels = {
+        key: value for key, value in first.labels.items() if all(o.labels.get(key) == value for o in others)
+    }
     return {
-        "id": hashlib.sha256(" ".join(sorted(notice.id for notice in ordered)).encode()).hexdigest()[:32],
+        "id": hashlib.sha256(json.dumps(sorted(notice.id for notice in ordered)).encode()).hexdigest()[:32],
         "event": first.event,
         "source": shared("source"),
         "run": shared("run"),
-        "labels": {k: v for k, v in first.labels.items() if all(o.labels.get(k) == v for o in others)},
+        "labels": labels,
         "step": shared("step"),
-        "text": digest_of(ordered),
+        "text": digest_of(ordered, labels),
         "count": len(ordered),
         "notices": [_fields(notice) for notice in ordered[:_MOST_LISTED]],
     }
@@ -44,23 +45,14 @@ def message_of(notices: Iterable[Notice]) -> Message:
 
 def trial() -> Message:
     text = f"This is a trial from tbwatch on {platform.node()}. News of your runs will arrive here."
-    return _fields(Notice(os.urandom(16).hex(), TRIAL, "", "", {}, None, "", "")) | {
-        "source": None,
-        "run": None,
-        "text": text,
-    }
+    return _of_no_run(os.urandom(16).hex(), "trial", None, text)
 
 
 def bare(message: Message) -> Message:
     """For a recipient that will not take the whole: short, in ASCII, and with names only in the text."""
-    text = message["text"].partition("\n")[0].lstrip("\N{POLICE CARS REVOLVING LIGHT} ")
-    text = text[:_LONGEST_BARE].encode("ascii", "replace").decode()
-    return {key: message[key] for key in ("id", "event", "step")} | {
-        "source": None,
-        "run": None,
-        "labels": {},
-        "text": text,
-    }
+    line = message["text"].partition("\n")[0].removeprefix(ALARM)
+    text = line[:_LONGEST_BARE].encode("ascii", "replace").decode()
+    return _of_no_run(message["id"], message["event"], message["step"], text)
 
 
 def as_item(content: Notice | Message) -> str:
@@ -75,7 +67,8 @@ def from_item(item: str) -> Notice | Message | None:
     try:
         stored = json.loads(item)
         if "message" in stored:
-            return stored["message"] if bare(stored["message"]) else None
+            message: Message = stored["message"]
+            return message if {"id", "event", "step", "text"} <= message.keys() else None
         notice = Notice(**stored["notice"])
         return notice if notice.event in EVENTS else None
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -84,3 +77,7 @@ def from_item(item: str) -> Notice | Message | None:
 
 def _fields(notice: Notice) -> Message:
     return {key: getattr(notice, key) for key in ("id", "event", "source", "run", "labels", "step")}
+
+
+def _of_no_run(id: str, event: str, step: int | None, text: str) -> Message:
+    return {"id": id, "event": event, "source": None, "run": None, "labels": {}, "step": step, "text": text}

@@ -1,5 +1,6 @@
 """What a watcher or a server uses to tell people. Nothing here waits for a recipient but `finish`."""
 
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -48,7 +49,7 @@ class Notifier:
 
     def finish(self, timeout: float) -> bool:
         """Whether nothing is left. It does not wait for a recipient whose refusal will last."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + min(timeout, threading.TIMEOUT_MAX / 2)
         for courier in self._couriers:
             courier.finish(deadline)
         self.start()
@@ -60,13 +61,12 @@ class Notifier:
         return [RecipientStatus(each.recipient.name, each.is_up, each.sent) for each in self._couriers]
 
     def _log_left(self, courier: Courier) -> bool:
-        name, left = courier.recipient.name, None
-        with suppress(Exception):  # The outbox may be what hangs.
-            left = len(
-                in_background(self._outbox.waiting, courier.recipient.key, MOST_READ).result(_TIME_TO_COUNT)
-            )
-        if left != 0:
-            what = counted(left, "message") if left else "what may be waiting"
-            message = f"Could not send {what} to {name}. The next start with that URL tries again."
-            log.error("notifications_left", message=message, recipient=name, left=left)
-        return left != 0
+        name, what = courier.recipient.name, "whatever waits"
+        looking = in_background(self._outbox.waiting, courier.recipient.key, MOST_READ)  # It may hang too.
+        with suppress(Exception):
+            if not (left := looking.result(_TIME_TO_COUNT)):
+                return False
+            what = counted(len(left), "message")
+        message = f"Could not send {what} to {name}. The next start with that URL tries again."
+        log.error("notifications_left", message=message, recipient=name)
+        return True

@@ -8,6 +8,7 @@ class Outbox(Protocol):
     """Each recipient has its own queue, under a key that does not reveal its URL.
 
     An item is text that only `Notifier` makes and reads. The calls come from its threads, and may raise.
+    A number is never given out again, since a call that raised is repeated.
     """
 
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:

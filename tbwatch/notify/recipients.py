@@ -1,6 +1,7 @@
 """Whom to tell. A URL is a secret, so nothing here shows more of it than a webhook's host or a scheme."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,13 @@ from tbwatch.notify.messages import Message
 
 # As a chat, a mail, a word processor or an environment file leaves them.
 _WRAPPING = " \t\r\n\ufeff\u200b\u00a0\"'`<>\u2018\u2019\u201c\u201d"
+_MISTAKES = {
+    r"^(?![a-zA-Z0-9]+://)": "it has no scheme. Write it as in https://HOST/PATH or ntfy://TOPIC.",
+    r"\s|[,;]\w+://": "it has a space, a line break or a second URL. Give one at a time; a space is %20.",
+    r"\$[{(]|/\$[A-Z_]+\b|\{\{|(\.\.\.|\u2026)$": "it has a variable or a placeholder. Put in the value.",
+    r"&amp;": "it has &amp;, as on a web page. Write & in its place.",
+    r'[<>|"]': 'it has a <, >, | or ". Give the bare URL, and percent-encode any that belongs to it.',
+}
 
 
 @dataclass(frozen=True)
@@ -53,16 +61,19 @@ def recipients_of(urls: Sequence[str]) -> list[Recipient]:
 def _cleaned(given: str) -> str:
     if not (url := given.strip(_WRAPPING)):
         raise ConfigError("it is empty. If it comes from a variable, check that this is set.")
-    if not (scheme := re.match(r"[a-zA-Z0-9]+://", url)):
-        raise ConfigError(
-            "it does not start with a scheme. Write it as in https://HOST/PATH or ntfy://TOPIC."
-        )
-    if " " in url or not url.isprintable():
-        raise ConfigError("it has a space or a line break. Give one URL at a time, with %20 for a space.")
-    return scheme[0].lower() + url[scheme.end() :]
+    for pattern, cause in _MISTAKES.items():
+        if re.search(pattern, url):
+            raise ConfigError(cause)
+    if not url.isprintable():
+        raise ConfigError("it has a character that does not show. Copy it again.")
+    scheme, _, rest = url.partition(":")
+    return f"{scheme.lower()}:{rest}"
 
 
 def _channel(url: str) -> Channel:
+    for library in ("apprise", "oauthlib", "requests_oauthlib", "urllib3"):  # Their logs quote URLs.
+        logger = logging.getLogger(library)
+        logger.handlers, logger.propagate = logger.handlers or [logging.NullHandler()], False
     if url.startswith(("http://", "https://")):
         from tbwatch.notify.webhook import Webhook
 

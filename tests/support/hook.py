@@ -24,7 +24,7 @@ class Hook:
     None to take it, or else the status, the headers and the body.
     """
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, tls=None):
         self.messages, self.requests = [], []
         self.answer = lambda request: None
         self._awake = threading.Event()
@@ -52,7 +52,9 @@ class Hook:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}/hooks/{SECRET}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}/hooks/{SECRET}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def fail(self, status=503, body=b"", headers=None):

@@ -1,4 +1,4 @@
-"""The one HTTP client of the sinks: the URL, proxies, redirects, and faults as sentences."""
+"""The one HTTP client of sinks and webhooks: the URL, proxies, redirects, and faults as sentences."""
 
 import ipaddress
 import ssl
@@ -77,8 +77,8 @@ class HttpClient:
         all_headers.update({**self._login.headers, **headers})
         if body is not None:
             all_headers["Content-Length"] = str(len(body))
-        for _ in range(_MOST_REDIRECTS):
-            reply = self._send(method, url, body, all_headers)
+        for redirects in range(_MOST_REDIRECTS):
+            reply = self._send(method, url, body, all_headers)._replace(was_redirected=redirects > 0)
             still_working()  # One write may take thousands of requests.
             if reply.status not in _REDIRECTS:
                 break

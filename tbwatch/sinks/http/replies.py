@@ -22,6 +22,7 @@ class Reply(NamedTuple):
     reason: str
     headers: Mapping[str, str]
     body: bytes
+    was_redirected: bool = False
 
     def json(self) -> Any:
         try:
