@@ -19,6 +19,8 @@ services:
     # Every LOGDIR is /logs in here. Under one name, the runs of the next would join those of the last.
     command: [--listen, "0.0.0.0:9606", --name, "${SOURCE_NAME:-${LOGDIR}}",
               --sink, prometheus, --sink, "sqlite:tbwatch.db", /logs]
+    # From .env, if they are set there.
+    environment: [TBWATCH_NOTIFY, TBWATCH_NOTIFY_ON, TBWATCH_STALL_AFTER]
     volumes:
       - state:/var/lib/tbwatch
       - type: bind

@@ -82,6 +82,8 @@ spec:
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - {name: TBWATCH_STATS_TOKEN_FILE, value: /etc/tbwatch/tokens/write}
+            # To be told of this job where the server tells no one:
+            # - {name: TBWATCH_NOTIFY, valueFrom: {secretKeyRef: {name: tbwatch-notify, key: urls}}}
           # An eviction signals all containers at once. This holds tbwatch back for the trainer's last flush.
           lifecycle:
             preStop:

@@ -40,7 +40,7 @@ spec:
             - --state=/var/lib/tbwatch/state
             - --termination-log=/dev/termination-log
             - --drain-timeout=60s
-            # The logs go with the pod, so damage is skipped in time for the points behind it.
+            # Makes it a sidecar: its stop is the pod's end, and damage is skipped in time for the points behind it.
             - --final-drain
             # Other pods cannot reach the metrics. To have them scraped, see network-policy.yaml.
             - --listen=127.0.0.1:9606
@@ -52,6 +52,8 @@ spec:
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - {name: TBWATCH_STATS_TOKEN_FILE, value: /etc/tbwatch/tokens/write}
+            # To be told of this job where the server tells no one:
+            # - {name: TBWATCH_NOTIFY, valueFrom: {secretKeyRef: {name: tbwatch-notify, key: urls}}}
           # Wrong options show before the training starts. No later probe can disturb the trainer's pod.
           startupProbe:
             exec:

@@ -1,6 +1,6 @@
 # To have the sidecar of job.yaml or job-exit-when.yaml scraped, apply this. Then, in the container tbwatch:
 #   make the address --listen=0.0.0.0:9606
-#   add the argument --sink=prometheus
+#   add the argument --sink=prometheus, if you want the latest values too
 #   add ports: [{name: tbwatch, containerPort: 9606}]
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -21,6 +21,14 @@ uidInName: true
 sinks: []
 # A Secret with the stats server's tokens, under the keys write and read. Only the server needs read.
 tokenSecret: ""
+# Whom a sidecar or a watcher tells of its runs. With a server, prefer server.notify, which tells for all.
+notify:
+  # A Secret with the URLs under the key urls, separated by white space.
+  secret: ""
+  # States and kinds of incident, as in [failed, stalled, nonfinite]. Empty means the default ones.
+  events: []
+# A fixed limit for a run's silence, as in 2h. Empty lets it follow each job's own pauses.
+stallAfter: ""
 # Time to deliver after SIGTERM; auto is 20. In a backfill, how long a sink or a bucket may fail; auto is 600.
 drainSeconds: auto
 # Metrics and probes, if they are scraped; else only the port counts. On an IPv6-only cluster, "[::]:9606".
@@ -68,6 +76,10 @@ server:
   auth: true
   # Names besides the Service's own, such as an Ingress's.
   allowHosts: []
+  # As above, for the runs of all its watchers.
+  notify:
+    secret: ""
+    events: []
   env: []
   volumes: []
   volumeMounts: []

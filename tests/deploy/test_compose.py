@@ -19,9 +19,9 @@ from tests.support.tiers import need
 pytestmark = pytest.mark.slow
 
 
-def compose_config(**variables):
+def compose_config(env_file=os.devnull, **variables):
     program = need(shutil.which("docker-compose"), "docker-compose: run `make services`")
-    files = ["--file", ROOT / "deploy/compose/compose.yaml", "--env-file", os.devnull]
+    files = ["--file", ROOT / "deploy/compose/compose.yaml", "--env-file", env_file]
     command = [program, *files, "config", "--format", "json"]
     return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
 
@@ -51,6 +51,17 @@ def test_compose_can_keep_a_sources_name_for_a_directory_that_moved():
     result = compose_config(LOGDIR="/moved", GRAFANA_PASSWORD="for-the-test", SOURCE_NAME="logs")
     command = json.loads(result.stdout)["services"]["tbwatch"]["command"]
     assert command[command.index("--name") + 1] == "logs"
+
+
+def test_compose_gives_the_urls_in_its_env_file_to_the_watcher_alone(services, tmp_path):
+    urls = "http://127.0.0.1:1/a?b=c&d#e ntfy://127.0.0.1:1/topic"
+    (tmp_path / "env").write_text(f"TBWATCH_NOTIFY='{urls}'\nTBWATCH_STALL_AFTER=2h\n")
+    result = compose_config(tmp_path / "env", LOGDIR="/logs", GRAFANA_PASSWORD="for-the-test")
+    told = json.loads(result.stdout)["services"]
+    given = {name: value for name, value in told.pop("tbwatch")["environment"].items() if value}
+    assert given == {"TBWATCH_NOTIFY": urls, "TBWATCH_STALL_AFTER": "2h"}
+    assert "ntfy" not in str(told)
+    assert not any(services["tbwatch"]["environment"].values())
 
 
 def test_compose_publishes_on_loopback_and_only_reads_the_host(services):

@@ -11,6 +11,7 @@ import yaml
 import tbwatch
 from tbwatch.config.options import OPTIONS
 from tbwatch.config.serving import SERVE_OPTIONS
+from tbwatch.verdict import EVENTS
 from tests.support.kubernetes import CHART, MANIFESTS, NAMESPACE, KubernetesCluster, objects
 from tests.support.outputs import DOCS
 from tests.support.tiers import need
@@ -23,6 +24,7 @@ EXTRA_VOLUME = {
     "volumes": [{"name": "extra", "persistentVolumeClaim": {"claimName": "extra"}}],
     "volumeMounts": [{"name": "extra", "mountPath": "/extra"}],
 }
+NOTIFY = {"secret": "tbwatch-notify", "events": list(EVENTS)}
 WATCHER = {"mode": "watcher", "image": "tbwatch", "logdir": "gs://bucket/logs", "sinks": [POSTGRESQL]}
 BACKFILL = WATCHER | {"mode": "backfill"}
 SERVER = {"image": "tbwatch", "tokenSecret": "tbwatch-tokens", "server": {"enabled": True}}
@@ -34,6 +36,8 @@ EVERYTHING = {
     "logVolume": "logs",
     "name": "vision",
     "tokenSecret": "tbwatch-tokens",
+    "notify": NOTIFY,
+    "stallAfter": "2h",
     "drainSeconds": 90,
     "listen": "[::]:9000",
     "args": ["--label=team=vision"],
@@ -44,7 +48,14 @@ EVERYTHING = {
     "podAnnotations": {"example.com/team": "vision"},
     "nodeSelector": {"pool": "cpu"},
     "tolerations": [{"operator": "Exists"}],
-    "server": {"enabled": True, "postgresql": POSTGRESQL, "replicas": 2, "env": [PASSWORD], **EXTRA_VOLUME},
+    "server": {
+        "enabled": True,
+        "postgresql": POSTGRESQL,
+        "replicas": 2,
+        "env": [PASSWORD],
+        "notify": NOTIFY,
+        **EXTRA_VOLUME,
+    },
     "podMonitor": {"enabled": True, "labels": {"release": "prometheus"}, "allNamespaces": True},
     "prometheusRule": {"enabled": True, "labels": {"release": "prometheus"}},
 }
@@ -234,6 +245,14 @@ def test_a_watcher_reads_as_the_given_user_and_cannot_change_the_claim(cluster):
         (WATCHER | {"scrape": {"from": []}}, "from"),  # To Kubernetes, that is everyone.
         (WATCHER | {"serviceAccount": {"annotations": {"a": "b"}}}, "serviceAccount.annotations:"),
         (WATCHER | {"args": ["--drain-timeout=1h"]}, "args:"),
+        (WATCHER | {"args": ["--final-drain"]}, "args:"),
+        (WATCHER | {"args": ["--notify=ntfy://hunter2"]}, "notify.secret"),
+        (WATCHER | {"notify": {"secret": "ntfy://hunter2"}}, "notify.secret:"),
+        (WATCHER | {"notify": {"events": ["nan"]}}, "events"),
+        (
+            SERVER | {"server": {"enabled": True, "notify": {"secret": "a://hunter2"}}},
+            "server.notify.secret:",
+        ),
         (WATCHER | {"logdir": "/logs", "name": "x"}, "logdir:"),
         (WATCHER | {"logdir": "file:///logs-old", "logVolume": "logs", "name": "x"}, "logdir:"),
         (WATCHER | {"logdir": "/logs", "logVolume": "logs"}, "name:"),

@@ -1,22 +1,26 @@
 """The containers of the chart and the manifests, run as processes."""
 
+import json
 import math
 import re
 import shutil
 import signal
 import socket
+import time
 from collections import Counter
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from tests.support.api import Api
+from tests.support.buckets.web import Server
 from tests.support.events import A, flipped, log, make_old, scalar, write
 from tests.support.kubelet import IMAGE_USER, TOKENS, Node, Pod, finish, listen_address
 from tests.support.kubernetes import MANIFESTS, KubernetesClients, objects
 from tests.support.outputs import sql_rows, sqlite_rows
 from tests.support.postgresql import PASSWORD
-from tests.support.process import TIMEOUT
+from tests.support.process import TIMEOUT, wait_until
 from tests.support.tiers import need
 
 pytestmark = pytest.mark.deploy
@@ -60,6 +64,17 @@ def rows(start_server, node):
     """Starts the chart's server, and reads the database on its volume."""
     start_server()
     return lambda: sqlite_rows(node.claim("tbwatch-state-tbwatch-server-0") / "tbwatch.db")
+
+
+class Hook(Server):
+    def __init__(self):
+        super().__init__()
+        self.url, self.events = f"http://127.0.0.1:{self.port}/hook", []
+
+    def answer(self, exchange):
+        told = json.loads(exchange.body)
+        self.events.append((told["run"], told["event"]))
+        exchange.reply(200, "ok")
 
 
 def manifest(name):
@@ -188,6 +203,27 @@ def test_pods_on_a_shared_volume_store_each_point_once_under_a_stable_name(rende
     retry = Pod(node, job, "second-try").start_tbwatch()
     retry.until(lambda: retry.metric("tbwatch_points_delivered_total", sink="stats") == 3)
     assert steps(rows()) == [("resnet", 1), ("resnet", 2), ("resnet", 3)]
+
+
+@pytest.mark.parametrize("origin", [*ORIGINS, "watcher", "backfill"])
+def test_only_sidecars_take_their_stop_for_the_jobs_end(origin, render, node):
+    [workload] = [job_of(origin, render)] if origin in ORIGINS else render(ON_A_CLAIM | {"mode": origin})
+    options = {each.partition("=")[0] for each in Pod(node, workload, "a").containers["tbwatch"]["args"]}
+    assert bool(options & {"--final-drain", "--exit-when"}) == (origin in ORIGINS)
+
+
+@pytest.mark.parametrize("teller", ["sidecar", "server"])
+def test_the_urls_in_a_secret_hear_of_a_pods_end(teller, start_server, render, node):
+    hooks = [node.enter_context(closing(Hook())) for _ in range(2)]
+    node.secrets["hooks"] = {"urls": "".join(f"{hook.url}\n" for hook in hooks)}
+    notify = {teller: {"notify": {"secret": "hooks", "events": ["ended", "failed"]}}}
+    start_server(**notify.get("server", {}))
+    pod = Pod(node, render({"stallAfter": "2h"} | notify.get("sidecar", {}), parent=True)[0], "a")
+    sidecar = pod.probe(pod.start_tbwatch())
+    name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}"
+    write(pod.volumes["logs"] / "run" / name, log(1, 3, wall_time=time.time()))
+    assert sidecar.stop().status == 0
+    wait_until(lambda: all(hook.events == [("run", "ended")] for hook in hooks), lambda: hooks[0].events)
 
 
 def test_the_users_text_reaches_tbwatch_unchanged(render, node, rows):

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -34,6 +35,24 @@ import sys, urllib3
 headers = {"Authorization": f"Bearer {sys.argv[2]}"} if sys.argv[2:] else {}
 reply = urllib3.request("GET", f"http://127.0.0.1:{sys.argv[1]}", headers=headers)
 print(reply.status, reply.data.decode())
+"""
+# Prints what is posted to it.
+HOOK = """
+import http.server
+class Hook(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        print(self.rfile.read(int(self.headers["Content-Length"])).decode(), flush=True)
+        self.send_response(204)
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", 9000), Hook).serve_forever()
+"""
+# Names its file as PyTorch does, and lives until its input is closed.
+TRAINER = """
+import os, socket, sys, time
+name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.0"
+with open(f"/srv/runs/live/{name}", "wb") as file:
+    file.write(bytes.fromhex(sys.argv[1]))
+sys.stdin.read()
 """
 # A file system that never answers, like a mount whose server is gone. It lasts until its input is closed.
 DEAD_MOUNT = """
@@ -111,6 +130,22 @@ def test_the_service_is_ready_delivers_and_stops_with_the_last_point(machine):
 
     machine.sh(block("Other commands"))
     wait_until(lambda: 'delivered_total{sink="sqlite"} 6' in machine.python(GET, "9606/metrics"))
+
+
+def test_the_end_of_another_users_trainer_is_told_to_the_url_in_the_env_file(machine):
+    write(machine.path("/srv/hook.py"), HOOK.encode())
+    machine.sh("systemd-run --unit=hook python3 /srv/hook.py; install -d -o 1000 /srv/runs/live")
+    machine.sh(
+        block("Be notified").replace("https://hooks.example.com/YOURS", "http://127.0.0.1:9000/s3cret")
+    )
+    content = log(4, 6, wall_time=time.time()).hex()
+    command = machine.command("setpriv", "--reuid=1000", "python3", "-c", TRAINER, content)
+    with subprocess.Popen(command, stdin=subprocess.PIPE):
+        wait_until(
+            lambda: 'run="live",source="/srv/runs",state="running"' in machine.python(GET, "9606/metrics")
+        )
+    wait_until(lambda: '"ended"' in machine.sh("journalctl -u hook"))
+    assert "s3cret" not in machine.sh("journalctl -u tbwatch; systemctl show tbwatch")
 
 
 def test_the_service_comes_back_after_kill_9_with_nothing_lost(machine):
@@ -242,7 +277,7 @@ def test_without_the_capability_only_the_groups_logs_are_read(machine):
 
 
 def test_the_libraries_of_every_extra_load_in_the_sandbox(machine):
-    modules = "alibabacloud_oss_v2, distributed, gcsfs, psycopg, s3fs"
+    modules = "alibabacloud_oss_v2, apprise, distributed, gcsfs, psycopg, s3fs"
     edit(machine, "tbwatch-once", f"[Service]\nExecStartPre=/opt/tbwatch/bin/python -c 'import {modules}'")
     machine.sh("systemctl start tbwatch-once")
     assert problems(machine, "tbwatch-once") == []

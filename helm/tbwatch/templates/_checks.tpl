@@ -18,6 +18,8 @@
   {{- end }}
 {{- end }}
 
+{{- include "tbwatch.checkNotify" (list "" .Values) }}
+
 {{- if not .Values.sinks }}
   {{- fail "sinks: name one at least, as in stats:URL, postgresql://USER@HOST/DATABASE or prometheus." }}
 {{- end }}
@@ -50,7 +52,18 @@
 {{- range .Values.args }}
   {{- if regexMatch "^--(logdir|name|sink|state|drain-timeout|shard|once|listen)(=|$)" . }}
     {{- fail (printf "args: the chart sets %s. See values.yaml." (splitList "=" . | first)) }}
+  {{- else if regexMatch "^--notify(=|$)" . }}
+    {{- fail "args: the URL of --notify is a secret. Put it in a Secret, and name that in notify.secret." }}
+  {{- else if and (eq $mode "watcher") (regexMatch "^--(final-drain|exit-when)(=|$)" .) }}
+    {{- fail (printf "args: %s would make the watcher act as a sidecar. Remove it." (splitList "=" . | first)) }}
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a prefix for the field's name, and the values that hold it. The schema's message would quote a URL. */}}
+{{- define "tbwatch.checkNotify" }}
+{{- if not (regexMatch "^$|^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$" (((last .).notify).secret | default "")) }}
+  {{- fail (printf "%snotify.secret: give the name of a Secret that has the URLs under the key urls." (first .)) }}
 {{- end }}
 {{- end }}
 

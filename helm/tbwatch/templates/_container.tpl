@@ -57,6 +57,12 @@
     {{- if .Values.tokenSecret }}
     - {name: TBWATCH_STATS_TOKEN_FILE, value: /etc/tbwatch/tokens/write}
     {{- end }}
+    {{- if ne $mode "backfill" }}
+    {{- include "tbwatch.notifyEnv" .Values | nindent 4 }}
+    {{- end }}
+    {{- with .Values.stallAfter }}
+    - {name: TBWATCH_STALL_AFTER, value: {{ quote . }}}
+    {{- end }}
     {{- with .Values.env }}{{ toYaml . | nindent 4 }}{{ end }}
   volumeMounts:
     - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
@@ -68,6 +74,17 @@
     {{- end }}
     {{- with .Values.volumeMounts }}{{ toYaml . | nindent 4 }}{{ end }}
   resources: {{- toYaml .Values.resources | nindent 4 }}
+{{- end }}
+
+{{/* Items of env. Takes the values that hold `notify`. */}}
+{{- define "tbwatch.notifyEnv" -}}
+{{- with (.notify).secret }}
+- name: TBWATCH_NOTIFY
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: urls}}
+{{- end }}
+{{- with (.notify).events }}
+- {name: TBWATCH_NOTIFY_ON, value: {{ join "," . | quote }}}
+{{- end }}
 {{- end }}
 
 {{/* The image, and how every container runs it. Takes the chart's context and the component's name. */}}

@@ -2,6 +2,7 @@
 {{- $server := .Values.server }}
 {{- $name := print (include "tbwatch.fullname" .) "-server" }}
 {{- include "tbwatch.refuseSecret" (list "server.postgresql" $server.postgresql) }}
+{{- include "tbwatch.checkNotify" (list "server." $server) }}
 {{- if and $server.auth (not .Values.tokenSecret) }}
   {{- fail "tokenSecret: the server needs a Secret with the keys write and read, or server.auth=false." }}
 {{- else if and (gt (int $server.replicas) 1) (not $server.postgresql) }}
@@ -52,7 +53,9 @@ spec:
             {{- end }}
           ports:
             - {name: tbwatch, containerPort: 9607}
-          env: {{- toYaml $server.env | nindent 12 }}
+          env:
+            {{- include "tbwatch.notifyEnv" $server | nindent 12 }}
+            {{- with $server.env }}{{ toYaml . | nindent 12 }}{{ end }}
           volumeMounts:
             - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
             {{- if $server.auth }}
