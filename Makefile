@@ -40,7 +40,7 @@ fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=.
 mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.long.mutants
 
-services: $(addprefix .services/bin/,prometheus promtool victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
+services: $(addprefix .services/bin/,prometheus promtool prometheus-alertmanager victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -61,7 +61,7 @@ $(BIN)/python:
 	@touch .venv/installed $@
 
 # Unpacked, not installed, so that no system service starts.
-$(addprefix .services/bin/,prometheus victoria-metrics): .services/bin/%:
+$(addprefix .services/bin/,prometheus prometheus-alertmanager victoria-metrics): .services/bin/%:
 	mkdir -p .services/bin
 	cd .services && apt-get download $* && dpkg -x $*_*.deb $* && rm $*_*.deb
 	ln -sf ../$*/usr/bin/$* $@

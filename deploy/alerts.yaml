@@ -1,108 +1,68 @@
 # Prometheus rules for tbwatch, described in docs/guides/alerts.md. They need Prometheus 2.42 or later.
 # helm/tbwatch/alerts.yaml and deploy/alerts.yaml are the same file.
 groups:
-  # A run is (namespace, source, run), whichever watchers export it.
-  # Rules of a group run in order, so all that use a recorded series are in this one.
+  # tbwatch judges the runs, and has news only of those whose owner should be told.
+  # `without` makes one alert of all the watchers that have it. The range spans a restart, and keeps what a pod
+  # said just before its end.
   - name: tbwatch-runs
     interval: 1m
     rules:
-      # The range keeps a pod that came and went between two evaluations.
-      - record: run:tensorboard_last_write:max
-        expr: >-
-          max by (namespace, source, run) (max_over_time(tensorboard_run_last_write_timestamp_seconds[5m]))
-
-      # An archive's last write also rises while it is backfilled, but never to a recent time. One that
-      # was just uploaded has new file times, and old wall times.
-      - record: run:tensorboard_last_write:recent
+      - alert: TensorBoardRunFailed
         expr: |-
-          run:tensorboard_last_write:max > time() - 600
-          unless max by (namespace, source, run) (max_over_time(tensorboard_run_last_wall_time_seconds[5m]))
-            < time() - 86400
-
-      - record: run:tensorboard_last_write:growing
-        expr: run:tensorboard_last_write:recent > min_over_time(run:tensorboard_last_write:max[15m])
-
-      # Bytes are waiting, and nothing moves.
-      - record: sink:tbwatch_lag_bytes:stuck
-        expr: |-
-          min_over_time(tbwatch_sink_lag_bytes[5m]) > 0
-          and delta(tbwatch_sink_lag_bytes[5m]) >= 0
-          and increase(tbwatch_points_delivered_total[5m]) == 0
-
-      # A read that hangs, as on a dead NFS mount, is no error, so tbwatch_source_up stays 1.
-      - record: source:tbwatch_store_requests:none
-        expr: sum without (op) (increase(tbwatch_store_requests_total[10m])) == 0
-
-      # The seconds since a live, unfinished run last wrote, from the watchers that would have seen a write.
-      # One that is behind what was seen before has lost the run to another shard, or is still catching up.
-      # A source that fails only in part still shows other runs' writes.
-      - record: run:tensorboard_silence_seconds:min
-        expr: |-
-          min without (instance, pod) (
-            time() - (
-              tensorboard_run_last_write_timestamp_seconds
-              >= on (namespace, source, run) group_left ()
-              max_over_time(run:tensorboard_last_write:recent[1d])
-            )
-            unless on (job, instance, source, run) tensorboard_scalar{tag="finished"} == 1
-            unless on (job, instance) tbwatch_sink_up{sink=~".*prometheus.*"} == 0
-            unless on (job, instance) sink:tbwatch_lag_bytes:stuck{sink=~".*prometheus.*"}
-            unless on (job, instance, source) source:tbwatch_store_requests:none
-            unless on (job, instance, source) (
-              tbwatch_source_up == 0
-              unless on (job, instance, source) tensorboard_run_last_write_timestamp_seconds > time() - 300
-            )
-          )
-
-      # `for` gives a watcher that was away the time to catch up. `keep_firing_for` spans its restart.
-      - alert: TensorBoardRunStalled
-        expr: |-
-          run:tensorboard_silence_seconds:min > 600
-          and on (namespace, source, run) max_over_time(run:tensorboard_last_write:growing[1d])
-        for: 5m
-        keep_firing_for: 3m
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="failed"}[10m])
+          ) > time() - 3600
         labels:
           severity: critical
         annotations:
           summary: >-
             Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
-            has stopped writing.
+            has failed.
           description: >-
-            It was growing, and has written no scalar for {{ $value | humanizeDuration }}. The job hangs, has
-            died, or has ended without saying so. Look at the trainer. To end quietly, a job writes the scalar
-            "finished" with the value 1.
+            Its command did not exit with 0, or its process went before it had finished. Look at the trainer's
+            log.
 
-      - alert: TensorBoardRunWroteOnce
+      # A watcher that has only the files gives way to one that knows more.
+      - alert: TensorBoardRunStalled
         expr: |-
-          run:tensorboard_silence_seconds:min > 600
-          unless on (namespace, source, run) max_over_time(run:tensorboard_last_write:growing[1d])
-        for: 5m
-        keep_firing_for: 3m
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="stalled"}[10m])
+          )
+          unless on (namespace, source, run)
+            max_over_time(tensorboard_run_state{state=~"finished|failed"}[10m])
         labels:
-          severity: warning
+          severity: critical
         annotations:
           summary: >-
             Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
-            was seen to write only once.
+            has stalled.
           description: >-
-            That was {{ $value | humanizeDuration }} ago. The job hung or died at its start, or these are old
-            logs that were copied in with new file times. Look at the trainer, if there is one.
+            It has not finished, and has written nothing for far longer than its usual pauses. The job hangs,
+            or has died on another machine. Look at the trainer. If it only pauses that long, set --stall-
+            after.
 
-      - record: run:tensorboard_nonfinite_values:max
-        expr: max without (instance, pod) (max_over_time(tensorboard_nonfinite_values_total[5m])) > 0
+      - alert: TensorBoardRunSilent
+        expr: |-
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="silent"}[10m])
+          ) > time() - 3600
+          unless on (namespace, source, run)
+            max_over_time(tensorboard_run_state{state=~"finished|failed|ended|stalled"}[10m])
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            has stopped writing.
+          description: >-
+            Nothing says whether it has finished, hangs or has died. To end quietly, a job writes the scalar
+            "finished" with the value 1.
 
-      # Not increase(): it misses a run that starts with a NaN, and takes a recount by a new pod for news.
       - alert: TensorBoardRunNaN
         expr: |-
-          max_over_time(run:tensorboard_nonfinite_values:max[1h])
-          and on (namespace, source, run) max_over_time(run:tensorboard_last_write:recent[1d])
-          unless on (namespace, source, run) (
-            max by (namespace, source, run) (max_over_time(run:tensorboard_nonfinite_values:max[1h]))
-            <=
-            max by (namespace, source, run) (
-              max_over_time(run:tensorboard_nonfinite_values:max[3h] offset 1h)
-            )
-          )
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="nonfinite"}[1h])
+          ) > time() - 3600
         labels:
           severity: critical
         annotations:
@@ -110,49 +70,51 @@ groups:
             Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
             wrote NaN or infinity.
           description: >-
-            It may have diverged; the count so far is {{ $value | printf "%.0f" }}. Look at its curves, and
-            resume from an earlier checkpoint. If a tag has such values by design, give it to the prometheus
-            sink's exclude_tag.
+            A loss or the gradient norm is no longer a number. `tbwatch check` gives the tag and the step.
+            Resume from a checkpoint before that step.
 
-      - alert: TbwatchSourceHung
-        expr: source:tbwatch_store_requests:none and tbwatch_source_up == 1
-        for: 5m
-        labels:
-          severity: critical
-        annotations:
-          summary: '{{ $labels.instance }} has stopped looking at {{ $labels.source }}.'
-          description: >-
-            A request to the storage does not return, as on a dead NFS or FUSE mount. Stall alerts for this
-            source are held back. Repair the mount, and restart tbwatch if it does not go on.
-
-      - alert: TbwatchSinkLagging
+      - alert: TensorBoardRunDiverged
         expr: |-
-          (
-            tbwatch_sink_lag_bytes > 2 ^ 20 and deriv(tbwatch_sink_lag_bytes[10m]) >= 0
-            or sink:tbwatch_lag_bytes:stuck
-          )
-          and tbwatch_sink_up == 1
-        for: 15m
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="diverged"}[1h])
+          ) > time() - 3600
         labels:
           severity: warning
         annotations:
-          summary: Sink {{ $labels.sink }} of {{ $labels.instance }} is behind, and is not catching up.
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            has diverged.
           description: >-
-            {{ $value | humanize1024 }}B of event files are waiting. The sink is too slow or hangs, or the
-            files cannot be read. Look at the sink's load and tbwatch's log, then send fewer tags or split the
-            runs with --shard. Keep the event files until the lag is 0.
+            A training loss has jumped far above its recent level, and stays there. `tbwatch check` gives the
+            tag, the step and the numbers.
+
+      - alert: TensorBoardRunRestartLoop
+        expr: |-
+          max without (job, instance, pod, event) (
+            max_over_time(tensorboard_run_news_timestamp_seconds{event="restart_loop"}[1h])
+          ) > time() - 3600
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Run {{ if ne $labels.run "." }}{{ $labels.run }} of {{ end }}{{ $labels.source }}
+            keeps starting again.
+          description: >-
+            Three starts in a row got no further. Look at the trainer's log for what ends each one.
 
   - name: tbwatch-watchers
     interval: 1m
     rules:
-      # Under another job name a target is known by what it exported, and then by this alert itself.
+      # A target is known by what it exported, and then by this alert itself. A sidecar ends with its pod.
       - alert: TbwatchDown
         expr: |-
-          up == 0 and on (job, instance) (
-            up{job=~".*tbwatch.*"}
-            or count_over_time(tbwatch_files[1h])
-            or count_over_time(ALERTS{alertname="TbwatchDown", alertstate="firing"}[1h])
+          (
+            last_over_time({__name__=~"tbwatch_labels|tbwatch_server_points_total"}[1h])
+            or on (job, instance, pod)
+            max without (alertname, alertstate) (last_over_time(ALERTS{alertname="TbwatchDown"}[1h]))
           )
+          and on (job, instance, pod) up == 0
+          unless on (job, instance, pod) last_over_time(tbwatch_sidecar[1h])
         for: 5m
         labels:
           severity: critical
@@ -162,9 +124,35 @@ groups:
             It has stopped, or Prometheus cannot reach its --listen address. Until it is back, its runs raise
             no alerts. Look at its log, and start it again: it goes on where it stopped.
 
+      # Only for a target's first day: after that, it may be a pod that answered and has ended.
+      - alert: TbwatchUnreachable
+        expr: |-
+          up == 0 and max_over_time(up{job=~".*tbwatch.*"}[1d]) == 0 unless up offset 1d
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: tbwatch at {{ $labels.instance }} has never answered.
+          description: >-
+            It has not started, it listens on loopback, or a network policy keeps Prometheus out. Until it
+            answers, its runs raise no alerts. Compare its --listen address with the target's.
+
+      - alert: TbwatchNotifyFailing
+        expr: tbwatch_notify_up == 0
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} cannot notify {{ $labels.recipient }}.'
+          description: >-
+            The service is down, or refuses the URL. tbwatch's log has the cause, and `tbwatch notify` sends a
+            trial message.
+
       - alert: TbwatchSinkFailing
         expr: tbwatch_sink_up == 0
         for: 5m
+        keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
@@ -173,22 +161,44 @@ groups:
             The sink is down, full or refuses the credentials, or the state directory is full. The log event
             sink_failing has the cause. Put that right and keep the event files: tbwatch catches up by itself.
 
+      - alert: TbwatchSinkLagging
+        expr: |-
+          (
+            tbwatch_sink_lag_bytes > 2 ^ 20 and deriv(tbwatch_sink_lag_bytes[10m]) >= 0
+            or min_over_time(tbwatch_sink_lag_bytes[5m]) > 0
+              and delta(tbwatch_sink_lag_bytes[5m]) >= 0
+              and increase(tbwatch_points_delivered_total[5m]) == 0
+          )
+          and tbwatch_sink_up == 1
+        for: 15m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: Sink {{ $labels.sink }} of {{ $labels.instance }} is behind, and is not catching up.
+          description: >-
+            {{ $value | humanize1024 }}B of event files are waiting. The sink is too slow or hangs, or the
+            files cannot be read. Look at the sink's load and tbwatch's log, then send fewer tags or split the
+            runs with --shard. Keep the event files until the lag is 0.
+
       - alert: TbwatchSourceFailing
         expr: tbwatch_source_up == 0 and on (namespace, source) max_over_time(tbwatch_files[6h]) > 0
         for: 5m
+        keep_firing_for: 3m
         labels:
           severity: critical
         annotations:
           summary: '{{ $labels.instance }} cannot read all of {{ $labels.source }}.'
           description: >-
-            A mount is gone, credentials have expired, or a path's permissions keep tbwatch out. Stall alerts
-            for this source may be held back. The log event source_failing has the path and the cause. Put
+            A mount is gone or hangs, credentials have expired, or a path's permissions keep tbwatch out.
+            Meanwhile its runs are not called stalled. The log event source_failing or hung has the cause. Put
             that right: tbwatch catches up by itself.
 
       # A sidecar waits like this for its trainer's directory, so it gets longer.
       - alert: TbwatchSourceMissing
         expr: tbwatch_source_up == 0 unless on (namespace, source) max_over_time(tbwatch_files[6h]) > 0
         for: 30m
+        keep_firing_for: 3m
         labels:
           severity: warning
         annotations:
@@ -258,5 +268,5 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has more series than max_series.'
           description: >-
-            Runs that are left off /metrics raise no alerts. Raise the prometheus sink's max_series, or narrow
-            it with include_tag or include_run.
+            Some latest values are left off /metrics. Raise the prometheus sink's max_series, or narrow it with
+            include_tag or include_run.

@@ -1,32 +1,38 @@
-"""The alert rules: in promtool, minute by minute, and on a real Prometheus."""
+"""The alert rules: in promtool, minute by minute, and through a real Prometheus and Alertmanager."""
 
 import json
 import math
 import re
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import pytest
 
 from tests.support import ROOT
-from tests.support.events import A, append, flipped, log, make_old, scalar, write
+from tests.support.alertmanager import Alertmanager
+from tests.support.events import A, append, log, make_old, scalar, write
 from tests.support.process import wait_until
 from tests.support.prometheus import RULES, Prometheus, promtool, rule_groups
 
-STALLED, WROTE_ONCE, NAN = "TensorBoardRunStalled", "TensorBoardRunWroteOnce", "TensorBoardRunNaN"
-DOWN, SINK_FAILING, LAGGING = "TbwatchDown", "TbwatchSinkFailing", "TbwatchSinkLagging"
-SOURCE_FAILING, MISSING, HUNG = "TbwatchSourceFailing", "TbwatchSourceMissing", "TbwatchSourceHung"
+FAILED, STALLED, SILENT = "TensorBoardRunFailed", "TensorBoardRunStalled", "TensorBoardRunSilent"
+NAN, DOWN, UNREACHABLE = "TensorBoardRunNaN", "TbwatchDown", "TbwatchUnreachable"
+SINK_FAILING, LAGGING, NOTIFY_FAILING = "TbwatchSinkFailing", "TbwatchSinkLagging", "TbwatchNotifyFailing"
+SOURCE_FAILING, MISSING = "TbwatchSourceFailing", "TbwatchSourceMissing"
+INCIDENTS = {
+    NAN: "nonfinite",
+    "TensorBoardRunDiverged": "diverged",
+    "TensorBoardRunRestartLoop": "restart_loop",
+}
 COUNTERS = {
     "TbwatchBytesLost": "tbwatch_lost_bytes_total",
     "TbwatchDamageSkipped": "tbwatch_damaged_bytes_total",
     "TbwatchPointsRefused": "tbwatch_points_refused_total",
     "TbwatchSeriesEvicted": "tbwatch_series_evicted_total",
 }
-ALERTS = {rule["alert"]: rule for group in rule_groups() for rule in group["rules"] if "alert" in rule}
+ALERTS = {rule["alert"]: rule for group in rule_groups() for rule in group["rules"]}
 DAY = 24 * 60
 GONE = None
-OLD = -30 * 86400  # The clock starts at 0.
 
 
 def series(name, course, pod="a", **labels):
@@ -38,20 +44,21 @@ def live(minute):
     return 60 * minute
 
 
-def last_write(course, run="r", **labels):
-    return series("tensorboard_run_last_write_timestamp_seconds", course, source="s", run=run, **labels)
+def state(name, course, **labels):
+    return series("tensorboard_run_state", course, source="s", run="r", state=name, **labels)
 
 
-def wall_time(course):
-    return series("tensorboard_run_last_wall_time_seconds", course, source="s", run="r")
+def news(event, course, **labels):
+    return series(
+        "tensorboard_run_news_timestamp_seconds", course, source="s", run="r", event=event, **labels
+    )
 
 
-def nonfinite(course, **labels):
-    return series("tensorboard_nonfinite_values_total", course, source="s", run="r", **labels)
-
-
-def finished(course, **labels):
-    return series("tensorboard_scalar", course, source="s", run="r", tag="finished", **labels)
+def target(until, *marks, back=None, job="pods", **labels):
+    """It answers with these metrics until a minute, and stays a target after that."""
+    again = {back: 1} if back else {}
+    exported = [series(mark, {0: 1, until: GONE} | again, job=job, **labels) for mark in marks]
+    return [series("up", {0: 1, until: 0} | again, job=job), *exported]
 
 
 def source(up, files, **labels):
@@ -59,10 +66,6 @@ def source(up, files, **labels):
         series("tbwatch_source_up", up, source="s", **labels),
         series("tbwatch_files", files, source="s", **labels),
     ]
-
-
-def requests(course, op):
-    return series("tbwatch_store_requests_total", course, source="s", op=op)
 
 
 def sink(name, up=None, lag=None, delivered=None):
@@ -81,152 +84,101 @@ class AlertCase(NamedTuple):
     labels: dict | None = None  # All labels of the alert that the case is about, if they matter.
 
 
-HANGS = {0: live, 10: 600}
-RUN = {"job": "pods", "source": "s", "run": "r", "severity": "critical"}
+RUN = {"source": "s", "run": "r", "severity": "critical"}
+TARGET = {"job": "pods", "instance": "a:9606", "pod": "a"}
 
 CASES = {
-    "a run that grew and hangs is stalled, with the user's labels": AlertCase(
-        STALLED, [last_write(HANGS, team="vision")], {STALLED: (26, 45)}, labels=RUN | {"team": "vision"}
-    ),
-    "a run that flushes every 14 minutes is not stalled": AlertCase(
-        STALLED, [last_write({0: lambda minute: live(minute - minute % 14)})], {}
-    ),
-    "a stall ends when the run writes again": AlertCase(
-        STALLED, [last_write(HANGS | {35: live})], {STALLED: (26, 37)}
-    ),
-    "a stall ends when its series expires": AlertCase(
-        STALLED, [last_write(HANGS | {10 + DAY: GONE})], {STALLED: (26, DAY + 12)}, DAY + 20
-    ),
-    "an archive never stalls, though its last write rises in the backfill": AlertCase(
-        STALLED, [last_write({0: OLD, 2: OLD + 9000, 5: -86400, 7: -3600})], {}
-    ),
-    "an archive that is seen being uploaded raises nothing": AlertCase(
-        STALLED, [last_write(HANGS), wall_time({0: OLD, 5: OLD + 9000}), nonfinite({5: 3})], {}
-    ),
-    "a trainer whose clock is hours behind can stall": AlertCase(
-        STALLED, [last_write(HANGS), wall_time({0: -12 * 3600})], {STALLED: (26, 45)}
-    ),
-    "an archive that is resumed and hangs is stalled": AlertCase(
-        STALLED, [last_write({0: OLD, 10: 600})], {STALLED: (26, 45)}
-    ),
-    "a run that wrote once and hangs has an alert of its own": AlertCase(
-        WROTE_ONCE, [last_write({10: 600})], {WROTE_ONCE: (26, 45)}
-    ),
-    "a run that was over before the watcher came is quiet": AlertCase(
-        WROTE_ONCE, [last_write({0: -900})], {}
-    ),
-    "a run that says it has finished is quiet": AlertCase(
-        STALLED, [last_write(HANGS), finished({10: 1})], {}
-    ),
-    "a finished run that is resumed can stall": AlertCase(
-        STALLED, [last_write(HANGS), finished({0: 1, 5: 0})], {STALLED: (26, 45)}
-    ),
-    "a run whose sidecar ends with it is quiet": AlertCase(STALLED, [last_write(HANGS | {12: GONE})], {}),
-    "a stall lasts through a restart and a new pod": AlertCase(
+    "a stall lasts through a restart and a new pod, until the run writes again": AlertCase(
         STALLED,
-        [last_write(HANGS | {28: GONE, 30: 600, 35: GONE}), last_write({37: 600}, pod="b")],
-        {STALLED: (26, 45)},
+        [
+            news("stalled", {5: 300, 20: GONE, 24: 300, 30: GONE}, team="vision"),
+            news("stalled", {37: 2220, 100: GONE}, team="vision", pod="b"),
+        ],
+        {STALLED: (5, 109)},
+        115,
+        RUN | {"team": "vision"},
+    ),
+    "ranks and a watcher of the volume raise one alert": AlertCase(
+        STALLED,
+        [news("stalled", {5: 300}), news("stalled", {6: 360}, pod="b"), news("stalled", {7: 420}, job="all")],
+        {STALLED: (5, 45)},
         labels=RUN,
     ),
-    "a run that grew under the old pod stalls under the new one": AlertCase(
-        STALLED, [last_write(HANGS | {12: GONE}), last_write({13: 600}, pod="b")], {STALLED: (26, 45)}
-    ),
-    "a restored last write is no stall while the watcher catches up": AlertCase(
-        STALLED, [last_write({0: live, 10: GONE, 30: 540, 34: live})], {}
-    ),
-    "ranks that export one run raise one alert": AlertCase(
-        STALLED, [last_write(HANGS), last_write(HANGS, pod="b")], {STALLED: (26, 45)}, labels=RUN
-    ),
-    "the copy that a former shard keeps is no stall, even when the new shard goes": AlertCase(
-        STALLED, [last_write(HANGS), last_write({11: live, 30: GONE}, pod="b")], {}
+    "another team's sidecar on a shared volume raises nothing": AlertCase(
+        STALLED,
+        [
+            state("stalled", {5: 1}, team="speech", pod="b"),
+            state("stalled", {5: 1}, team="vision"),
+            news("stalled", {5: 300}, team="vision"),
+        ],
+        {STALLED: (5, 45)},
+        labels=RUN | {"team": "vision"},
     ),
     "a run of the same name in another namespace hides no stall": AlertCase(
         STALLED,
-        [last_write(HANGS, namespace="x"), last_write({0: live}, pod="b", namespace="y")],
-        {STALLED: (26, 45)},
-        labels=RUN | {"namespace": "x"},
+        [news("stalled", {5: 300}, namespace="x"), state("finished", {0: 1}, pod="b", namespace="y")],
+        {STALLED: (5, 45)},
     ),
-    "a failing source raises its own alert, and no stall": AlertCase(
-        SOURCE_FAILING,
-        [
-            last_write(HANGS | {41: live}),
-            last_write({0: live, 8: 480, 41: live}, run="other"),
-            *source(up={0: 1, 11: 0, 40: 1}, files={0: 2}),
-        ],
-        {SOURCE_FAILING: (16, 39)},
+    "a failure alerts for an hour, and is not also a stall to a watcher that has only the files": AlertCase(
+        FAILED,
+        [state("failed", {5: 1}), news("failed", {5: 300}), news("stalled", {35: 2100}, pod="b")],
+        {FAILED: (5, 64)},
+        70,
     ),
-    "a mount that hangs raises its own alert, and no stall": AlertCase(
-        HUNG, [last_write(HANGS), requests(HANGS, "stat"), *source(up={0: 1}, files={0: 1})], {HUNG: (25, 45)}
+    "a failure that was scraped once alerts": AlertCase(
+        FAILED, [news("failed", {5: 300, 6: GONE})], {FAILED: (5, 15)}
     ),
-    "a source that is only listed does not hang, and hides no stall": AlertCase(
-        HUNG,
-        [last_write(HANGS), requests(HANGS, "read"), requests({0: live}, "list"), *source({0: 1}, {0: 1})],
-        {STALLED: (26, 45)},
+    "a run that stops writing is a plain notice": AlertCase(
+        SILENT,
+        [state("silent", {5: 1}), news("silent", {5: 300})],
+        {SILENT: (5, 64)},
+        70,
+        RUN | {"severity": "info"},
     ),
-    "one unreadable directory hides no stall while other runs are seen": AlertCase(
+    "a run whose end another watcher saw is not silent": AlertCase(
+        SILENT, [state("ended", {0: 1}), news("silent", {30: 1800}, pod="b")], {}
+    ),
+    "healthy runs and old logs raise nothing": AlertCase(
         STALLED,
-        [last_write(HANGS), last_write({0: live}, run="other"), *source(up={0: 0}, files={0: 2})],
-        {STALLED: (26, 45), SOURCE_FAILING: (5, 45)},
-    ),
-    "a failing prometheus sink raises its own alert, and no stall": AlertCase(
-        SINK_FAILING, [last_write(HANGS), *sink("prometheus", up={0: 1, 11: 0})], {SINK_FAILING: (16, 45)}
-    ),
-    "a hung prometheus sink raises the lag alert, and no stall": AlertCase(
-        LAGGING,
-        [last_write(HANGS), *sink("prometheus", lag={0: 0, 12: live}, delivered=HANGS)],
-        {LAGGING: (32, 45)},
-    ),
-    "another sink's failure hides no stall, and is not also a lag": AlertCase(
-        STALLED,
-        [last_write(HANGS), *sink("postgresql", up={0: 0}, lag={0: 1e9}, delivered={0: 0})],
-        {STALLED: (26, 45), SINK_FAILING: (5, 45)},
-    ),
-    "a NaN between two scrapes alerts for an hour, with the user's labels": AlertCase(
-        NAN,
-        [last_write({0: live}, team="vision"), nonfinite({0: 0, 10: 1}, team="vision")],
-        {NAN: (10, 69)},
-        90,
-        RUN | {"team": "vision"},
-    ),
-    "a run that keeps writing NaN keeps its alert": AlertCase(
-        NAN, [last_write({0: live}), nonfinite({0: 0, 10: live})], {NAN: (10, 90)}, 90
-    ),
-    "a run that starts with a NaN and ends at once alerts": AlertCase(
-        NAN, [last_write({10: 600, 11: GONE}), nonfinite({10: 1, 11: GONE})], {NAN: (10, 69)}, 90
-    ),
-    "a new pod that counts the same NaNs again does not alert again": AlertCase(
-        NAN,
         [
-            last_write({0: live, 70: GONE}),
-            nonfinite({0: 2, 70: GONE}),
-            last_write({80: live}, pod="b"),
-            nonfinite({80: 0, 81: 1, 82: 2}, pod="b"),
+            *(news(event, {0: 0}) for event in ("running", "finished", "ended", "overfit", "slowdown")),
+            *(state(name, {0: 1}, pod=name) for name in ("failed", "stalled", "silent")),
+            series("tensorboard_run_incidents_total", {0: live}, source="s", run="r", kind="nonfinite"),
         ],
-        {NAN: (0, 59)},
-        100,
-        RUN,
-    ),
-    "a NaN that was written while the watcher was away alerts": AlertCase(
-        NAN,
-        [last_write({0: live, 5: GONE, 40: 1200, 43: GONE}), nonfinite({0: 0, 5: GONE, 40: 3, 43: GONE})],
-        {NAN: (40, 45)},
-    ),
-    "old NaNs in an archive are quiet": AlertCase(
-        NAN, [last_write({0: OLD, 3: OLD + 9000}), nonfinite({0: 4, 3: 70})], {}
-    ),
-    "a watcher that never answered is down": AlertCase(
-        DOWN, [series("up", {0: 0}, job="tbwatch")], {DOWN: (5, 45)}
-    ),
-    "a watcher under any job name stays down until it answers": AlertCase(
-        DOWN,
-        [series("up", {0: 1, 10: 0, 150: 1}), last_write({0: live, 10: GONE}), *source({}, {0: 1, 10: GONE})],
-        {DOWN: (15, 149)},
-        160,
-    ),
-    "a restart, a pod that ends and another program's target are not down": AlertCase(
-        DOWN,
-        [series("up", {0: 1, 10: 0, 13: 1, 20: 0, 21: GONE}, job="tbwatch"), series("up", {0: 0}, job="db")],
         {},
+        5,
+    ),
+    "a watcher stays down, with its labels, until it answers": AlertCase(
+        DOWN,
+        target(10, "tbwatch_labels", back=150, job="tbwatch", team="vision"),
+        {DOWN: (15, 149)},
+        155,
+        TARGET | {"job": "tbwatch", "team": "vision", "severity": "critical"},
+    ),
+    "the server is down under any job name": AlertCase(
+        DOWN, target(10, "tbwatch_server_points_total"), {DOWN: (15, 45)}
+    ),
+    "a restart and another program's target are not down": AlertCase(
+        DOWN, [*target(10, "tbwatch_labels", back=14), series("up", {0: 0}, job="db")], {}
+    ),
+    "a pod that has ended raises nothing, though it stays a target": AlertCase(
+        UNREACHABLE, target(10, "tbwatch_labels", "tbwatch_sidecar", job="tbwatch"), {}, DAY + 30
+    ),
+    "a target that never answered is a warning": AlertCase(
+        UNREACHABLE, [series("up", {0: 0, 30: 1}, job="tbwatch")], {UNREACHABLE: (15, 29)}
+    ),
+    "a recipient that fails alerts": AlertCase(
+        NOTIFY_FAILING,
+        [series("tbwatch_notify_up", {0: 1, 10: 0}, recipient="ntfy")],
+        {NOTIFY_FAILING: (15, 45)},
+    ),
+    "a failing sink alerts through a restart, and is not also a lag": AlertCase(
+        SINK_FAILING,
+        sink("stats", up={0: 0, 20: GONE, 21: 1, 22: 0}, lag={0: 1e9}, delivered={0: 0}),
+        {SINK_FAILING: (5, 45)},
+    ),
+    "a small lag that does not move alerts": AlertCase(
+        LAGGING, sink("stats", lag={0: 0, 12: live}, delivered={0: live, 10: 600}), {LAGGING: (32, 45)}
     ),
     "a sink that fails briefly is quiet": AlertCase(SINK_FAILING, sink("stats", up={0: 1, 10: 0, 14: 1}), {}),
     "a lag that grows alerts": AlertCase(
@@ -251,6 +203,14 @@ CASES = {
     ),
     "an empty log directory is not missing": AlertCase(MISSING, source(up={0: 1}, files={0: 0}), {}),
 }
+
+for alert, kind in INCIDENTS.items():
+    CASES[f"{kind} alerts for an hour after the last one, also when its pod is gone"] = AlertCase(
+        alert, [news(kind, {5: 300, 10: 600, 11: GONE})], {alert: (5, 69)}, 75
+    )
+CASES["an incident of hours ago is no news to a new Prometheus"] = AlertCase(
+    NAN, [news(kind, {0: -7200}) for kind in INCIDENTS.values()], {}, 5
+)
 
 for alert, name in COUNTERS.items():
     CASES |= {
@@ -303,10 +263,7 @@ def checks_of(case):
         yield f"group without (alertstate) ({counts})", [(case.labels | {"alertname": case.about}, 1)]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
-def test_the_right_alerts_fire_at_the_right_minutes(name, tmp_path):
-    case = CASES[name]
+def promtool_test_of(name, case):
     inputs = [
         {"series": spell(metric, labels), "values": values_of(course, case.minutes)}
         for metric, labels, course in case.series
@@ -319,109 +276,84 @@ def test_the_right_alerts_fire_at_the_right_minutes(name, tmp_path):
         }
         for expression, samples in checks_of(case)
     ]
-    test = {"interval": "1m", "input_series": inputs, "promql_expr_test": checks}
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
-    promtool("test", "rules", tmp_path / "test.yml")
-
-
-@pytest.mark.parametrize("alert", ALERTS)
-def test_each_alert_is_seen_both_firing_and_quiet_and_is_documented(alert):
-    assert {alert in case.fires for case in CASES.values() if case.about == alert} == {True, False}
-    assert ALERTS[alert]["annotations"].keys() == {"summary", "description"}
-    assert (
-        f"| `{alert}` | {ALERTS[alert]['labels']['severity']} |"
-        in (ROOT / "docs/guides/alerts.md").read_text()
-    )
+    return {"name": name, "interval": "1m", "input_series": inputs, "promql_expr_test": checks}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("alert", "course", "ending"),
-    [
-        (STALLED, HANGS, "has stopped writing."),
-        (WROTE_ONCE, {10: 600}, "was seen to write only once."),
-        (NAN, {0: live}, "wrote NaN or infinity."),
-    ],
-)
-def test_runs_at_the_top_of_their_sources_alert_apart_under_those_names(alert, course, ending, tmp_path):
-    sources = ["/runs/a", "/runs/b"]
-    metrics = {
-        "tensorboard_run_last_write_timestamp_seconds": course,
-        "tensorboard_nonfinite_values_total": {0: 1},
-    }
-    inputs = [
-        {"series": spell(metric, {"source": source, "run": "."}), "values": values_of(values, 30)}
-        for metric, values in metrics.items()
-        for source in sources
-    ]
-    expected = [
-        {
-            "exp_labels": {"source": source, "run": ".", **ALERTS[alert]["labels"]},
-            "exp_annotations": {"summary": f"Run {source} {ending}"},
-        }
-        for source in sources
-    ]
-    groups = rule_groups()
-    for rule in groups[0]["rules"]:
-        rule.get("annotations", {}).pop("description", None)
-    (tmp_path / "rules.yml").write_text(json.dumps({"groups": groups}))
-    check = {"alertname": alert, "eval_time": "30m", "exp_alerts": expected}
-    test = {"interval": "1m", "input_series": inputs, "alert_rule_test": [check]}
-    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": [test]}))
+def test_the_right_alerts_fire_at_the_right_minutes(tmp_path):
+    tests = [promtool_test_of(name, case) for name, case in CASES.items()]
+    (tmp_path / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     promtool("test", "rules", tmp_path / "test.yml")
+
+
+def test_each_alert_is_seen_firing_and_is_documented():
+    assert {alert for case in CASES.values() for alert in case.fires} == ALERTS.keys()
+    assert all(rule["annotations"].keys() == {"summary", "description"} for rule in ALERTS.values())
+    page = (ROOT / "docs/guides/alerts.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| (\w+) \|", page, re.M)
+    assert dict(rows) == {alert: rule["labels"]["severity"] for alert, rule in ALERTS.items()}
 
 
 def test_the_chart_has_the_same_rules():
     assert (ROOT / "helm/tbwatch/alerts.yaml").read_bytes() == RULES.read_bytes()
 
 
-def impatient(groups):
-    """The same rules, where a second of silence is a stall."""
-    for group in groups:
-        for rule in group["rules"]:
-            if rule.get("alert") in (STALLED, WROTE_ONCE):
-                rule["expr"] = rule["expr"].replace("> 600", "> 1")
-                del rule["for"], rule["keep_firing_for"]
-    return groups
-
-
 @pytest.mark.slow
-def test_a_real_prometheus_tells_stalled_diverged_finished_and_archived_runs_apart(daemon, logs, tmp_path):
-    from tensorboardX import SummaryWriter  # Slow to import.
+def test_each_team_hears_of_its_own_runs_and_watcher_through_alertmanager(daemon, logs, tmp_path):
+    def told(team):
+        """Each alert that reached its receiver, by its summary."""
+        return {alert["annotations"]["summary"]: alert["status"] for alert in alertmanager.received(team)}
 
-    write(logs / "archive" / A, flipped(log(0, 3)) + scalar(4, value=math.nan))
-    make_old(logs / "archive" / A)
-    write(logs / "uploaded" / A, log(0, 3) + scalar(4, value=math.nan))
-    write(logs / "hangs" / A, log(0, 3, wall_time=time.time()))
-    write(logs / "once" / A, log(0, 3, wall_time=time.time()))
-    recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/alerts.md").read_text(), re.DOTALL)[1]
+    def start():
+        return daemon(
+            "--listen", prometheus.target, "--stall-after=2s", "--config", tmp_path / "tbwatch.toml"
+        )
 
-    def firing(alert):
-        return f'ALERTS{{alertname="{alert}", alertstate="firing", team="vision"}}'
+    sources = [f'[[source]]\nlogdir = "{logs / name}"\nname = "{name}"\n' for name in ("vision", "speech")]
+    sources = [
+        f'{table}label = {{ team = "{team}" }}\n'
+        for table, team in zip(sources, ("vision", "speech"), strict=True)
+    ]
+    (tmp_path / "tbwatch.toml").write_text('label = { site = "west" }\nsink = "jsonl:-"\n' + "".join(sources))
+    write(logs / "vision" / "archive" / A, log(1, 3) + scalar(4, value=math.nan))
+    make_old(logs / "vision" / "archive" / A)
+    (logs / "speech").mkdir()
+    groups = rule_groups()
+    del next(rule for rule in groups[1]["rules"] if rule["alert"] == DOWN)["for"]
 
-    with closing(Prometheus(tmp_path, impatient(rule_groups()))) as prometheus:
-        daemon("--listen", prometheus.target, "--name", "s", "--label", "team=vision", "--settle", "1s", logs)
+    with ExitStack() as running:
+        routes = {"vision": 'team="vision"', "speech": 'team="speech"', "west": 'site="west"'}
+        alertmanager = running.enter_context(closing(Alertmanager(tmp_path, routes)))
+        prometheus = running.enter_context(closing(Prometheus(tmp_path, groups, alertmanager.address)))
+        tbwatch = start()
+        tbwatch.until_logged("caught_up")
+        paths = {run: logs / run / A for run in ("vision/hangs", "vision/ends", "speech")}
+        for path in paths.values():
+            write(path, scalar(0, tag="finished", value=0, wall_time=time.time()))
+        for step in range(1, 5):  # As separate writes.
+            for path in paths.values():
+                append(path, scalar(step, wall_time=time.time()))
+            delivered = 4 + len(paths) * (step + 1)
+            tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == delivered)  # noqa: B023
+        append(paths["speech"], b"".join(scalar(s, value=math.nan, wall_time=time.time()) for s in (5, 6, 7)))
+        for run in ("vision/ends", "speech"):
+            append(paths[run], scalar(8, tag="finished", value=1, wall_time=time.time()))
+        expected = {
+            "vision": {"Run hangs of vision has stalled.": "firing"},
+            "speech": {"Run speech wrote NaN or infinity.": "firing"},
+        }
+        wait_until(lambda: all(map(told, expected)), lambda: prometheus.ask("alerts"))
 
-        def train():
-            writer.flush()
-            prometheus.until(firing(WROTE_ONCE), {"hangs": 1, "once": 1, "ends": 1}, by="run")
-            writer.add_scalar("loss", 1, 1)
-            append(logs / "hangs" / A, scalar(4, value=math.nan) + scalar(5, wall_time=time.time()))
-            prometheus.until(firing(STALLED), {"hangs": 1, "ends": 1}, by="run")
-
-        with SummaryWriter(str(logs / "ends"), flush_secs=0.05) as writer:
-            exec(recipe, {"writer": writer, "train": train})
-
-        # Any write ends a stall, so wait until the rules have seen it grow old.
-        ended = time.time()
-        wait_until(lambda: prometheus.query(f"timestamp(run:tensorboard_silence_seconds:min) > {ended + 2}"))
-        assert prometheus.query(firing(STALLED), by="run") == {"hangs": 1}
-        assert prometheus.query(firing(WROTE_ONCE), by="run") == {"once": 1}
-        assert prometheus.query(firing(NAN), by="run") == {"hangs": 1}
-        prometheus.until('ALERTS{alertname=~"Tbwatch.*"}', {"TbwatchDamageSkipped": 1}, by="alertname")
-
-        alerts = {alert["labels"]["alertname"]: alert for alert in prometheus.ask("alerts")["alerts"]}
-        assert alerts[NAN]["annotations"]["summary"] == "Run hangs of s wrote NaN or infinity."
-        assert "error expanding" not in json.dumps(alerts)
+        tbwatch.stop()
+        down = f"tbwatch at {prometheus.target} does not answer."
+        wait_until(lambda: told("west") == {down: "firing"}, lambda: told("west"))
+        tbwatch = start()
+        wait_until(lambda: told("west") == {down: "resolved"}, lambda: told("west"))
+        assert {team: told(team) for team in expected} == expected
+        assert {alert["status"] for team in expected for alert in alertmanager.received(team)} == {"firing"}
+        assert tbwatch.until(
+            lambda: tbwatch.samples("tensorboard_run_news_timestamp_seconds", event="stalled")
+        )
+        assert not alertmanager.received("nobody")
         rules = [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}

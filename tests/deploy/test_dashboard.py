@@ -47,7 +47,6 @@ def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
             logs / run / A,
             log(0, 3, wall_time=time.time()) + scalar(3, tag=AWKWARD) + scalar(3, tag="two\nlines"),
         )
-    append(logs / "abc" / A, scalar(3, tag="diverged", value=math.nan, wall_time=time.time()))
     steps = itertools.count(4)
 
     def answers(query, chosen, by="run"):
@@ -58,7 +57,8 @@ def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
 
     with closing(Prometheus(tmp_path, rule_groups())) as prometheus:
         daemon("--listen", prometheus.target, "--name", AWKWARD, logs)
-        prometheus.until("count(tensorboard_scalar)", {None: 13})
+        prometheus.until("count(tensorboard_scalar)", {None: 12})
+        append(logs / AWKWARD / A, scalar(3, value=math.nan, wall_time=time.time()))
 
         for chosen in (
             {"tag": ["loss"]},
@@ -71,11 +71,12 @@ def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
             assert answers(query_of("${tag:text}"), chosen).keys() == set(chosen.get("run", runs))
             assert options_of(prometheus, "source", chosen) == {AWKWARD}
             assert options_of(prometheus, "run", chosen) == runs - {"back`tick"}
-            assert options_of(prometheus, "tag", chosen) - {"diverged"} == {"loss", AWKWARD, "two\nlines"}
+            assert options_of(prometheus, "tag", chosen) == {"loss", AWKWARD, "two\nlines"}
 
         counts = {
-            "Live runs": 4,
-            "Runs with NaN": 1,
+            "Running": 4,
+            "Failed or stalled": 0,
+            "Going wrong": 1,
             "Event files": 4,
             "Watchers down": 0,
             "Sinks failing": 0,

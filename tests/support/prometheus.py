@@ -24,7 +24,7 @@ def free_address():
 
 def promtool(*arguments):
     program = need(shutil.which("promtool"), "promtool: run `make services`")
-    env = {"GOGC": "400", "GOMAXPROCS": "1"}  # A fifth less CPU, and the tests start it fifty times.
+    env = {"GOGC": "400", "GOMAXPROCS": "1"}  # A fifth less CPU.
     result = subprocess.run(
         [program, *arguments], env=os.environ | env, capture_output=True, text=True, check=False
     )
@@ -36,7 +36,7 @@ def rule_groups():
 
 
 class Prometheus:
-    def __init__(self, directory, groups=()):
+    def __init__(self, directory, groups=(), alertmanager=None):
         """The rule `groups` are evaluated as often as the target is scraped."""
         self.target, self._address = free_address(), free_address()
         scrape = {
@@ -45,6 +45,8 @@ class Prometheus:
             "static_configs": [{"targets": [self.target]}],
         }
         config = {"scrape_configs": [scrape], "rule_files": ["rules.yml"]}
+        if alertmanager:
+            config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
         rules = {"groups": [group | {"interval": "200ms"} for group in groups]}
         (directory / "prometheus.yml").write_text(json.dumps(config))
         (directory / "rules.yml").write_text(json.dumps(rules))
@@ -53,6 +55,7 @@ class Prometheus:
             "--config.file=prometheus.yml",
             "--storage.tsdb.path=tsdb",
             f"--web.listen-address={self._address}",
+            "--rules.alert.resend-delay=1s",  # It finds its Alertmanager only seconds after its start.
         ]
         self.process = subprocess.Popen([program, *options], cwd=directory, stderr=subprocess.DEVNULL)
 
