@@ -19,6 +19,7 @@ ingest for watchers that have the sink stats:URL.
 examples:
   tbwatch serve                          show what `tbwatch runs/` writes to tbwatch.db
   tbwatch serve --db postgresql://db.example.com/tbwatch
+  tbwatch serve --notify https://hooks.slack.com/...   tell of all watchers' runs
   tbwatch serve --listen 0.0.0.0:9607 --allow-host stats.example.com \\
       --read-token-file read.token --write-token-file write.token
 """

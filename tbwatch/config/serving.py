@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tbwatch.config import values
 from tbwatch.config.layers import from_file, from_flags, from_table, from_variables
 from tbwatch.config.options import OPTIONS, Option
 from tbwatch.config.settings import Address
 from tbwatch.errors import ConfigError
+from tbwatch.verdict import TOLD_BY_DEFAULT
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class ServeSettings:
     allow_host: tuple[str, ...] = ()
     tls_cert: str | None = None
     tls_key: str | None = None
+    notify: tuple[str, ...] = field(default=(), repr=False)  # Secrets.
+    notify_on: frozenset[str] = TOLD_BY_DEFAULT
     log_format: str | None = None
     log_level: str = "info"
 
@@ -56,6 +59,7 @@ SERVE_GROUPS = {
         OPTIONS["log_format"],
         OPTIONS["log_level"],
     ],
+    "telling of runs": [OPTIONS["notify"], OPTIONS["notify_on"]],
     "guards": [
         Option("read_token_file", values.path, "FILE", "the token for queries ($TBWATCH_READ_TOKEN)"),
         Option("write_token_file", values.path, "FILE", "the token for ingest ($TBWATCH_WRITE_TOKEN)"),

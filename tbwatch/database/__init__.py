@@ -1,6 +1,8 @@
 """The one SQL store of the server and of the sinks `sqlite` and `postgresql`.
 
-`schema` says what the tables hold. Writing starts at `write`, and reading at `catalog`, `pages` and `sample`.
+`schema` and `additions` say what the tables hold. Writing starts at `write`, and reading at `catalog`,
+`pages` and `sample`.
+
 Both databases take all of that SQL. What differs is in `sqlite` and `postgresql`, behind `Connection`.
 """
 

@@ -1,4 +1,4 @@
-"""What the store holds: sources, runs, tags and latest values. Nothing here reads a curve."""
+"""What the store holds: sources, runs, states, incidents, tags and latest values. Nothing reads a curve."""
 
 import json
 import math
@@ -9,30 +9,22 @@ from typing import NamedTuple
 from tbwatch.analysis.curves import File
 from tbwatch.analysis.latest import SeriesPoint, newest_file, run_step
 from tbwatch.database.connection import Connection, Row, as_float
+from tbwatch.database.run_views import IS_LISTED, LATEST, judged_runs, state_and_reason
+from tbwatch.verdict import Kind, RunState
 
-# Each series with its latest point, which is its last in the inbox if it has any there.
-_LATEST = """(
-    SELECT series.id, run_id, tag, hidden, revision + coalesce(inbox.nth, 0) AS revision,
-        coalesce(inbox.file, latest_file) AS file, coalesce(inbox.step, latest_step) AS step,
-        CASE WHEN inbox.id IS NULL THEN latest_wall_time ELSE inbox.wall_time END AS wall_time,
-        CASE WHEN inbox.id IS NULL THEN latest_value ELSE inbox.value END AS value
-    FROM tbwatch_series AS series
-    LEFT JOIN tbwatch_waiting AS waiting ON waiting.series_id = series.id
-    LEFT JOIN tbwatch_inbox AS inbox ON inbox.id = waiting.newest
-) AS latest"""
 # NaN is NULL in SQLite, and above every number in PostgreSQL.
 _IS_NONFINITE = f"(value IS NULL OR abs(value) > {sys.float_info.max})"
 _STEPS = f"""
 SELECT latest.run_id, number, name, generation, step, wall_time,
     count(*), count(CASE WHEN {_IS_NONFINITE} THEN 1 END)
-FROM {_LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
+FROM {LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
 WHERE latest.run_id IN ({{}}) GROUP BY latest.run_id, number, name, generation, step, wall_time
 """
 _STEPS_IN_FILE = f"""
 SELECT (
     SELECT last_step FROM tbwatch_stretches WHERE series_id = latest.id AND file = ? AND last_step != 0
     ORDER BY stretch DESC LIMIT 1
-) FROM {_LATEST} WHERE run_id = ? AND file != ?
+) FROM {LATEST} WHERE run_id = ? AND file != ?
 """
 
 
@@ -62,6 +54,25 @@ class StoredRun(NamedTuple):
         return all(word in text for word in words)
 
 
+class Standing(NamedTuple):
+    """Of the verdict that is shown."""
+
+    state: RunState
+    reason: str
+    host: str
+    step: int | None
+
+
+class IncidentRow(NamedTuple):
+    source: str
+    run: str
+    kind: str
+    tag: str
+    step: int
+    message: str
+    wall_time: float | None
+
+
 class Summary(NamedTuple):
     last_step: int | None
     tags: int
@@ -80,18 +91,52 @@ class LatestRow(NamedTuple):
 
 
 def sources(db: Connection, limit: int, offset: int) -> list[StoredSource]:
-    query = "SELECT source, count(*), max(last_write) FROM tbwatch_runs GROUP BY source ORDER BY source"
+    query = f"""
+        SELECT source, count(*), max(last_write) FROM tbwatch_runs AS runs
+        WHERE {IS_LISTED} GROUP BY source ORDER BY source
+    """
     return [StoredSource(*row) for row in db.rows(f"{query} LIMIT ? OFFSET ?", limit, offset)]
 
 
 def runs(db: Connection, source: str | None = None) -> list[StoredRun]:
+    """Of a store in any format."""
     where, names = _where({"source": source})
     query = f"""
-        SELECT runs.id, source, name, coalesce(labels.json, '{{}}'), last_write
-        FROM tbwatch_runs AS runs LEFT JOIN tbwatch_labels AS labels ON labels.id = labels_id
+        SELECT runs.id, source, name, labels.json, last_write
+        FROM tbwatch_runs AS runs JOIN tbwatch_labels AS labels ON labels.id = labels_id
         WHERE {where} ORDER BY source, name
     """
     return [StoredRun(*row) for row in db.rows(query, *names)]
+
+
+def standings(db: Connection, source: str | None) -> dict[int, Standing]:
+    """By the run's id. One that no watcher has judged has none."""
+    where, names = _where({"source": source})
+    query = f"""
+        SELECT runs.id, {state_and_reason(db.dialect)}, host, step FROM {judged_runs(db.dialect)}
+        WHERE {where} AND verdicts.run_id IS NOT NULL
+    """
+    return {run_id: Standing(RunState(state), *rest) for run_id, state, *rest in db.rows(query, *names)}
+
+
+def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
+    counts: dict[int, dict[Kind, int]] = {}
+    query = "SELECT run_id, kind, count(*) FROM tbwatch_incidents GROUP BY run_id, kind ORDER BY run_id, kind"
+    for run_id, kind, count in db.rows(query):
+        counts.setdefault(run_id, {})[Kind(kind)] = count
+    return counts
+
+
+def incidents(
+    db: Connection, source: str | None, run: str | None, kind: str | None, limit: int, offset: int
+) -> list[IncidentRow]:
+    where, names = _where({"source": source, "name": run, "kind": kind})
+    query = f"""
+        SELECT source, name, kind, tag, step, message, wall_time
+        FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id
+        WHERE {where} AND {IS_LISTED} ORDER BY source, name, step, kind LIMIT ? OFFSET ?
+    """
+    return [IncidentRow(*row) for row in db.rows(query, *names, limit, offset)]
 
 
 def summaries(db: Connection, run_ids: Sequence[int]) -> dict[int, Summary]:
@@ -102,7 +147,7 @@ def summaries(db: Connection, run_ids: Sequence[int]) -> dict[int, Summary]:
 
 
 def nonfinite_run_ids(db: Connection) -> set[int]:
-    return {run_id for (run_id,) in db.rows(f"SELECT DISTINCT run_id FROM {_LATEST} WHERE {_IS_NONFINITE}")}
+    return {run_id for (run_id,) in db.rows(f"SELECT DISTINCT run_id FROM {LATEST} WHERE {_IS_NONFINITE}")}
 
 
 def tags(db: Connection, source: str | None, run: str | None, limit: int, offset: int) -> list[str]:
@@ -120,7 +165,7 @@ def latest(
     where, names = _where({"source": source, "name": run, "tag": tag})
     query = f"""
         SELECT source, name, tag, step, wall_time, value, revision, hidden
-        FROM tbwatch_runs AS runs JOIN {_LATEST} ON run_id = runs.id
+        FROM tbwatch_runs AS runs JOIN {LATEST} ON run_id = runs.id
         WHERE {where} ORDER BY source, name, tag LIMIT ? OFFSET ?
     """
     return [

@@ -52,12 +52,20 @@ class Connection(ABC):
     def has_table(self, name: str) -> bool: ...
 
     @abstractmethod
+    def is_taken(self, name: str) -> bool:
+        """Whether a view of that name would clash with something, or hide it."""
+
+    @abstractmethod
     def lock_schema(self) -> None:
         """Until the commit, keep out others who make or upgrade the tables."""
 
     @abstractmethod
     def supersede(self, renamed: dict[str, str], script: Sequence[str]) -> None:
         """Rename tables, with the views following them, and make new ones that the same people may use."""
+
+    @abstractmethod
+    def extend(self, script: Sequence[str]) -> None:
+        """Make tables and views that those may use who may use the present ones."""
 
     @abstractmethod
     def replace_view(self, name: str, query: str) -> None:
@@ -90,6 +98,10 @@ class Connection(ABC):
         for start in range(0, len(choices), LIST_LENGTH):
             part = choices[start : start + LIST_LENGTH]
             yield from self.rows(_with_list(sql, len(part)), *parameters, *part)
+
+    def now(self) -> float:
+        """By the one clock that all who use this database share."""
+        return float(self.one(f"SELECT {self.dialect.now}"))
 
     def meta(self) -> dict[str, str]:
         return dict(self.rows("SELECT key, value FROM tbwatch_meta"))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tbwatch.analysis.curves import File, Moment
+from tbwatch.common.text import natural_order
 from tbwatch.database.connection import Connection, Row, as_float
 from tbwatch.database.schema import BYTE_OFFSET, CRC, ORDINAL, WALL_TIME
 
@@ -48,8 +49,8 @@ class Files:
         if file not in self._known and not self._take(self._db.rows(query, self.run_id, *file)):
             query = "SELECT coalesce(max(number) + 1, 0) FROM tbwatch_files WHERE run_id = ?"
             row = (self._db.one(query, self.run_id), *file, 0, None)
-            insert = "INSERT INTO tbwatch_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-            self._db.change(insert, self.run_id, *row, point[BYTE_OFFSET], point[CRC])
+            insert = "INSERT INTO tbwatch_files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            self._db.change(insert, self.run_id, *row, point[BYTE_OFFSET], point[CRC], sort_key(file.name))
             self._take([row])
         return file
 
@@ -79,6 +80,11 @@ class Files:
             files.append(file := File(name, generation))
             self._known[file], self._by_number[number] = _Known(number, *rest), file
         return files
+
+
+def sort_key(name: str) -> str:
+    """Lets a view put files in order."""
+    return natural_order(name)[0]
 
 
 def moment_in(file: File, point: Row) -> Moment:

@@ -4,6 +4,7 @@ import uuid
 
 from tbwatch.common.database import NewerDatabase, UnusableDatabase, check_meta
 from tbwatch.database import schema, upgrade
+from tbwatch.database.additions import ADDITIONS
 from tbwatch.database.connection import Connection
 from tbwatch.errors import ConfigError
 
@@ -16,7 +17,7 @@ def identify(db: Connection, *, must_exist: bool) -> bool:
                 raise UnusableDatabase("has no tables of tbwatch")
             return False
         db.id, db.version = check_meta(db.meta(), schema.KIND, db.dialect.version)
-    if db.version < db.dialect.version - 1:
+    if db.version < upgrade.first_version(db):
         raise UnusableDatabase(f"has format {db.version}, which no release of tbwatch wrote")
     return True
 
@@ -41,6 +42,8 @@ def _create(db: Connection) -> None:
         db.change(statement)
     for name, query in schema.views(db.dialect).items():
         db.change(f"CREATE VIEW {name} AS {query}")
+    for add in ADDITIONS:
+        add(db)
     meta = {"kind": schema.KIND, "version": str(db.dialect.version), "id": uuid.uuid4().hex}
     db.change_each("INSERT INTO tbwatch_meta VALUES (?, ?)", meta.items())
     db.is_new = True

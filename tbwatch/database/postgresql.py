@@ -174,11 +174,17 @@ class _PostgresqlConnection(Connection):
         query = "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY (current_schemas(false))"
         return bool(self.rows(query, name))
 
+    def is_taken(self, name: str) -> bool:
+        return bool(self.one("SELECT to_regclass(?) IS NOT NULL OR to_regtype(?) IS NOT NULL", name, name))
+
     def lock_schema(self) -> None:
         self._db.execute(_LOCK_SCHEMA)
 
     def supersede(self, renamed: dict[str, str], script: Sequence[str]) -> None:
-        postgresql_schema.supersede(self._db, renamed, script)
+        postgresql_schema.extend(self._db, script, renamed)
+
+    def extend(self, script: Sequence[str]) -> None:
+        postgresql_schema.extend(self._db, script, {})
 
     def replace_view(self, name: str, query: str) -> None:
         postgresql_schema.use_own_schema(self._db)

@@ -21,7 +21,7 @@ _SCATTER = "SELECT setval(pg_get_serial_sequence('{}', 'id'), 1 + (random() * 1e
 # Names have hash indexes, since a B-tree refuses text of over 2,700 bytes. Series and files need no
 # constraint: only the holder of their run's lock makes them.
 DIALECT = Dialect(
-    version=2,
+    version=3,
     uses_inbox=False,  # Its tables only append anyway, and a merge would need other writers' locks.
     first_tables=f"""
 CREATE TABLE tbwatch_meta (key text PRIMARY KEY, value text NOT NULL);
@@ -58,13 +58,14 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
 ) AS points ON true""",
     shown_value="value",
     shown_labels=_LABELS,
+    now="extract(epoch FROM statement_timestamp())::float8",
 )
 
 _OWNER = "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = %s::regclass"
 _GRANTS = """
 SELECT privilege_type, rolname, is_grantable
 FROM pg_class, aclexplode(relacl) LEFT JOIN pg_roles ON pg_roles.oid = grantee
-WHERE pg_class.oid = %s::regclass
+WHERE pg_class.oid = to_regclass(%s)
 """
 
 
@@ -74,22 +75,25 @@ def use_own_schema(db: psycopg.Connection[Row]) -> None:
     db.execute(f"SELECT set_config('search_path', ({schema}), true)")
 
 
-def supersede(db: psycopg.Connection[Row], renamed: dict[str, str], script: Sequence[str]) -> None:
-    """The new tables get the owner and the grants of the first old one."""
+def extend(db: psycopg.Connection[Row], script: Sequence[str], renamed: dict[str, str]) -> None:
+    """What it makes gets the tables' owner. Tables get their grants too, and views those of `scalars`."""
+    ((search_path,),) = db.execute("SHOW search_path").fetchall()
     use_own_schema(db)
     db.execute("LOCK TABLE tbwatch_meta")  # Waits for the writes under way: each has begun by reading it.
-    model = next(iter(renamed))
-    ((owner,),), grants = db.execute(_OWNER, [model]).fetchall(), db.execute(_GRANTS, [model]).fetchall()
-    made = re.findall(r"CREATE TABLE (\w+)", "\n".join(script))
+    models = {"TABLE": next(iter(renamed), "tbwatch_runs"), "VIEW": "scalars"}
+    ((owner,),) = db.execute(_OWNER, [models["TABLE"]]).fetchall()
+    grants = {kind: db.execute(_GRANTS, [model]).fetchall() for kind, model in models.items()}
+    made = re.findall(r"CREATE (TABLE|VIEW) (\w+)", "\n".join(script))
     # `pg_restore --clean` of a dump from before an upgrade leaves the tables that the dump does not know.
-    for left_over in {*made, *renamed.values()} - renamed.keys():
+    for left_over in {*(name for kind, name in made if kind == "TABLE"), *renamed.values()} - renamed.keys():
         db.execute(SQL("DROP TABLE IF EXISTS {}").format(Identifier(left_over)))
     for old, new in renamed.items():
         db.execute(SQL("ALTER TABLE {} RENAME TO {}").format(Identifier(old), Identifier(new)))
     for statement in script:
         db.execute(statement.encode())
-    for table in map(Identifier, made):
-        db.execute(SQL("ALTER TABLE {} OWNER TO {}").format(table, Identifier(owner)))
-        for privilege, role, is_grantable in grants:
+    for kind, name in made:
+        db.execute(SQL("ALTER TABLE {} OWNER TO {}").format(table := Identifier(name), Identifier(owner)))
+        for privilege, role, is_grantable in grants[kind]:
             grant = "GRANT {} ON {} TO {} WITH GRANT OPTION" if is_grantable else "GRANT {} ON {} TO {}"
             db.execute(SQL(grant).format(SQL(privilege), table, Identifier(role) if role else SQL("PUBLIC")))
+    db.execute("SELECT set_config('search_path', %s, true)", [search_path])

@@ -1,5 +1,6 @@
 """Deletes runs, each in its own transaction, and notes how far their files went, so that they stay gone."""
 
+import json
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
@@ -12,6 +13,7 @@ from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
 from tbwatch.database.points import signed_crcs
 from tbwatch.model import Batch, Receipt, slice_batch
+from tbwatch.verdict import Verdict
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"
 _ENDS = """
@@ -22,6 +24,8 @@ JOIN tbwatch_files AS files ON files.run_id = series.run_id AND number = file
 WHERE series.run_id = ? GROUP BY name, generation, head, known_offset, known_crc ORDER BY generation
 """
 _COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
+_INSERT = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_START = "/"  # Before the name of a start that was judged. Its file may have no points.
 
 
 class _PrunedFile(NamedTuple):
@@ -82,6 +86,23 @@ def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | 
     return list(filter(None, kept))
 
 
+def stay_pruned(db: Connection, verdicts: Sequence[Verdict], receipt: Receipt | None) -> set[tuple[str, str]]:
+    """Which of these runs, none of which is listed. A reset brings one back, and so does a new start."""
+    pruned = _pruned_files(db, {(verdict.source, verdict.run) for verdict in verdicts})
+    revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
+    files = {
+        (source, run, name.removeprefix(_START))
+        for (source, run, name), file in pruned.items()
+        if file.id > revives_until
+    }
+    begun = {
+        (each.source, each.run)
+        for each in verdicts
+        if each.is_news and (each.source, each.run, each.start) not in files
+    }
+    return {(source, run) for source, run, _ in files} - begun
+
+
 def _delete(db: Connection, run: StoredRun) -> int:
     query = "SELECT tag FROM tbwatch_series JOIN tbwatch_waiting ON series_id = id WHERE run_id = ?"
     waiting = [tag for (tag,) in db.rows(query, run.id)]
@@ -92,7 +113,7 @@ def _delete(db: Connection, run: StoredRun) -> int:
     )
     for table in ("stretches", "rollups"):
         db.change(f"DELETE FROM tbwatch_{table} WHERE {_OF_RUN}", run.id)
-    for table in ("series", "files", "run_labels"):
+    for table in ("series", "files", "run_labels", "verdicts", "shown", "incidents"):
         db.change(f"DELETE FROM tbwatch_{table} WHERE run_id = ?", run.id)
     db.change("DELETE FROM tbwatch_runs WHERE id = ?", run.id)
     return points
@@ -104,8 +125,12 @@ def _remember(db: Connection, run: StoredRun) -> None:
         if before := earlier.get((run.source, run.run, name)):  # It came back with new points.
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
             ends = (ends[0], before.known_offset, before.known_crc, *ends[3:])
-        insert = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        db.change(insert, run.source, run.run, name, *ends)
+        db.change(_INSERT, run.source, run.run, name, *ends)
+    verdicts = db.rows("SELECT json FROM tbwatch_verdicts WHERE run_id = ?", run.id)
+    for name in {_START + json.loads(text)["start"] for (text,) in verdicts}:
+        if before := earlier.get((run.source, run.run, name)):
+            db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
+        db.change(_INSERT, run.source, run.run, name, None, -1, 0, -1, None)
 
 
 def _pruned_files(

@@ -22,9 +22,9 @@ def check(db: Connection, receipt: Receipt) -> int:
     return writes
 
 
-def count(db: Connection, receipt: Receipt, *, has_points: bool) -> int:
+def count(db: Connection, receipt: Receipt, *, has_content: bool) -> int:
     """The count never repeats itself, so a copy from before an earlier restore shows too."""
-    if has_points or receipt.starts_over:
+    if has_content or receipt.starts_over:
         db.change(_COUNT, receipt.watcher, receipt.writes + 1, revives_until(db, receipt))
     return _writes_of(db, receipt)
 

@@ -1,4 +1,4 @@
-"""The store's tables and views, for both databases.
+"""The tables and views of points, for both databases. `additions` has those that came later.
 
 Each point is in one of three tables. `tbwatch_curve` has those that `curves` shows, by step, and
 `tbwatch_hidden` the others, by stretch. `tbwatch_inbox` has live points that are yet to join the curve.
@@ -43,6 +43,7 @@ class Dialect(NamedTuple):
     points_of_series: str  # Joins a table of points, for `series` and `labels`, and after both.
     shown_value: str
     shown_labels: str
+    now: str  # In Unix seconds.
 
 
 def statements(script: str) -> list[str]:

@@ -16,7 +16,7 @@ from tbwatch.database.sqlite_file import OpenFile, remove_orphaned_log
 from tbwatch.errors import ConfigError
 
 _DIALECT = Dialect(
-    version=3,
+    version=4,
     uses_inbox=True,
     first_tables="""
 CREATE TABLE tbwatch_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -42,6 +42,7 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned (source, run)""",
     points_of_series="{} AS points ON points.series_id = series.id AND +points.labels_id = labels.id",
     shown_value="CAST(value AS REAL)",
     shown_labels="labels.json",
+    now="(julianday('now') - 2440587.5) * 86400",
 )
 _PUT = f"INSERT INTO {{}} ({POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _SHORT_ROW = "(?, ?, ?, ?, ?, ?, ?)"
@@ -136,6 +137,11 @@ class _SqliteConnection(Connection):
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", name))
 
+    def is_taken(self, name: str) -> bool:
+        return bool(
+            self.rows("SELECT 1 FROM sqlite_master WHERE lower(name) = ? AND type != 'trigger'", name)
+        )
+
     def lock_schema(self) -> None:
         """A writer has the whole file."""
 
@@ -147,6 +153,9 @@ class _SqliteConnection(Connection):
         for name, sql in self.rows("SELECT name, sql FROM sqlite_master WHERE name IN ('scalars', 'curves')"):
             self.change(f"DROP VIEW {name}")
             self.change(re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), sql))
+        self.extend(script)
+
+    def extend(self, script: Sequence[str]) -> None:
         for statement in script:
             self.change(statement)
 

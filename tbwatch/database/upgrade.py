@@ -1,5 +1,6 @@
-"""From the format before this one, which kept all points in one table, in steps that each commit.
+"""Brings an older store up to date. Its `additions` come in one transaction.
 
+The first released format kept all points in one table, and they are copied in steps that each commit.
 The old tables stay, under other names and behind the views, until every point is copied. So a process that is
 killed loses only its last step, and any number of processes can take turns.
 """
@@ -18,9 +19,10 @@ from tbwatch.analysis.curves import File
 from tbwatch.common import pulse
 from tbwatch.common.text import counted
 from tbwatch.database import schema
+from tbwatch.database.additions import ADDITIONS
 from tbwatch.database.connection import Connection, Row
+from tbwatch.database.rows import USE_LABELS
 from tbwatch.database.run_writer import RunWriter
-from tbwatch.database.write import USE_LABELS
 from tbwatch.telemetry import systemd
 
 log = structlog.get_logger()
@@ -44,12 +46,18 @@ class _Progress(NamedTuple):
     last_key: Row = (-1, 0, 0, 0, 0)
 
 
+def first_version(db: Connection) -> int:
+    """The oldest format that a release wrote."""
+    return db.dialect.version - len(ADDITIONS) - 1
+
+
 def finish(db: Connection, target: str) -> None:
     """Begin an upgrade or go on with one, if there is need."""
-    if db.version < db.dialect.version:
-        _begin(db)
+    has_begun = db.version < db.dialect.version and _begin(db)
     with db.reading():
         if not (progress := _progress(db)):
+            if has_begun:
+                log.info("database_upgraded", message=f"Upgraded {target}.")
             return
         total = db.one("SELECT count(*) FROM tbwatch_old_points")
     said_at = -math.inf
@@ -62,16 +70,20 @@ def finish(db: Connection, target: str) -> None:
     log.info("database_upgraded", message=f"Upgraded {target}, with its {counted(total, 'point')}.")
 
 
-def _begin(db: Connection) -> None:
-    """The new version stops the writers of earlier releases."""
+def _begin(db: Connection) -> bool:
+    """False if another process was quicker. The new version stops the writers of earlier releases."""
     version = db.dialect.version
     with db.transaction(writes=True):
         db.lock_schema()
-        if int(db.meta()["version"]) < version:  # Another process may have been quicker.
+        if (found := int(db.meta()["version"])) == first_version(db):
             db.supersede(_OLD, schema.tables(db.dialect))
-            db.change("UPDATE tbwatch_meta SET value = ? WHERE key = 'version'", str(version))
             db.change("INSERT INTO tbwatch_meta VALUES ('upgrade', ?)", json.dumps(_Progress()))
+        if found < version:
+            for add in ADDITIONS[found - version :]:
+                add(db)
+            db.change("UPDATE tbwatch_meta SET value = ? WHERE key = 'version'", str(version))
     db.version = version
+    return found < version
 
 
 def _take_turn(db: Connection, before: _Progress) -> _Progress | None:

@@ -1,17 +1,16 @@
-"""Stores batches, each point once, in one transaction."""
+"""Stores batches, each point once, and a report, in one transaction."""
 
 import time
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
-from tbwatch.database import inbox, live, prune, receipts
+from tbwatch.database import inbox, live, prune, receipts, reports, rows
 from tbwatch.database.append import SeriesPiece
-from tbwatch.database.connection import Connection, Row
+from tbwatch.database.connection import Connection
+from tbwatch.database.rows import USE_LABELS, RunRow
 from tbwatch.database.run_writer import RunWriter
 from tbwatch.model import Batch, Receipt, labels_json
-
-USE_LABELS = "INSERT INTO tbwatch_run_labels VALUES (?, ?) ON CONFLICT DO NOTHING"
+from tbwatch.verdict import Report
 
 
 class Written(NamedTuple):
@@ -19,22 +18,21 @@ class Written(NamedTuple):
     pruned: int  # Points that were left out, as their runs are pruned.
 
 
-class _RunRow(NamedTuple):
-    id: int
-    labels_id: int | None  # None until it has a point.
-    last_write: float | None
-
-
-def write(db: Connection, batches: Sequence[Batch], receipt: Receipt | None = None) -> Written:
+def write(
+    db: Connection, batches: Sequence[Batch], receipt: Receipt | None = None, report: Report | None = None
+) -> Written:
     """All of them, or none. Raises StoreWentBack if the store lacks writes that the receipt counts."""
     batches = [batch for batch in batches if len(batch)]
     with db.writing():
         if receipt:
             receipts.check(db, receipt)
+        if report:
+            reports.store(db, report, receipt)
         chains, others = live.divide(db, batches)
         pieces, pruned = _write_runs(db, others, receipt)
         inbox.put(db, [*chains, *map(inbox.chain_of, pieces)])
-        writes = receipts.count(db, receipt, has_points=bool(batches)) if receipt else None
+        has_content = bool(batches or (report and report.verdicts))
+        writes = receipts.count(db, receipt, has_content=has_content) if receipt else None
     return Written(writes, pruned)
 
 
@@ -42,19 +40,10 @@ def _write_runs(
     db: Connection, batches: Sequence[Batch], receipt: Receipt | None
 ) -> tuple[list[SeriesPiece], int]:
     """Returns what is left for the inbox, and how many points were pruned."""
-    # Every writer takes its locks in this one order, so none waits for another in a circle.
-    labels_ids = {
-        labels: _row_of(db, "labels", "id", json=labels)[0]
-        for labels in sorted({labels_json(batch.labels) for batch in batches})
-    }
-    runs = {
-        (source, name): _RunRow(
-            *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)
-        )
-        for source, name in sorted({(batch.source, batch.run) for batch in batches})
-    }
+    labels_ids = rows.labels_ids(db, (labels_json(batch.labels) for batch in batches))
+    runs = rows.locked_runs(db, ((batch.source, batch.run) for batch in batches))
     kept = prune.without_pruned(db, batches, receipt)
-    by_run: dict[_RunRow, list[tuple[Batch, int]]] = {run: [] for run in runs.values()}
+    by_run: dict[RunRow, list[tuple[Batch, int]]] = {run: [] for run in runs.values()}
     for batch in kept:
         by_run[runs[batch.source, batch.run]].append((batch, labels_ids[labels_json(batch.labels)]))
     pieces: list[SeriesPiece] = []
@@ -65,7 +54,7 @@ def _write_runs(
 
 def _write_run(
     db: Connection,
-    run: _RunRow,
+    run: RunRow,
     labelled: Sequence[tuple[Batch, int]],
     pieces: list[SeriesPiece],
     *,
@@ -73,7 +62,7 @@ def _write_run(
 ) -> None:
     """A repeat keeps the labels that it has, unless the write `relabels`: it may come from anyone."""
     if not labelled:
-        db.change("DELETE FROM tbwatch_runs WHERE id = ? AND labels_id IS NULL", run.id)
+        rows.drop_if_unused(db, run)
         return
     writer = RunWriter(db, run.id, pieces, relabels=relabels)
     new = [(batch, labels_id) for batch, labels_id in labelled if writer.add(batch, labels_id)]
@@ -85,22 +74,5 @@ def _write_run(
     # One clock that is ahead must not keep a run live for good.
     times = [min(batch.modified, time.time()) for batch, _ in new]
     last_write = max(times if run.last_write is None else [run.last_write, *times], default=None)
-    if (changed := _RunRow(run.id, used[-1], last_write)) != run:
+    if (changed := RunRow(run.id, used[-1], last_write)) != run:
         db.change("UPDATE tbwatch_runs SET labels_id = ?, last_write = ? WHERE id = ?", *changed[1:], run.id)
-
-
-def _row_of(db: Connection, table: str, columns: str, lock: str = "", **key: object) -> Row:
-    """The row with this key, which is made if need be."""
-    select, insert = _select_and_insert(table, columns, lock, *key)
-    while not (rows := db.rows(select, *key.values())):  # Others may make or prune it meanwhile.
-        db.change(insert, *key.values())
-    return rows[0]
-
-
-@cache
-def _select_and_insert(table: str, columns: str, lock: str, *key: str) -> tuple[str, str]:
-    return (
-        f"SELECT {columns} FROM tbwatch_{table} WHERE {' AND '.join(f'{name} = ?' for name in key)}{lock}",
-        f"INSERT INTO tbwatch_{table} ({', '.join(key)}) VALUES ({', '.join('?' * len(key))}) "
-        "ON CONFLICT DO NOTHING",
-    )

@@ -1,6 +1,7 @@
 """POST /api/v1/ingest: checks a whole request, and then stores it in one transaction."""
 
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import anyio
@@ -21,9 +22,11 @@ from tbwatch.server.refusals import describe, refusals
 from tbwatch.server.room import UploadLane
 from tbwatch.sinks.stats import wire
 from tbwatch.telemetry.tally import Tally
+from tbwatch.verdict import Report, Verdict
 
 _LEAST_CHUNK = 4 << 10
 _SPLIT = "Send fewer points at once."
+_LONG_LABELS = f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them"
 _BODY = {
     "required": True,
     "description": (
@@ -48,9 +51,9 @@ def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
 
         def store(db: Connection) -> schemas.Stored:
             body = b"".join(chunks)
-            batches, receipt = _parse(_gunzip(body) if is_packed else body)
+            batches, receipt, report = _parse(_gunzip(body) if is_packed else body)
             try:
-                written = write(db, batches, receipt)
+                written = write(db, batches, receipt, report)
             except StoreWentBack as back:
                 return schemas.Stored(points=0, store_id=db.id, writes=back.writes)
             return schemas.Stored(points=sum(map(len, batches)), store_id=db.id, **written._asdict())
@@ -120,7 +123,7 @@ def _gunzip(body: bytes) -> bytes:
     return unpacked
 
 
-def _parse(body: bytes) -> tuple[list[Batch], Receipt | None]:
+def _parse(body: bytes) -> tuple[list[Batch], Receipt | None, Report | None]:
     if sum(map(body.count, b"[{,")) > limits.JSON_VALUES:
         raise HTTPException(413, f"The body has over {limits.JSON_VALUES:,} JSON values. {_SPLIT}")
     try:
@@ -132,7 +135,7 @@ def _parse(body: bytes) -> tuple[list[Batch], Receipt | None]:
                 f"This server takes version {wire.VERSION} only. Send that `version`, or upgrade the server."
             )
             raise HTTPException(400, detail) from None
-        if error["type"] == "too_long":
+        if error["type"] == "too_long" and error["loc"] == ("batches",):
             raise HTTPException(413, f"There are over {limits.BATCHES:,} batches. {_SPLIT}") from None
         raise HTTPException(400 if error["type"] == "json_invalid" else 422, describe(error)) from None
     batches = []
@@ -141,7 +144,20 @@ def _parse(body: bytes) -> tuple[list[Batch], Receipt | None]:
             batches.append(_unpack(batch))
         except ValueError as error:
             raise HTTPException(422, f"batches.{number}.{error}. See /openapi.json.") from None
-    return batches, Receipt(**dict(sent.receipt)) if sent.receipt else None
+    receipt = Receipt(**dict(sent.receipt)) if sent.receipt else None
+    return batches, receipt, _report(sent.report) if sent.report else None
+
+
+def _report(sent: schemas.WireReport) -> Report:
+    for number, verdict in enumerate(sent.verdicts):
+        if _is_too_long(verdict.labels):
+            raise HTTPException(422, f"report.verdicts.{number}.{_LONG_LABELS}. See /openapi.json.")
+    verdicts = [Verdict.from_json(verdict.model_dump()) for verdict in sent.verdicts]
+    return Report(sent.watcher, verdicts, sent.valid_for, sent.is_watching)
+
+
+def _is_too_long(labels: Mapping[str, str]) -> bool:
+    return sum(len(key) + len(label) for key, label in labels.items()) > limits.NAME_LENGTH
 
 
 def _unpack(sent: schemas.WireBatch) -> Batch:
@@ -156,8 +172,8 @@ def _unpack(sent: schemas.WireBatch) -> Batch:
     batch = Batch(**fields)
     tag_index = np.asarray(batch.tag_index)
     offsets, ordinals = np.asarray(batch.byte_offset), np.asarray(batch.ordinal)
-    if sum(len(key) + len(label) for key, label in batch.labels.items()) > limits.NAME_LENGTH:
-        raise ValueError(f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them")
+    if _is_too_long(batch.labels):
+        raise ValueError(_LONG_LABELS)
     if len(set(batch.tags)) < len(batch.tags):
         raise ValueError("tags: has a tag twice")
     if np.any((tag_index < 0) | (tag_index >= len(batch.tags))):

@@ -1,7 +1,8 @@
-"""The queries for sources, runs, tags and latest values."""
+"""The queries for sources, runs, incidents, tags and latest values."""
 
 import math
 import time
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, takewhile
 from typing import Annotated, Literal, TypeVar
@@ -14,8 +15,11 @@ from tbwatch.database.connection import Connection
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
+from tbwatch.verdict import Kind, RunState
 
 T = TypeVar("T")
+
+_GUESSES = {300: RunState.RUNNING, 86_400: RunState.STALLED}  # By the most seconds since the last write.
 
 
 class Paging(BaseModel):
@@ -37,12 +41,23 @@ class RunFilter(Paging):
     min_age: float = Field(0, description="Only runs whose last write is at least this many seconds ago.")
     max_age: float | None = Field(None, description="Only runs whose last write is more recent than this.")
     nonfinite: bool = Field(False, description="Only runs with a latest value that is NaN or infinite.")
+    state: RunState | Literal["none"] | None = Field(None, description="`none` is for runs with no state.")
+    guess: bool = Field(
+        False,
+        description="For `state` and `states`, take a run that has none as running for 5 minutes after its "
+        "last write, and then as stalled until a day has passed.",
+    )
+    incident: Kind | Literal["any"] | None = Field(None, description="Only runs that have such an incident.")
     order: Literal["name", "last_write"] = Field("name", description="`last_write` puts the newest first.")
 
 
 class TagFilter(Paging):
     source: str | None = None
     run: str | None = None
+
+
+class IncidentFilter(TagFilter):
+    kind: Kind | None = None
 
 
 class SeriesFilter(TagFilter):
@@ -68,6 +83,18 @@ def list_routes(pool: Pool) -> APIRouter:
     @router.get("/runs")
     async def runs(ask: Annotated[RunFilter, Query()]) -> schemas.Runs:
         return await pool.read(lambda db: _runs(db, ask))
+
+    @router.get("/incidents")
+    async def incidents(ask: Annotated[IncidentFilter, Query()]) -> schemas.Incidents:
+        """By source, run and step."""
+        kind = ask.kind and str(ask.kind)
+        found = await pool.read(
+            lambda db: catalog.incidents(db, ask.source, ask.run, kind, ask.limit + 1, ask.offset)
+        )
+        page, next_offset = ask.page(found)
+        return schemas.Incidents(
+            incidents=[schemas.Incident(**each._asdict()) for each in page], next_offset=next_offset
+        )
 
     @router.get("/tags")
     async def tags(ask: Annotated[TagFilter, Query()]) -> schemas.Tags:
@@ -98,15 +125,42 @@ def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
         runs = [run for run in runs if run.id in wanted]
     if words := set(ask.search.lower().split()):
         runs = [run for run in runs if run.has_words(words)]
+    standings, incidents = catalog.standings(db, ask.source), catalog.incident_counts(db)
+
+    def state_of(run: catalog.StoredRun) -> str:
+        if run.id in standings:
+            return standings[run.id].state
+        guesses = (state for age, state in _GUESSES.items() if ask.guess and run.age(now) < age)
+        return next(guesses, "none")
+
+    def kinds_of(run: catalog.StoredRun) -> list[str]:
+        return ["any", *incidents[run.id]] if run.id in incidents else []
+
+    in_state = [run for run in runs if state_of(run) == ask.state] if ask.state else runs
+    states = Counter(state_of(run) for run in runs if not ask.incident or ask.incident in kinds_of(run))
+    kinds = Counter(kind for run in in_state for kind in kinds_of(run))
+    runs = [run for run in in_state if not ask.incident or ask.incident in kinds_of(run)]
     if ask.order == "last_write":
         runs.sort(key=lambda run: math.inf if run.last_write is None else -run.last_write)
     page, next_offset = ask.page(runs[ask.offset :])
     summaries = catalog.summaries(db, [run.id for run in page])
     described = [
-        schemas.Run(
-            source=run.source, run=run.run, labels=run.labels, last_write=run.last_write,
-            **summaries[run.id]._asdict(),
-        )
-        for run in page
-    ]  # fmt: skip
-    return schemas.Runs(runs=described, total=len(runs), now=now, next_offset=next_offset)
+        _run(run, summaries[run.id], standings.get(run.id), incidents.get(run.id, {})) for run in page
+    ]
+    return schemas.Runs(
+        runs=described, total=len(runs), now=now, next_offset=next_offset, states=states, incidents=kinds
+    )
+
+
+def _run(
+    run: catalog.StoredRun,
+    summary: catalog.Summary,
+    standing: catalog.Standing | None,
+    incidents: dict[Kind, int],
+) -> schemas.Run:
+    state, reason, host, step = standing or (None, None, None, None)
+    return schemas.Run(
+        source=run.source, run=run.run, labels=run.labels, last_write=run.last_write,
+        **(summary if summary.tags else summary._replace(last_step=step))._asdict(),
+        state=state, reason=reason, host=host, incidents=incidents,
+    )  # fmt: skip

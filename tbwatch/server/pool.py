@@ -32,6 +32,11 @@ _FAILING = "The server cannot use its database just now. Its log says why."
 _FAULTS = (OSError, sqlite3.Error, ConfigError)
 
 
+class Unavailable(HTTPException):
+    def __init__(self, detail: str) -> None:
+        super().__init__(503, detail, {"Retry-After": "1"})
+
+
 class Pool:
     """Runs work in threads. Writes, reads and large reads queue apart, so that none holds up the page."""
 
@@ -46,6 +51,7 @@ class Pool:
         self._used_at = 0.0
         self.lull = inbox.Lull()
         self.created: str | None = None  # The database's address, if it had to be made.
+        self.faults = 0
         self._failing: set[str] = set()  # A full disk fails writes alone.
 
     async def read(self, work: Callable[[Connection], T], *, is_large: bool = False) -> T:
@@ -64,12 +70,12 @@ class Pool:
             self._probe = asyncio.wrap_future(in_background(self._is_readable))
         done, _ = await asyncio.wait([self._probe], timeout=_PROBE_SECONDS)
         if not done:
-            raise _unavailable(f"The database did not answer within {_PROBE_SECONDS}s.")
+            raise Unavailable(f"The database did not answer within {_PROBE_SECONDS}s.")
         if not done.pop().result():
-            raise _unavailable(_FAILING)
+            raise Unavailable(_FAILING)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        return await anyio.to_thread.run_sync(self._run, "write to", work, limiter=self._writers)
+        return await anyio.to_thread.run_sync(self.run, "write to", work, limiter=self._writers)
 
     def connect(self) -> Connection:
         db = self._database.connect()
@@ -79,8 +85,8 @@ class Pool:
     def look_after(self) -> None:
         """Each second, in a thread. An idle server lets go of its file, so that people can replace it."""
         if self.lull.has_come():
-            with suppress(HTTPException):
-                self._run("write to", inbox.empty)
+            with suppress(Unavailable):
+                self.run("write to", inbox.empty)
         if time.monotonic() > self._used_at + _IDLE_AFTER:
             self.close()
         with suppress(Empty):
@@ -94,7 +100,7 @@ class Pool:
                 self._idle.get_nowait().close()
 
     def _is_readable(self) -> bool:
-        with suppress(HTTPException):
+        with suppress(Unavailable):
             return self._read(lambda _: True)
         return False
 
@@ -103,9 +109,10 @@ class Pool:
             with db.reading():
                 return work(db)
 
-        return self._run("read", in_transaction)
+        return self.run("read", in_transaction)
 
-    def _run(self, verb: str, work: Callable[[Connection], T]) -> T:
+    def run(self, verb: str, work: Callable[[Connection], T]) -> T:
+        """In the caller's thread. A fault is logged once for each `verb`."""
         self._used_at = time.monotonic()
         try:
             try:
@@ -121,7 +128,8 @@ class Pool:
                     message=cause if is_whole else f"Cannot {verb} {self._database.target}: {cause}",
                 )
             self._failing.add(verb)
-            raise _unavailable(_FAILING) from None
+            self.faults += 1
+            raise Unavailable(_FAILING) from None
         if verb in self._failing:
             self._failing.discard(verb)
             log.info("database_recovered")
@@ -139,7 +147,3 @@ class Pool:
             raise
         self._idle.put(db)
         return result
-
-
-def _unavailable(detail: str) -> HTTPException:
-    return HTTPException(503, detail, {"Retry-After": "1"})

@@ -22,7 +22,9 @@ from tbwatch.config.tokens import read_token
 from tbwatch.database import catalog
 from tbwatch.database.connection import Database
 from tbwatch.errors import ConfigError, cannot_listen, explain
+from tbwatch.notify.recipients import recipients_of
 from tbwatch.server import limits
+from tbwatch.server.announcer import Announcer
 from tbwatch.server.app import make_app
 from tbwatch.server.clients import KEEP_ALIVE, Clients
 from tbwatch.server.guards import SiteGuard, TokenGuard
@@ -39,6 +41,7 @@ _TLS_RECORD = 16 << 10
 
 
 def serve(settings: ServeSettings, database: Database) -> None:
+    recipients = recipients_of(settings.notify)
     family, address = _resolve(settings.listen)
     reading, writing = token_guards(settings, address[0])
     clients = Clients(_most_connections())
@@ -56,6 +59,10 @@ def serve(settings: ServeSettings, database: Database) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         listen = Address(settings.listen.host, listener.getsockname()[1])
+        sender = f"{socket.gethostname()} {listen}"
+        announcer = Announcer(pool, recipients, settings.notify_on, sender) if recipients else None
+        if announcer:
+            announcer.start()
         url = f"{'https' if settings.tls_cert else 'http'}://{listen}/"
         message = f"Serving {counted(runs, 'run')} of {database.target} at {url}"
         if not runs:
@@ -69,11 +76,14 @@ def serve(settings: ServeSettings, database: Database) -> None:
             read=reading.access,
             write=writing.access,
             connections=clients.most,
+            notify=[recipient.name for recipient in recipients],
         )
         for guard in (reading, writing):
             if guard.access == "closed":
                 log.warning("side_closed", message=guard.why_closed)
         server.run([])
+        if announcer:
+            announcer.finish()
         for tally in (clients.overload, reading.refusals, writing.refusals):
             tally.flush()
 

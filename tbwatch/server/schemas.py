@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from tbwatch.server import limits
 from tbwatch.sinks.rows import NONFINITE
+from tbwatch.verdict import MOST_INCIDENTS, Kind, RunState
 
 _Spelt = float | Literal["NaN", "Infinity", "-Infinity"]
 
@@ -16,6 +17,8 @@ def _spell(number: float) -> float | str:
 
 
 Number = Annotated[float, PlainSerializer(_spell, return_type=_Spelt)]
+_Step = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+_Time = Annotated[float, Field(allow_inf_nan=False)]
 
 
 def _packed(kind: str, meaning: str) -> Any:
@@ -65,6 +68,55 @@ class Receipt(BaseModel):
     )
 
 
+class WireIncident(BaseModel):
+    """Within its run, it is known by its kind and step."""
+
+    model_config = ConfigDict(strict=True)
+
+    kind: Kind
+    tag: str
+    step: _Step
+    message: str
+    wall_time: _Time | None
+    is_news: bool = Field(False, description="Whether `serve --notify` should tell of it.")
+
+
+class WireVerdict(BaseModel):
+    """All that a watcher says of a run. It replaces what that watcher said before."""
+
+    model_config = ConfigDict(strict=True)
+
+    source: str = Field(max_length=limits.NAME_LENGTH)
+    run: str = Field(max_length=limits.NAME_LENGTH)
+    labels: dict[str, str] = Field(fail_fast=True)
+    state: RunState
+    reason: str = Field(description="A sentence.")
+    evidence: Literal[0, 1, 2, 3] = Field(
+        description="What the state rests on: 0 nothing, 1 the files, 2 the process or its pod, 3 an exit status."
+    )
+    step: _Step | None
+    last_write: _Time | None
+    host: str
+    start: str = Field(max_length=limits.NAME_LENGTH, description="The name of its newest training file.")
+    is_news: bool = Field(description="Whether `serve --notify` should tell of the state.")
+    incidents: list[WireIncident] = Field([], fail_fast=True, max_length=MOST_INCIDENTS * len(Kind))
+
+
+class WireReport(BaseModel):
+    """The verdicts that have changed. With none, it says that the watcher is still there."""
+
+    model_config = ConfigDict(strict=True)
+
+    watcher: str = Field(max_length=64, description="As in its receipt.")
+    verdicts: list[WireVerdict] = Field(fail_fast=True, max_length=limits.VERDICTS)
+    valid_for: float = Field(
+        gt=0,
+        le=limits.VALID_FOR,
+        description="With no other report for that many seconds, its running runs are silent.",
+    )
+    is_watching: bool = Field(description="If false, nobody is told of that silence.")
+
+
 class Ingest(BaseModel):
     """Fields that a server does not know are ignored."""
 
@@ -75,6 +127,7 @@ class Ingest(BaseModel):
         fail_fast=True, max_length=limits.BATCHES, description="May be empty, to check the address and token."
     )
     receipt: Receipt | None = None
+    report: WireReport | None = None
 
 
 class Stored(BaseModel):
@@ -122,12 +175,32 @@ class Run(BaseModel):
     last_step: int | None = Field(description="The latest step that most tags of its newest file share.")
     tags: int
     nonfinite_tags: int = Field(description="How many of its tags' latest values are NaN or infinite.")
+    state: RunState | None = Field(description="Null if no watcher has judged it.")
+    reason: str | None = Field(description="A sentence on why it is in that state.")
+    host: str | None = Field(description="The trainer's, from its file's name.")
+    incidents: dict[Kind, int] = Field(description="How many it has, of each kind that it has.")
 
 
 class Runs(_Paged):
     runs: list[Run]
     total: int = Field(description="How many runs match, on all pages.")
     now: float = Field(description="The server's clock.")
+    states: dict[str, int] = Field(description="What `total` would be with each `state`, unless that is 0.")
+    incidents: dict[str, int] = Field(description="The same for each `incident`.")
+
+
+class Incident(BaseModel):
+    source: str
+    run: str
+    kind: Kind
+    tag: str = Field(description="Empty for a restart loop.")
+    step: int
+    message: str = Field(description="A sentence with the numbers.")
+    wall_time: float | None
+
+
+class Incidents(_Paged):
+    incidents: list[Incident]
 
 
 class Tags(_Paged):

@@ -9,6 +9,7 @@ from tbwatch.model import Batch, Receipt
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
+from tbwatch.verdict import Report
 
 
 class SqlSink:
@@ -30,6 +31,9 @@ class SqlSink:
         self._notices.note_pruned(self._write(batches).pruned, self.target)
         self._lull.note_points()
 
+    def write_report(self, report: Report) -> None:
+        self._write([], report)
+
     def check_store(self) -> None:
         assert self._db
         if self.receipt and self.receipt.starts_over:
@@ -46,9 +50,9 @@ class SqlSink:
             self._db.close()
             self._db = None
 
-    def _write(self, batches: Sequence[Batch]) -> Written:
+    def _write(self, batches: Sequence[Batch], report: Report | None = None) -> Written:
         assert self._db
-        written = write(self._db, batches, self.receipt)
+        written = write(self._db, batches, self.receipt, report)
         if self.receipt:
             self.receipt.writes = written.writes or 0
         return written

@@ -93,6 +93,9 @@ def check(db, run, points, rng):
         for view, expected in (("scalars", points), ("curves", shown)):
             found = db.rows(f"SELECT tag, step, value FROM {view} WHERE run = ?", run)
             assert Counter(found) == Counter((p.tag, p.step, p.value) for p in expected)
+        step = db.one("SELECT step FROM runs WHERE run = ?", run)
+        run_id = db.one("SELECT id FROM tbwatch_runs WHERE name = ?", run)
+        assert step == catalog.summaries(db, [run_id])[run_id].last_step
         for found in catalog.latest(db, "logs", run, None, 9, 0):
             every, kept = ([p for p in each if p.tag == found.tag] for each in (points, shown))
             assert (found.value, found.hidden) == (latest[found.tag].value, len(every) - len(kept))

@@ -11,6 +11,7 @@ import pytest
 from tests.support import plain_rule
 from tests.support.outputs import sql_rows
 from tests.support.plain_rule import Point
+from tests.support.stores import ask
 
 
 def seen(point):
@@ -37,6 +38,8 @@ def check_views(database, runs):
         assert rows.keys() == runs.keys()
         for run, points in runs.items():
             assert sorted(map(seen, rows[run])) == sorted(map(seen, expected(points))), (view, run)
+    steps = {row["run"]: row["step"] for row in ask(database, "SELECT run, step FROM runs")}
+    assert steps == {run: plain_rule.run_step(points) for run, points in runs.items()}
 
 
 def check_lists(api, runs):

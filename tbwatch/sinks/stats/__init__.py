@@ -8,9 +8,13 @@ from tbwatch.model import Batch, Receipt
 from tbwatch.sinks.http.client import HttpClient, checked_url
 from tbwatch.sinks.http.login import LoginSettings
 from tbwatch.sinks.http.replies import Refused, detail
+from tbwatch.sinks.http.writes import refused_alone
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.protocol import SinkContext, TooLarge
 from tbwatch.sinks.stats import wire
+from tbwatch.verdict import Report, Verdict
+
+_FOR_ITS_CONTENT = (400, 413, 422)
 
 
 class StatsSink:
@@ -42,16 +46,25 @@ class StatsSink:
             if batches and refusal.is_for_size_of(batches[0].tags[batches[0].tag_index[0]]):
                 return {"too_large": 1}
             raise
-        writes = reply.get("writes")
-        if "points" in reply and _store_id_in(reply) != self._store_id:
-            raise NewStore("its database keeps changing. Give all servers behind this URL the same --db")
-        if self.receipt and isinstance(writes, int) and writes < self.receipt.writes:
-            raise StoreWentBack(writes)
-        _require_confirmed(reply, sum(map(len, batches)))
-        if self.receipt and isinstance(writes, int):
-            self.receipt.writes = writes
+        self._confirm(reply, sum(map(len, batches)))
         self._notices.note_pruned(reply.get("pruned", 0), self.target)
         return None
+
+    def write_report(self, report: Report) -> None:
+        """What a server will never take is left out, since points wait behind it."""
+
+        def offer(verdicts: Sequence[Verdict]) -> Refused | None:
+            return self._offer(report._replace(verdicts=verdicts))
+
+        if not (refusal := offer(report.verdicts)):
+            return
+        if not report.verdicts or offer(()):
+            message = f"{self.target} refuses reports, so it gets points and no states: {refusal}"
+            self._notices.give("warning", "report_refused", message)
+            return
+        for verdict, refusal in refused_alone([list(report.verdicts)], lambda some: offer(some) or []):
+            message = f"{self.target} refuses the state of the run {verdict.run[:200]}: {refusal}"
+            self._notices.give("warning", "report_refused", message, kind="verdict")
 
     def check_store(self) -> None:
         self.write([])
@@ -59,9 +72,30 @@ class StatsSink:
     def close(self) -> None:
         self._server.close()
 
-    def _post(self, batches: Sequence[Batch], receipt: Receipt | None) -> dict[str, Any]:
+    def _offer(self, report: Report) -> Refused | None:
+        try:
+            self._confirm(self._post([], self.receipt, report), 0)
+        except Refused as refusal:
+            if refusal.status not in _FOR_ITS_CONTENT:
+                raise
+            return refusal
+        return None
+
+    def _confirm(self, reply: dict[str, Any], points: int) -> None:
+        writes = reply.get("writes")
+        if "points" in reply and _store_id_in(reply) != self._store_id:
+            raise NewStore("its database keeps changing. Give all servers behind this URL the same --db")
+        if self.receipt and isinstance(writes, int) and writes < self.receipt.writes:
+            raise StoreWentBack(writes)
+        _require_confirmed(reply, points)
+        if self.receipt and isinstance(writes, int):
+            self.receipt.writes = writes
+
+    def _post(
+        self, batches: Sequence[Batch], receipt: Receipt | None, report: Report | None = None
+    ) -> dict[str, Any]:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches, receipt), headers).json()
+        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches, receipt, report), headers).json()
         return reply if isinstance(reply, dict) else {}
 
 

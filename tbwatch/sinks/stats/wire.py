@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from tbwatch.analysis.informed import clipped
 from tbwatch.model import NUMBER_COLUMNS, Batch, Receipt
+from tbwatch.verdict import Report
 
 VERSION = 1
 INGEST_PATH = "/api/v1/ingest"
@@ -17,9 +19,12 @@ PACKED_COLUMNS = {"tag_index": "i", **NUMBER_COLUMNS}
 GZIP = 16 + zlib.MAX_WBITS  # How zlib is told to use gzip's framing.
 
 
-def encode(batches: Sequence[Batch], receipt: Receipt | None) -> bytes:
-    counted = b',"receipt":%b' % json.dumps(asdict(receipt)).encode() if receipt else b""
-    body = b'{"version":%d,"batches":[%b]%b}' % (VERSION, b",".join(map(_encode_batch, batches)), counted)
+def encode(batches: Sequence[Batch], receipt: Receipt | None, report: Report | None = None) -> bytes:
+    more = b',"receipt":%b' % json.dumps(asdict(receipt)).encode() if receipt else b""
+    if report:
+        verdicts = [clipped(verdict).as_json() for verdict in report.verdicts]
+        more += b',"report":%b' % json.dumps(report._asdict() | {"verdicts": verdicts}).encode()
+    body = b'{"version":%d,"batches":[%b]%b}' % (VERSION, b",".join(map(_encode_batch, batches)), more)
     return zlib.compress(body, level=1, wbits=GZIP)
 
 

@@ -1,0 +1,112 @@
+"""Stores watchers' reports, and notes which watchers have vanished. Times are by the database's clock."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tbwatch.analysis.informed import clipped
+from tbwatch.database import judgement, notices, prune, rows
+from tbwatch.database.connection import Connection
+from tbwatch.database.notices import Dated
+from tbwatch.database.rows import RunName, RunRow
+from tbwatch.model import Receipt, labels_json
+from tbwatch.verdict import Notice, Report, Verdict
+
+_RENEW = """
+INSERT INTO tbwatch_reporters VALUES (?, ?, ?, ?, 0) ON CONFLICT (watcher) DO UPDATE SET
+    valid_for = excluded.valid_for, valid_until = excluded.valid_until, is_watching = excluded.is_watching,
+    is_gone = 0
+"""
+_RUNNING = """
+SELECT source, name FROM tbwatch_verdicts AS own JOIN tbwatch_runs AS runs ON runs.id = own.run_id
+WHERE own.watcher = ? AND own.state = 'running'
+"""
+# New points may have overtaken the verdict that is shown, or its watcher may be gone.
+_CONTESTED = f"""{_RUNNING} AND NOT EXISTS (
+    SELECT 1 FROM tbwatch_shown JOIN tbwatch_verdicts USING (run_id, watcher)
+    JOIN tbwatch_reporters USING (watcher)
+    WHERE run_id = own.run_id AND state = 'running' AND valid_until >= ?
+)"""
+# Points have the say on both, once there are any.
+_DESCRIBE = """
+UPDATE tbwatch_runs SET labels_id = ?, last_write = ?
+WHERE id = ? AND NOT EXISTS (SELECT 1 FROM tbwatch_series WHERE run_id = tbwatch_runs.id)
+"""
+# A write takes it that a run's present labels are among those that it has used.
+_USE_OWN_LABELS = """
+INSERT INTO tbwatch_run_labels SELECT id, labels_id FROM tbwatch_runs WHERE id = ? ON CONFLICT DO NOTHING
+"""
+
+
+class Overdue(NamedTuple):
+    watcher: str
+    valid_for: float
+    valid_until: float
+
+
+def store(db: Connection, report: Report, receipt: Receipt | None) -> None:
+    watcher, now = report.watcher, db.now()
+    query = f"SELECT valid_until FROM tbwatch_reporters WHERE watcher = ?{db.for_update}"
+    is_back = (db.one(query, watcher) or now) < now
+    db.change(_RENEW, watcher, report.valid_for, now + report.valid_for, int(report.is_watching))
+    new = {(verdict.source, verdict.run): clipped(verdict) for verdict in report.verdicts}
+    others = db.rows(_RUNNING, watcher) if is_back else db.rows(_CONTESTED, watcher, now)
+    labels_ids = rows.labels_ids(db, (labels_json(verdict.labels) for verdict in new.values()))
+    runs = rows.locked_runs(db, [*new, *others])
+    unlisted = [verdict for name, verdict in new.items() if runs[name].labels_id is None]
+    pruned = prune.stay_pruned(db, unlisted, receipt)
+    changes = []
+    for name, verdict in new.items():
+        if name not in pruned:
+            run, labels_id = runs[name], labels_ids[labels_json(verdict.labels)]
+            last_write = run.last_write if verdict.last_write is None else min(verdict.last_write, now)
+            changes.append((labels_id, last_write, run.id))
+            runs[name] = run._replace(labels_id=labels_id)
+    db.change_each(_DESCRIBE, changes)
+    db.change_each(_USE_OWN_LABELS, (change[2:] for change in changes))
+    _judge(db, runs, watcher, new, now, happened=now)
+
+
+def overdue(db: Connection, now: float) -> list[Overdue]:
+    """Those that have yet to be given up."""
+    query = (
+        "SELECT watcher, valid_for, valid_until FROM tbwatch_reporters WHERE is_gone = 0 AND valid_until < ?"
+    )
+    return [Overdue(*row) for row in db.rows(query, now)]
+
+
+def give_up(db: Connection, late: Overdue) -> None:
+    """Unless it has reported meanwhile, or another server was quicker."""
+    update = "UPDATE tbwatch_reporters SET is_gone = 1 WHERE watcher = ? AND valid_until = ? AND is_gone = 0"
+    with db.writing():
+        if db.change(update, late.watcher, late.valid_until):
+            runs = rows.locked_runs(db, db.rows(_RUNNING, late.watcher))
+            _judge(db, runs, late.watcher, {}, db.now(), happened=late.valid_until)
+
+
+def _judge(
+    db: Connection,
+    runs: Mapping[RunName, RunRow],
+    watcher: str,
+    new: Mapping[RunName, Verdict],
+    now: float,
+    happened: float,
+) -> None:
+    found = judgement.load(db, runs.values(), now)
+    dated = []
+    for name, run in runs.items():
+        own, verdict = found[run.id], new.get(name)
+        first = None if watcher in own.verdicts else verdict
+        if verdict:
+            own.take(watcher, verdict)
+        if not own.verdicts:  # It was pruned just now.
+            rows.drop_if_unused(db, found.pop(run.id).run)
+        elif (told := own.decide(db)) and run.labels_id is not None:
+            dated += [Dated(each, min(happened, (first and _date(each, first)) or happened)) for each in told]
+    judgement.save(db, found.values())
+    notices.add(db, dated)
+
+
+def _date(notice: Notice, first: Verdict) -> float | None:
+    """A watcher's first verdict may be of long ago, as when it fills a new store."""
+    dates = (each.wall_time for each in first.incidents if each.key == (notice.event, notice.step))
+    return next(dates, None) or first.last_write

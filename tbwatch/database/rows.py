@@ -1,0 +1,55 @@
+"""The rows of labels and runs, which are made when they are first needed.
+
+Every writer takes its locks in one order, labels and then runs, so none waits for another in a circle.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from tbwatch.database.connection import Connection, Row
+
+USE_LABELS = "INSERT INTO tbwatch_run_labels VALUES (?, ?) ON CONFLICT DO NOTHING"
+
+RunName = tuple[str, str]  # With its source first.
+
+
+class RunRow(NamedTuple):
+    id: int
+    labels_id: int | None  # None until it has a point or a verdict, and while it is pruned.
+    last_write: float | None
+
+
+def labels_ids(db: Connection, spelt: Iterable[str]) -> dict[str, int]:
+    return {labels: _row_of(db, "labels", "id", json=labels)[0] for labels in sorted(set(spelt))}
+
+
+def locked_runs(db: Connection, names: Iterable[RunName]) -> dict[RunName, RunRow]:
+    return {
+        (source, name): RunRow(
+            *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)
+        )
+        for source, name in sorted(set(names))
+    }
+
+
+def drop_if_unused(db: Connection, run: RunRow) -> None:
+    unused = "labels_id IS NULL AND NOT EXISTS (SELECT 1 FROM tbwatch_verdicts WHERE run_id = id)"
+    db.change(f"DELETE FROM tbwatch_runs WHERE id = ? AND {unused}", run.id)
+
+
+def _row_of(db: Connection, table: str, columns: str, lock: str = "", **key: object) -> Row:
+    """The row with this key, which is made if need be."""
+    select, insert = _select_and_insert(table, columns, lock, *key)
+    while not (rows := db.rows(select, *key.values())):  # Others may make or prune it meanwhile.
+        db.change(insert, *key.values())
+    return rows[0]
+
+
+@cache
+def _select_and_insert(table: str, columns: str, lock: str, *key: str) -> tuple[str, str]:
+    return (
+        f"SELECT {columns} FROM tbwatch_{table} WHERE {' AND '.join(f'{name} = ?' for name in key)}{lock}",
+        f"INSERT INTO tbwatch_{table} ({', '.join(key)}) VALUES ({', '.join('?' * len(key))}) "
+        "ON CONFLICT DO NOTHING",
+    )
