@@ -10,6 +10,7 @@ class Exit(IntEnum):
     INCOMPLETE = 1
     USAGE = 2
     LEFT_OUT = 3  # Damage, or points that a sink refused. Another try would not help.
+    IN_TROUBLE = 4  # A run is, says `check`.
 
 
 class ConfigError(ValueError):
@@ -22,6 +23,10 @@ class Failure(Exception):
 
 class StateError(Failure):
     """The state directory cannot be used."""
+
+
+class StateLocked(StateError):
+    """Another tbwatch has it."""
 
 
 class RemoteError(OSError):

@@ -53,6 +53,10 @@ class Incident(NamedTuple):
         """Within its run, whichever watcher found it."""
         return self.kind, self.step
 
+    def as_shown(self) -> dict[str, object]:
+        """As --json prints it."""
+        return {"kind": self.kind, "tag": self.tag, "step": self.step, "message": self.message}
+
 
 class Verdict(NamedTuple):
     source: str
@@ -64,7 +68,7 @@ class Verdict(NamedTuple):
     step: int | None  # This and `last_write` are from when the verdict last changed.
     last_write: float | None
     host: str  # The trainer's, from the file's name. It may be empty.
-    start: str  # The name of its newest training file, which tells one start from the next.
+    start: str  # The name of its newest file, but for evaluations. It tells one start from the next.
     is_news: bool  # It came into this state while it was watched, and it speaks for its job.
     incidents: Sequence[Incident] = ()
 

@@ -38,15 +38,18 @@ def contenders(steps: Sequence[int]) -> list[int]:
 def contenders_by_tag(batch: Batch) -> Iterator[tuple[str, SeriesPoint]]:
     """The same for each tag of a batch, in the order of writing."""
     file = File(batch.file)
-    for row in [0] if len(batch.step) == 1 else _contending_rows(batch):
+    for row in [0] if len(batch.step) == 1 else contending_rows(batch):
         yield (
             batch.tags[batch.tag_index[row]],
             SeriesPoint(file, batch.step[row], batch.wall_time[row], batch.value[row]),
         )
 
 
-def _contending_rows(batch: Batch) -> list[int]:
-    wanted = set(dict(zip(batch.tag_index, count(), strict=False)).values())
+def contending_rows(batch: Batch) -> list[int]:
+    start = max(0, len(batch) - 4 * len(batch.tags))  # As a rule, every tag is among the last few points.
+    wanted = set(dict(zip(batch.tag_index[start:], count(start), strict=False)).values())
+    if len(wanted) < len(batch.tags):
+        wanted = set(dict(zip(batch.tag_index, count(), strict=False)).values())
     if not all(map(batch.step.__getitem__, wanted)):
         wanted.update(dict(compress(zip(batch.tag_index, count(), strict=False), batch.step)).values())
     return sorted(wanted)

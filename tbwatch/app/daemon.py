@@ -75,7 +75,7 @@ def _tell_of_finds(watcher: Watcher) -> bool:
 
 def _reason_to_stop(watcher: Watcher) -> str:
     if watcher.threads.was_interrupted:
-        return "A signal came"
+        return "The command has ended" if watcher.command else "A signal came"
     if watcher.is_told_to_exit:
         return f"{watcher.settings.exit_when} exists"
     if any(isinstance(account.error, ReaderGone) for account in watcher.accounts):
@@ -97,9 +97,10 @@ def _drain(watcher: Watcher, delivery: Delivery) -> Result:
     # A listing that hangs must leave the other sources time to deliver.
     listed_at = dict.fromkeys(watcher.scanners, start + timeout * 0.75)
     if watcher.is_final:
-        return one_pass(
-            watcher, delivery, Limits(timeout, timeout, start + timeout / 2, start + timeout, listed_at)
-        )
+        believe_at, judge_at = start + timeout / 2, start + timeout * 0.8
+        limits = Limits(timeout, timeout, believe_at, start + timeout, listed_at, judge_at)
+        return one_pass(watcher, delivery, limits)
     grace = min(GRACE_WHEN_DOWN, timeout)
     listed_at |= {each: min(at, start + grace) for each, at in listed_at.items() if each.is_failing}
-    return one_pass(watcher, delivery, Limits(0.0, grace, end_at=start + timeout, listed_at=listed_at))
+    limits = Limits(0.0, grace, end_at=start + timeout, listed_at=listed_at, judge_at=start + grace)
+    return one_pass(watcher, delivery, limits)

@@ -9,6 +9,7 @@ import structlog
 
 from tbwatch.app.ending import Result
 from tbwatch.app.watcher import Watcher
+from tbwatch.common.background import in_background
 from tbwatch.deliver.delivery import Delivery
 from tbwatch.deliver.writer import Writer
 from tbwatch.scan.scanner import Scanner
@@ -16,6 +17,8 @@ from tbwatch.scan.scanner import Scanner
 log = structlog.get_logger()
 
 GRACE_WHEN_DOWN = 3.0  # What was failing before the signal does not hold up the drain.
+
+_LEAST_TIME_TO_TELL = 2.0
 
 
 class Limits(NamedTuple):
@@ -26,11 +29,13 @@ class Limits(NamedTuple):
     believe_at: float = math.inf
     end_at: float = math.inf
     listed_at: Mapping[Scanner, float] = {}
+    judge_at: float = math.inf  # By what it has read until then.
 
 
 def start_delivery(watcher: Watcher) -> Delivery:
-    delivery = Delivery(watcher.settings, watcher.scanners, watcher.accounts, watcher.threads.spawn)
-    watcher.start(*delivery.writers, *delivery.readers)
+    health = watcher.health
+    delivery = Delivery(watcher.settings, watcher.scanners, watcher.accounts, watcher.threads.spawn, health)
+    watcher.start(*delivery.all_writers, *delivery.readers, *([health.monitor] if health else []))
     return delivery
 
 
@@ -52,10 +57,28 @@ def one_pass(watcher: Watcher, delivery: Delivery, limits: Limits) -> Result:
             return True
         return watcher.threads.has_ended(writer)
 
+    def is_read() -> bool:
+        """For the judge. Nobody waits for it once every sink has given up."""
+        assert delivery.health_writer
+        has_given_up = all(writer.account.error and has_ended(writer) for writer in delivery.writers)
+        is_late = time.monotonic() >= limits.judge_at or (has_given_up and not watcher.settings.notify)
+        return is_late or has_ended(delivery.health_writer)
+
+    monitor = watcher.health and watcher.health.monitor
+    if monitor:
+        monitor.adjourn()
     list_last(watcher, limits.listed_at)
     if not watcher.is_cut_short:
         delivery.finish(limits.patience, limits.believe_at, limits.grace)
+        if monitor:
+            watcher.wait(is_read)
+            watcher.threads.guard(lambda: monitor.conclude(is_final=watcher.is_final))
         watcher.wait(lambda: all(map(has_ended, delivery.writers)) or time.monotonic() >= limits.end_at)
+    if monitor and monitor.notifier and not watcher.is_cut_short:
+        left = min(limits.grace, limits.end_at - time.monotonic())
+        finishing = in_background(monitor.notifier.finish, max(left, _LEAST_TIME_TO_TELL))
+        finishing.add_done_callback(lambda _: watcher.threads.wake())
+        watcher.wait(finishing.done)
     return watcher.end()
 
 

@@ -38,6 +38,9 @@ class Threads:
         self.is_aborted |= at_once
         self._wake.put(None)
 
+    def wake(self) -> None:
+        self._wake.put(None)
+
     def start(self, *parts: Part) -> None:
         for part in parts:
             self._parts[part] = threading.Thread(target=self._run, args=[part], daemon=True)

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import structlog
 
@@ -13,8 +13,12 @@ from tbwatch.app.threads import Part, Threads
 from tbwatch.common.text import as_unicode, byte_size
 from tbwatch.config.settings import Settings
 from tbwatch.deliver.account import Account
+from tbwatch.deliver.delivery import Health
 from tbwatch.deliver.ledger import Ledger
 from tbwatch.errors import ConfigError, Exit, StateError
+from tbwatch.health.keeping import Command
+from tbwatch.health.metrics import HealthMetrics
+from tbwatch.health.monitor import Monitor
 from tbwatch.scan.scanner import Scanner
 from tbwatch.scan.source import Source
 from tbwatch.sinks import make_sinks
@@ -26,6 +30,9 @@ from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints
 from tbwatch.telemetry.metrics import Exporter, StatusMetrics, new_registry
 from tbwatch.telemetry.status import Status
+
+if TYPE_CHECKING:
+    from tbwatch.notify.recipients import Recipient
 
 log = structlog.get_logger()
 
@@ -44,15 +51,17 @@ class Watcher:
         threads: Threads,
         state: State | None = None,
         sources: Sequence[Source] | None = None,
+        command: Command | None = None,
     ) -> None:
         """Raises ConfigError or StateError. A `state` that is given stays the caller's to close."""
         self.threads = threads
+        self.command = command
         self.on_status: Callable[[Status], None] = lambda status: None
         self.is_draining = self.has_missed_a_scan = False
         self._hung_after = systemd.hung_after()
         self._said_hung: set[str] = set()
         self._look_at = 0.0
-        sinks = make_sinks(settings)
+        sinks, recipients, is_dask_job = make_sinks(settings), _recipients(settings), state is not None
         sources = sources or [Source(each) for each in settings.sources]  # So a wrong URL makes no state.
         is_stateless = settings.once and not settings.state_given
         remembered = [sink for sink in sinks if not (is_stateless and sink.target == STANDARD_OUTPUT)]
@@ -72,6 +81,13 @@ class Watcher:
                 own_state = state if sink in remembered else resources.enter_context(closing(State(None)))
                 self.accounts.append(Account(sink, own, Ledger(sink, own, self.scanners, own_state)))
             kept = [account for account in self.accounts if account.ledger.state is state]
+            self.health: Health | None = None
+            is_heard = directory or recipients or any(each.traits.write_report for each in self.accounts)
+            if is_heard and (is_dask_job or not settings.dask):
+                monitor = Monitor(settings, self.scanners, directory, recipients, command)
+                resources.callback(monitor.database.close)
+                own_state = state if directory else resources.enter_context(closing(State(None)))
+                self.health = Health(monitor, self.scanners, own_state)
             self._recorder = (
                 Recorder(directory, {account.name for account in kept}, self.status(), settings.once)
                 if directory
@@ -105,6 +121,7 @@ class Watcher:
     def status(self) -> Status:
         """For any thread. It takes no lock, since the thread that holds one may be the one that hangs."""
         pulses = [*(p for each in self.scanners for p in each.pulses), *(a.pulse for a in self.accounts)]
+        pulses += [self.health.monitor.pulse, self.health.account.pulse] if self.health else []
         return Status(
             sources=[scanner.status(self._hung_after) for scanner in self.scanners],
             sinks=[account.status(self._hung_after) for account in self.accounts],
@@ -177,7 +194,8 @@ class Watcher:
                 log.info("not_served", message=message, sink=account.name)
             return None
         registry = new_registry()
-        for collector in (StatusMetrics(self.status), *(account.sink for account in exporters)):
+        own = [StatusMetrics(self.status, self.settings), self.health and HealthMetrics(self.health.monitor)]
+        for collector in (*filter(None, own), *(account.sink for account in exporters)):
             registry.register(cast(Exporter, collector))
         try:
             return Endpoints(self.settings.listen, registry, self.status)
@@ -207,6 +225,8 @@ class Watcher:
             log.warning("state_restored", message=message)
             if self._recorder:
                 self._recorder.forget()
+            if self.health:
+                self.health.monitor.database.restore_if_deleted()
 
     def _tell_of_hangs(self, status: Status) -> None:
         is_supervised = systemd.ping_interval() is not None
@@ -218,3 +238,19 @@ class Watcher:
         for name in set(status.hung) - self._said_hung:
             log.error("hung", message=f"{name} has been in one step for over {self._hung_after:g}s. {remedy}")
         self._said_hung = set(status.hung)
+
+
+def refuse_wrong_settings(settings: Settings) -> None:
+    """As making a watcher does, but with no state."""
+    make_sinks(settings)
+    _recipients(settings)
+    for source in settings.sources:
+        Source(source)
+
+
+def _recipients(settings: Settings) -> Sequence["Recipient"]:
+    if not settings.notify:
+        return []
+    from tbwatch.notify.recipients import recipients_of  # Loads the HTTP client.
+
+    return recipients_of(settings.notify)

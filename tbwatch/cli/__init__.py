@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tbwatch.common.text import printable
@@ -13,6 +13,9 @@ from tbwatch.errors import ConfigError, Exit, Failure
 
 # Those besides watching, with what follows the name in the usage. Each has a module of its name here.
 COMMANDS = {
+    "exec": "[OPTIONS] LOGDIR -- COMMAND...",
+    "check": "LOGDIR... [--json]",
+    "notify": "URL",
     "status": "[--json]",
     "inspect": "PATH",
     "reset": "--sink NAME",
@@ -26,9 +29,13 @@ _LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=|password=|to
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "watch"
+    return report(lambda: importlib.import_module(f"{__name__}.{command}").main(arguments))
+
+
+def report(command: Callable[[], int]) -> int:
+    """Its exit status. An error that is the user's to fix becomes one line."""
     try:
-        status: int = importlib.import_module(f"{__name__}.{command}").main(arguments)
-        return status
+        return command()
     except (ConfigError, Failure) as error:
         print(f"tbwatch: {printable(_LOGIN.sub('://...', str(error)))}", file=sys.stderr)
         return Exit.USAGE if isinstance(error, ConfigError) else Exit.INCOMPLETE

@@ -26,11 +26,15 @@ _GUESSES = ("help", "start", "version", "watch")
 _NEARLY = 0.8  # One slip of the finger. `runs` and `results` are further from any command.
 
 _DESCRIPTION = """\
-Tail TensorBoard event files and forward every scalar to each sink, once.
+Tail TensorBoard event files, forward every scalar to each sink once, and tell
+you when a run ends, hangs or goes wrong.
 A LOGDIR is a directory, one event file, or a gs://, s3://, oss:// or other URL.
 
 examples:
   tbwatch runs/                                   watch; fill tbwatch.db and serve /metrics
+  tbwatch runs/ --notify URL                      and tell a webhook how the runs are doing
+  tbwatch exec runs/ -- python train.py           watch one command, and know how it ends
+  tbwatch check runs/                             how is each run doing?
   tbwatch --once runs/                            forward what is there, and exit
   tbwatch gs://bucket/logs                        watch a bucket
   tbwatch --once --sink jsonl:- runs/ | head      see the first points

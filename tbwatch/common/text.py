@@ -51,6 +51,13 @@ def byte_size(count: int) -> str:
     return counted(count, "byte") if count < 10**6 else f"{count / 10**6:,.1f} MB"
 
 
+def duration(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(int(seconds // size), unit)
+    return f"{seconds:.3g} second{'' if seconds == 1 else 's'}"
+
+
 def suggestion(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     """A sentence that offers the nearest of `choices`, or else `otherwise`, or else all of them."""
     names = sorted(choices)

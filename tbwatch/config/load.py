@@ -21,7 +21,10 @@ from tbwatch.storage.walk import neighbours_of
 _PLAIN_KEYS = [field.name for field in fields(Settings) if field.default is not MISSING]
 
 
-def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Settings:
+def load_settings(
+    flags: Mapping[str, object], environ: Mapping[str, str], *, listens: bool = True
+) -> Settings:
+    """`listens` says whether a daemon has a port by default."""
     file, overrides = _layers(flags, environ)
     merged = _merge(file, overrides)
     once = merged.get("once", False)
@@ -29,7 +32,9 @@ def load_settings(flags: Mapping[str, object], environ: Mapping[str, str]) -> Se
         raise ConfigError(
             "--dask is for a backfill, so add --once. To watch from several machines, use --shard."
         )
-    listen = merged.get("listen", None if once else Address("127.0.0.1", 9606))
+    if "dask" in merged and merged.get("notify"):
+        raise ConfigError("--dask cannot notify. Leave out --notify, or give it to `tbwatch serve`.")
+    listen = merged.get("listen", Address("127.0.0.1", 9606) if listens and not once else None)
     default_sinks = ["sqlite:tbwatch.db", "prometheus"] if listen and not once else ["sqlite:tbwatch.db"]
     return Settings(
         sources=_sources(file, overrides, once),

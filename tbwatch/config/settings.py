@@ -67,3 +67,8 @@ class Settings:
     stall_after: float | None = None
     loss_tag: tuple[str, ...] = ()
     ignore_incident: frozenset[str] = frozenset()
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Whether it ends with its trainer."""
+        return not self.once and (self.final_drain or self.exit_when is not None)

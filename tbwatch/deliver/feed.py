@@ -8,17 +8,21 @@ import structlog
 
 from tbwatch.config.settings import SinkSettings
 from tbwatch.events import findings
+from tbwatch.events.decode.result import ARGS
 from tbwatch.events.tail import Step
 from tbwatch.model import Batch, Cursor, FileInfo, Hparams, select_tags
 from tbwatch.scan.scanner import Scanner
 from tbwatch.selection import Globs, Selection
 from tbwatch.sinks.protocol import Traits
 from tbwatch.state import State
+from tbwatch.verdict import Verdict
 
 log = structlog.get_logger()
 
 
 class Feed:
+    _is_filtered = True
+
     def __init__(
         self, scanner: Scanner, sink: SinkSettings, sink_id: int, traits: Traits, state: State
     ) -> None:
@@ -34,13 +38,13 @@ class Feed:
         self._wants_hparams = traits.write_hparams is not None
         self._sent_as = (traits.is_shared and source.shared_name) or source.name
         self._labels = {**source.selection.labels, **sink.selection.labels}
-        self._filters_tags = (source.selection.tags, sink.selection.tags) != (Globs(), Globs())
+        self._filters_tags = self._is_filtered and {source.selection.tags, sink.selection.tags} != {Globs()}
         # Feeds that agree in this can share their batches.
         self.stamp = object() if self._filters_tags else repr((self._sent_as, self._labels))
         selection = _fingerprint(source.selection, sink.selection)
         self.id, before = state.register_feed(sink_id, source.name, self._sent_as, selection)
         self._began = time.time() if before is None else -math.inf
-        if before not in (None, selection) and state.has_progress(self.id):
+        if self._is_filtered and before not in (None, selection) and state.has_progress(self.id):
             log.warning(
                 "selection_changed",
                 message="The filters or labels have changed, and apply from now on. To apply them to what "
@@ -69,6 +73,14 @@ class Feed:
         sessions = (session for payload in step.decoded.hparams for session in parse_hparams(payload))
         return [Hparams(self._sent_as, file.run, self._labels, *session) for session in sessions]
 
+    def verdict(self, verdict: Verdict) -> Verdict | None:
+        """None if the sink does not take its run."""
+        if self.scanner.settings.selection.runs.admits(verdict.run) and self._sink.selection.runs.admits(
+            verdict.run
+        ):
+            return verdict._replace(source=self._sent_as, labels=self._labels)
+        return None
+
     def start_anew(self) -> None:
         """A sink has not lost what was gone before it came."""
         self._began = time.time()
@@ -90,6 +102,20 @@ class Feed:
         if not admitted and len(self.filtered_tags) < 3:
             self.filtered_tags.add(tag)
         return admitted
+
+
+class HealthFeed(Feed):
+    """The judge's, which gets every tag. What it misses is no loss to anyone."""
+
+    _is_filtered = False
+
+    def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
+        """Only which file has Transformers' arguments."""
+        has_args = step.decoded and step.decoded.hparams and step.decoded.has_args
+        return [Hparams(self._sent_as, file.run, {}, 0.0, {ARGS: file.name})] if has_args else []
+
+    def note_gone(self, file: FileInfo, offset: int, size: int, gone_since: float) -> None:
+        pass
 
 
 def _fingerprint(*selections: Selection) -> str:

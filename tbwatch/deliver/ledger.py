@@ -6,11 +6,11 @@ from contextlib import suppress
 import structlog
 
 from tbwatch.config.settings import SinkSettings
-from tbwatch.deliver.feed import Feed
+from tbwatch.deliver.feed import Feed, HealthFeed
 from tbwatch.errors import StateError, StoreWentBack
 from tbwatch.scan.scanner import Scanner
 from tbwatch.sinks.protocol import CountingSink, Sink, Traits, place_of
-from tbwatch.state import State
+from tbwatch.state import HEALTH, State
 
 log = structlog.get_logger()
 
@@ -20,8 +20,12 @@ class Ledger:
         self.state = state
         self.id = state.register_sink(settings.kind, sink.target, settings.name)
         self.receipt = state.receipt(self.id)
-        self.feeds = [Feed(scanner, settings, self.id, Traits.of(sink), state) for scanner in scanners]
+        kind_of_feed = HealthFeed if settings.kind == HEALTH else Feed
+        self.feeds = [
+            kind_of_feed(scanner, settings, self.id, Traits.of(sink), state) for scanner in scanners
+        ]
         self.on_start_anew: Callable[[], None] = lambda: None
+        self._is_users = settings.kind != HEALTH
         self._name = settings.name
         self._place = place_of(sink, settings.name)
 
@@ -29,7 +33,7 @@ class Ledger:
         """A store that is new gets everything again."""
         was_known = self.state.store_id(self.id) is not None
         if self.state.adopt_store(self.id, store_id):
-            if was_known:
+            if was_known and self._is_users:
                 message = f"{self._place} is another store than before, so it gets everything again."
                 log.info("store_changed", message=message, sink=self._name)
             self.receipt.writes = 0

@@ -13,6 +13,7 @@ from tbwatch.deliver.portions import Portions
 from tbwatch.errors import ConfigError, NewStore, RemoteError, StateError, explain
 from tbwatch.model import Batch, Hparams
 from tbwatch.sinks.protocol import CountingSink, ReaderGone, TooLarge, is_count_by_reason
+from tbwatch.verdict import Report
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -80,6 +81,16 @@ class Outlet:
             return
         if self.is_open:
             self.check_at = time.monotonic() + self._check_every
+
+    def report(self, report: Report) -> BaseException | None:
+        """After a fault it is not open. Opening it again tells whether the points would fail too."""
+        assert self._traits.write_report
+        try:
+            self._in_sink(self._traits.write_report, report)
+        except (Exception, SystemExit) as error:
+            self.close()
+            return error
+        return None
 
     def hurry(self, longest_backoff: float, *, check_store: bool) -> None:
         """The end is near."""

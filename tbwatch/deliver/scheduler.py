@@ -42,7 +42,7 @@ class Scheduler:
         self._waits_for_sinks = True
         self._lock = threading.Lock()
         for scanner in scanners:
-            scanner.on_change = partial(self._listed, scanner)
+            scanner.listeners.append(partial(self._listed, scanner))
 
     def add_sink(self, feeds: Sequence[Feed], gathers_for: float) -> Inbox:
         self._feeds[inbox := Inbox(gathers_for)] = feeds

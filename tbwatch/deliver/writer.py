@@ -12,8 +12,10 @@ from tbwatch.config.settings import Settings
 from tbwatch.deliver.account import Account
 from tbwatch.deliver.outlet import Outlet
 from tbwatch.deliver.parcel import Parcel
+from tbwatch.deliver.reporter import Reporter
 from tbwatch.deliver.scheduler import Scheduler
 from tbwatch.errors import ConfigError, StateError
+from tbwatch.health.monitor import Monitor
 from tbwatch.sinks.protocol import ReaderGone
 from tbwatch.telemetry.metrics import Exporter
 
@@ -26,7 +28,9 @@ _LAST_TRIES = 1.0  # At the end, how long files that cannot be read are tried, a
 
 
 class Writer:
-    def __init__(self, account: Account, scheduler: Scheduler, settings: Settings) -> None:
+    def __init__(
+        self, account: Account, scheduler: Scheduler, settings: Settings, monitor: Monitor | None
+    ) -> None:
         self.account = account
         self.pulse = account.pulse
         self.started = threading.Event()  # Opening the sink was tried.
@@ -40,7 +44,11 @@ class Writer:
         self._is_stopping = self._is_finishing = self._tells_of_catching_up = False
         self._patience: float | None = None
         self._waiting_since: float | None = None
+        self._reporter: Reporter | None = None
         account.ledger.on_start_anew = self._start_anew
+        if monitor and account.traits.write_report:
+            self._reporter = Reporter(account, monitor, settings)
+            monitor.listeners.append(self._inbox.wake.set)
 
     @property
     def has_nothing_left(self) -> bool:
@@ -69,6 +77,8 @@ class Writer:
                 if self._patience is not None and not self._is_finishing:
                     self._is_finishing = True
                     outlet.hurry(_LAST_TRIES, check_store=not self._settings.once)
+                    if self._reporter:
+                        self._reporter.hurry()
                 has_more = time.monotonic() >= outlet.retry_at and self._deliver()
                 self._scheduler.note_sink(
                     self._inbox, is_open=outlet.is_open, is_failing=bool(self.account.error)
@@ -98,7 +108,7 @@ class Writer:
             self._opened_at = time.monotonic()
             if outlet.is_open and not self._parcel.is_sealed:
                 self._inbox.note_idle()
-        if not outlet.is_open:
+        if not (outlet.is_open and self._report()):
             return account.error is None
         has_taken = not self._parcel.is_sealed and self._gather()
         outlet.advance()
@@ -115,6 +125,20 @@ class Writer:
         if has_taken or is_stored or not (account.error and self._awaits_proof()):
             account.recovered()
         return has_taken or is_stored
+
+    def _report(self) -> bool:
+        """False after a fault."""
+        reporter = self._reporter
+        try:
+            if reporter and (report := reporter.next()):
+                if error := self._outlet.report(report):
+                    reporter.failed(error)
+                    return False
+                reporter.stored(report)
+        except StateError as error:
+            self._outlet.failed(error, str(error))
+            return False
+        return True
 
     def _awaits_proof(self) -> bool:
         """A sink that was failing has opened. Only a write can show that it has recovered."""
@@ -174,6 +198,8 @@ class Writer:
         self._parcel = self._parcel.without_progress() if self.account.traits.write_every else Parcel()
         self._unsaved_declared, self.account.is_complete = [], False
         self._outlet.load([], [])
+        if self._reporter:
+            self._reporter.start_anew()
         self._scheduler.start_anew(self._inbox)
 
     def _tell_if_caught_up(self) -> None:
@@ -198,9 +224,11 @@ class Writer:
         return isinstance(error, ReaderGone | ConfigError) or failing_for >= self._settings.drain_timeout
 
     def _has_finished(self) -> bool:
-        expects_more = self._scheduler.expects_more(
-            self._inbox
-        )  # First: it waits for a read being handed in.
+        return self._has_all_points() and (not self._reporter or self._reporter.is_done)
+
+    def _has_all_points(self) -> bool:
+        # First: it waits for a read being handed in.
+        expects_more = self._scheduler.expects_more(self._inbox)
         account, is_behind = self.account, not self.has_nothing_left or bool(self._inbox.unsaved)
         # A pass cannot tell that it has nothing to do until it has seen the store's id.
         if account.error and (is_behind or self._settings.once):
@@ -223,11 +251,13 @@ class Writer:
         at_most = now + _TICK if self._is_finishing or error else math.inf
         take_at = inbox.due_at if inbox.pieces else math.inf
         save_at = self._save_at if inbox.unsaved else math.inf
-        return min(outlet.check_at, self._write_at(), take_at, save_at, at_most)
+        report_at = self._reporter.due_at if self._reporter else math.inf
+        return min(outlet.check_at, report_at, self._write_at(), take_at, save_at, at_most)
 
 
 def _time_to_gather(account: Account, settings: Settings) -> float:
-    """What is only scraped gains nothing from a write after each look. Five looks in one cost far less."""
-    if settings.once or not isinstance(account.sink, Exporter):
+    """What is only scraped or judged gains nothing from a write after each look. Several cost far less."""
+    if settings.once or not isinstance(account.sink, Exporter | Monitor):
         return 0.0
-    return min(1.0, *(4.5 * source.interval for source in settings.sources))  # It falls between two looks.
+    looks = 10 if isinstance(account.sink, Monitor) else 5
+    return min(looks / 5, *((looks - 0.5) * source.interval for source in settings.sources))

@@ -77,6 +77,9 @@ class Faults:
     def is_unlisted(self, path: str) -> bool:
         return is_under_any(path, self._unlisted)
 
+    def is_unreadable(self, path: str) -> bool:
+        return ("read", path) in self._failing
+
     def read_failed(self, path: str, error: OSError) -> None:
         with self._lock:
             if not self.is_unlisted(path):

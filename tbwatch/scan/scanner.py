@@ -42,7 +42,7 @@ class Scanner:
         self.finding_log = FindingLog(settings.name, storage.locate, state)
         self.inventory = Inventory(settings, state, self.finding_log)
         self.logdir = Logdir(settings, self.faults, once=once)
-        self.on_change: Callable[[list[Entry]], None] = lambda entries: None
+        self.listeners: list[Callable[[list[Entry]], None]] = []
         self.pulse = Pulse(f"The scanner of {settings.name}")
         self.reader_pulses: set[Pulse] = set()
         self.started = threading.Event()  # The first listing was tried.
@@ -95,6 +95,12 @@ class Scanner:
     @property
     def is_failing(self) -> bool:
         return not self.logdir.is_missing and self.faults.is_down
+
+    @property
+    def has_looked(self) -> bool:
+        """Whether it can see the log directory, and is not behind with the looks that were asked for."""
+        is_prompt = not self._looks and self.pulse.stuck_for() < _UPKEEP / 2
+        return (self.finished.is_set() or (self.started.is_set() and is_prompt)) and not self.faults.is_down
 
     def look(self, path: str) -> None:
         """Ask for a fresh look at one file, even after the last listing."""
@@ -249,7 +255,8 @@ class Scanner:
                 # An mtime can be days older than the write, so it is used only where nothing else is known.
                 changes[file.path] = now if self._has_listed else now - max(0.0, wall_now - file.modified)
         self._schedule.changed(changes, now)
-        self.on_change(changed)
+        for listener in self.listeners:
+            listener(changed)
         if log.is_enabled_for(logging.DEBUG):
             for file, gone_since, *_ in changed:
                 log.debug("file_seen", file=file.path, size=file.size, gone=gone_since is not None)

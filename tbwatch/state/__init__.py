@@ -14,7 +14,11 @@ from tbwatch.errors import StateError
 from tbwatch.model import Cursor, FileInfo, Receipt, parent, run_name
 from tbwatch.state.directory import StateDirectory, describe_fault, open_state
 
+HEALTH = "tbwatch.health"  # The kind of the sink that judges the runs. No user can name it, or is shown it.
+USERS_SINKS = f"SELECT id, kind, target, name FROM sinks WHERE kind != '{HEALTH}' ORDER BY id"
+
 _SAVE_RECEIPT = "UPDATE sinks SET writes = ? WHERE watcher = ?"
+_SAVE_REPORTED = "UPDATE sinks SET reported = ? WHERE id = ?"
 _AT_THE_START = Cursor()
 _FEEDS_OF_SOURCE = "(SELECT id FROM feeds WHERE source = ?)"
 
@@ -128,7 +132,7 @@ class State:
     # Sinks
 
     def sinks(self) -> list[KnownSink]:
-        rows = self._rows("SELECT id, kind, target, name FROM sinks ORDER BY id")
+        rows = self._rows(USERS_SINKS)
         return [KnownSink(id, kind, os.fsdecode(target), name) for id, kind, target, name in rows]
 
     def register_sink(self, kind: str, target: str, name: str) -> int:
@@ -175,6 +179,14 @@ class State:
         with self._writing():
             self._db.execute(_SAVE_RECEIPT, (receipt.writes, receipt.watcher))
 
+    def reported(self, sink: int) -> int:
+        return int(self._rows("SELECT reported FROM sinks WHERE id = ?", sink)[0][0])
+
+    def save_reported(self, sink: int, revision: int, receipt: Receipt) -> None:
+        with self._writing():
+            self._db.execute(_SAVE_RECEIPT, (receipt.writes, receipt.watcher))
+            self._db.execute(_SAVE_REPORTED, (revision, sink))
+
     def end_reset(self, sink: int) -> None:
         with self._writing():
             self._db.execute("UPDATE sinks SET was_reset = 0 WHERE id = ?", (sink,))
@@ -212,6 +224,7 @@ class State:
             ):
                 self._db.execute("UPDATE feeds SET selection = ? WHERE id = ?", (selection, feed))
                 return feed, before
+            self._db.execute(_SAVE_REPORTED, (0, sink))
             insert = "INSERT INTO feeds (sink, source, sent_as, selection) VALUES (?, ?, ?, ?)"
             return self._db.execute(insert, (sink, source, sent_as, selection)).lastrowid or 0, None
 
@@ -323,6 +336,7 @@ class State:
                     self._db.execute(f"{insert} VALUES ({', '.join('?' * len(row))})", row)
 
     def _forget_progress(self, sink: int) -> None:
+        self._db.execute(_SAVE_REPORTED, (0, sink))
         for table in ("cursors", "declared"):
             self._db.execute(
                 f"DELETE FROM {table} WHERE feed IN (SELECT id FROM feeds WHERE sink = ?)", (sink,)

@@ -9,7 +9,7 @@ import zlib
 from contextlib import closing, suppress
 
 from tbwatch.common.database import NewerDatabase, UnusableDatabase, is_damage, open_database
-from tbwatch.errors import ConfigError, StateError, explain, sqlite_code
+from tbwatch.errors import ConfigError, StateLocked, explain, sqlite_code
 from tbwatch.state.schema import SCHEMA
 
 
@@ -104,8 +104,8 @@ class StateDirectory:
         if self._claim:
             self._claim.close()
 
-    def _taken(self) -> StateError:
-        return StateError(
+    def _taken(self) -> StateLocked:
+        return StateLocked(
             f"The state directory {self._path} is locked by another tbwatch. "
             "Stop that one first. To run beside it, give another --state."
         )

@@ -61,6 +61,11 @@ ALTER TABLE declared ADD file TEXT NOT NULL DEFAULT ''
         db.execute(place_it, (file.name, feed, file.run, tag))
 
 
+def _add_reports(db: sqlite3.Connection) -> None:
+    """The revision of the last verdict that each sink has had."""
+    db.execute("ALTER TABLE sinks ADD reported INTEGER NOT NULL DEFAULT 0")
+
+
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
 SCHEMA = Schema(
     "state",
@@ -89,5 +94,5 @@ CREATE TABLE reports (
     source TEXT, path BLOB, event TEXT, key TEXT, PRIMARY KEY (source, path, event, key)
 ) WITHOUT ROWID
 """,
-    [_add_receipts, _add_places, _add_digests],
+    [_add_receipts, _add_places, _add_digests, _add_reports],
 )

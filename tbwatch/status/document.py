@@ -8,9 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from tbwatch.analysis.facts import LEAST_LIMIT
 from tbwatch.common.text import as_unicode
 from tbwatch.config.settings import SourceSettings
 from tbwatch.errors import Exit
+from tbwatch.health.database import read_verdicts
 from tbwatch.model import Cursor, FileInfo
 from tbwatch.selection import Globs
 from tbwatch.status.latest import RunValues
@@ -18,6 +20,7 @@ from tbwatch.status.notes import Notes, SinkNote, SourceNote, UnreadableNotes, r
 from tbwatch.status.source import ShownSource
 from tbwatch.status.stored import StoredFeed, StoredState, is_locked, read_stored
 from tbwatch.storage.walk import neighbours_of
+from tbwatch.verdict import RunState, Verdict
 
 Document = dict[str, Any]
 Note = TypeVar("Note", SourceNote, SinkNote)
@@ -63,6 +66,8 @@ def status_of(
     matching = [(source, run) for source in sources for run in source.runs if runs.admits(run)]
     matching.sort(key=lambda pair: (-_last_write(pair[0].runs[pair[1]]), pair[1]))
     shown = [run for source in sources for run in _runs(source, matching[:limit], tags)]
+    verdicts = read_verdicts(directory, [(run["source"], run["run"]) for run in shown])
+    shown = [run | _health(verdicts.get((run["source"], run["run"])), run, is_running) for run in shown]
     return {
         "version": _VERSION,
         "time": time.time(),
@@ -168,6 +173,17 @@ def _run(source: ShownSource, run: str, result: RunValues | str | None) -> Docum
         "latest_is_complete": latest.is_complete,
         "error": result if isinstance(result, str) else None,
     }
+
+
+def _health(verdict: Verdict | None, run: Document, is_watched: bool) -> Document:
+    """As the watcher last judged it."""
+    if not verdict:
+        return {"state": None, "reason": None, "incidents": []}
+    is_stale = not is_watched and time.time() > run["last_write"] + LEAST_LIMIT
+    if is_stale and verdict.state is RunState.RUNNING:
+        verdict = verdict._replace(state=RunState.SILENT, reason="It was running when it was last watched.")
+    incidents = [incident.as_shown() for incident in verdict.incidents]
+    return {"state": verdict.state, "reason": verdict.reason, "incidents": incidents}
 
 
 def _last_write(files: Sequence[FileInfo]) -> float:

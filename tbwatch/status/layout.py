@@ -4,6 +4,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 
 from tbwatch.common.text import printable
 
@@ -35,6 +36,13 @@ def paragraph(text: str, width: int | None, indent: str = "") -> list[str]:
         break_long_words=False,  # A path stays fit to copy.
         break_on_hyphens=False,
     )
+
+
+def own_parts(sources: set[str]) -> dict[str, str]:
+    """Each less the directories that all share, as after `tbwatch runs/*`. Columns are cut to fit."""
+    directories = zip(*(source.split("/")[:-1] for source in sources), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, directories)))
+    return {source: source.split("/", shared)[-1] if shared > 1 else source for source in sources}
 
 
 def span(seconds: float) -> str:

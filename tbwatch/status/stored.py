@@ -14,7 +14,7 @@ from tbwatch.common.database import UnusableDatabase, check_meta, connect_to_rea
 from tbwatch.errors import StateError, explain
 from tbwatch.model import Cursor, FileInfo
 from tbwatch.selection import Globs
-from tbwatch.state import KnownSink
+from tbwatch.state import USERS_SINKS, KnownSink
 from tbwatch.state.directory import describe_fault
 from tbwatch.state.schema import SCHEMA
 
@@ -94,7 +94,7 @@ def _read(db: sqlite3.Connection) -> StoredState:
     has_meta = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'tbwatch_meta'").fetchone()
     meta = dict(db.execute("SELECT key, value FROM tbwatch_meta")) if has_meta else {}
     check_meta(meta, SCHEMA.kind, SCHEMA.version)
-    for id, kind, target, name in db.execute("SELECT id, kind, target, name FROM sinks ORDER BY id"):
+    for id, kind, target, name in db.execute(USERS_SINKS):
         stored.sinks.append(KnownSink(id, kind, os.fsdecode(target), name))
     for id, kind, target, source, selection in db.execute(
         "SELECT feeds.id, kind, target, source, selection FROM feeds JOIN sinks ON sinks.id = sink"

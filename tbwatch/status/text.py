@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from itertools import takewhile
 
 from tbwatch.common.text import byte_size, counted, tag_name
 from tbwatch.status.document import Document
-from tbwatch.status.layout import number, paragraph, span, table
+from tbwatch.status.layout import number, own_parts, paragraph, span, table
+from tbwatch.verdict import CRITICAL
 
 _VALUE_LINES = 30  # For all runs together, unless tags are asked for.
+_INCIDENTS = 3  # The last of each run.
 
 
 def status_lines(status: Document, width: int | None, *, has_tags: bool) -> Iterator[str]:
@@ -96,27 +97,20 @@ def _runs(status: Document, width: int | None, has_tags: bool) -> Iterator[str]:
         )
         return
     most = None if has_tags else max(3, _VALUE_LINES // len(runs))
-    rows = [["SOURCE", "RUN", "AGE", "AT STEP", "TAG", "VALUE", "STEP"]]
-    sources = _own_parts({run["source"] for run in runs})
+    rows = [["SOURCE", "RUN", "STATE", "AGE", "AT STEP", "TAG", "VALUE", "STEP"]]
+    sources = own_parts({run["source"] for run in runs})
     for run in runs:
         name = run["run"] + ("" if run["latest_is_complete"] or run["error"] else " *")
         first, *others = _values(run, most)
         age = span(status["time"] - run["last_write"])
-        rows.append([sources[run["source"]], name, age, _step(run), *first])
-        rows += (["", "", "", "", *other] for other in others)
+        rows.append([sources[run["source"]], name, run["state"] or "", age, _step(run), *first])
+        rows += (["", "", "", "", "", *other] for other in others)
     first_column = 0 if len(sources) > 1 else 1
-    numbers = [column - first_column for column in (2, 3, 5, 6)]
+    numbers = [column - first_column for column in (3, 4, 6, 7)]
     yield from table([row[first_column:] for row in rows], width, right=numbers)
     if remarks := list(_remarks(status, most)):
         yield ""
         yield from (line for remark in remarks for line in paragraph(remark, width))
-
-
-def _own_parts(sources: set[str]) -> dict[str, str]:
-    """Each less the directories that all share, as after `tbwatch runs/*`. Columns are cut to fit."""
-    directories = zip(*(source.split("/")[:-1] for source in sources), strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, directories)))
-    return {source: source.split("/", shared)[-1] if shared > 1 else source for source in sources}
 
 
 def _step(run: Document) -> str:
@@ -145,9 +139,12 @@ def _value(point: Document) -> tuple[str, str, str]:
 def _remarks(status: Document, most: int | None) -> Iterator[str]:
     runs, said = status["runs"], {source["error"] for source in status["sources"]}
     for run in runs:
+        name = run["run"] + (f" in {run['source']}" if len(status["sources"]) > 1 else "")
         if run["error"] and run["error"] not in said:
-            source = f" in {run['source']}" if len(status["sources"]) > 1 else ""
-            yield f"{run['run']}{source}: {run['error']}"
+            yield f"{name}: {run['error']}"
+        yield from (f"{name}: {incident['message']}" for incident in run["incidents"][-_INCIDENTS:])
+        if run["state"] in CRITICAL:
+            yield f"{name}: {run['reason']}"
     if any(not (run["latest_is_complete"] or run["error"]) for run in runs):
         yield "* From the ends of its files. For tags further back, use `tbwatch inspect`."
     if any(_step(run) == "?" or not all(point["is_certain"] for point in run["latest"]) for run in runs):

@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from tbwatch.config.settings import Settings
 from tbwatch.telemetry.status import Status
 
 
@@ -24,8 +25,11 @@ def new_registry() -> CollectorRegistry:
 
 
 class StatusMetrics:
-    def __init__(self, status: Callable[[], Status]) -> None:
+    def __init__(self, status: Callable[[], Status], settings: Settings) -> None:
         self._status = status
+        self._is_sidecar = settings.is_sidecar
+        labels = [set(source.selection.labels.items()) for source in settings.sources]
+        self._labels = dict(sorted(set.intersection(*labels)))
 
     def describe(self) -> Iterator[Metric]:
         """So that a scrape can ask for some of them by name."""
@@ -35,6 +39,11 @@ class StatusMetrics:
         status = self._status()
         sinks = {each.name: each for each in status.sinks}.items()
         sources = {each.settings.name: each for each in status.sources}.items()
+        yield _family(
+            f"labels{{{','.join(self._labels)}}} 1, with the labels that all its sources have.",
+            [(list(self._labels.values()), 1)],
+        )
+        yield _family("sidecar{} 1 if it ends with its trainer.", [([], 1)] if self._is_sidecar else [])
         yield _family(
             "points_delivered_total{sink} Points that the sink has stored.",
             (([name], sink.delivered) for name, sink in sinks),
@@ -55,8 +64,8 @@ class StatusMetrics:
             (([source, name], count) for name, sink in sinks for source, count in sink.lost.items()),
         )
         yield _family(
-            "source_up{source} 0 while part of the source cannot be listed or read.",
-            (([name], not source.faults) for name, source in sources),
+            "source_up{source} 0 while part of the source cannot be listed or read, or hangs.",
+            (([name], not (source.faults or source.is_hung)) for name, source in sources),
         )
         yield _family(
             "files{source} Event files in the source.", (([name], source.files) for name, source in sources)
@@ -80,7 +89,7 @@ def _family(heading: str, samples: Iterable[tuple[Sequence[str], float]]) -> Met
     name, _, rest = heading.partition("{")
     labels, _, meaning = rest.partition("} ")
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"tbwatch_{name}", meaning, labels=labels.split(","))
+    family = kind(f"tbwatch_{name}", meaning, labels=labels.split(",") if labels else [])
     for values, number in samples:
         family.add_metric(values, float(number))
     return family

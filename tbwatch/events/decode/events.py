@@ -8,6 +8,7 @@ from tensorboard.compat.proto import types_pb2 as types
 from tensorboard.compat.proto.event_pb2 import Event
 
 from tbwatch.events.decode.framing import has_too_many_values
+from tbwatch.events.decode.result import ARGS
 
 
 class Value(NamedTuple):
@@ -53,12 +54,12 @@ def has_hparams(values: list[Value]) -> bool:
 
 def _value(value: Any) -> Value:
     plugin = value.metadata.plugin_data.plugin_name
-    declares = plugin == "scalars"
+    declares, is_hparams = plugin == "scalars", plugin == "hparams" or value.tag == ARGS
     kind = value.WhichOneof("value")
     if kind == "tensor" and (declares or not plugin):
-        return Value(value.tag, _only_element(value.tensor), declares, needs_declaration=not declares)
+        return Value(value.tag, _only_element(value.tensor), declares, not declares, is_hparams)
     number = value.simple_value if kind == "simple_value" else None
-    return Value(value.tag, number, declares, needs_declaration=False, is_hparams=plugin == "hparams")
+    return Value(value.tag, number, declares, needs_declaration=False, is_hparams=is_hparams)
 
 
 def _only_element(tensor: Any) -> float | None:

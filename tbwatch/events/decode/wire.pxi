@@ -290,7 +290,10 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
             return False
     value.tag = tag
     value.declares = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"scalars", 7) == 0
-    value.is_hparams = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"hparams", 7) == 0
+    value.is_hparams = (
+        length(plugin) == 7 and memcmp(plugin.at, <const char*>b"hparams", 7) == 0
+        or length(tag) == 17 and memcmp(tag.at, <const char*>b"args/text_summary", 17) == 0
+    )
     value.needs_declaration = kind == 0x42 and not value.declares
     if value.needs_declaration and length(plugin):
         value.has_number = False  # Another plugin's.

@@ -1,0 +1,85 @@
+"""The rule for a job's state."""
+
+import signal
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tbwatch.analysis.facts import Ending, FileFacts, Keeper
+from tbwatch.analysis.jobs import Job
+from tbwatch.common.text import duration
+from tbwatch.verdict import Evidence, RunState
+
+_SIGNALS = {number.value: number.name for number in signal.Signals}
+_WHAT_ENDED = {Ending.POD: "Its pod has stopped"}
+_UNSAID = "it never said that it had finished"
+
+
+class Ruling(NamedTuple):
+    state: RunState
+    reason: str
+    evidence: Evidence
+
+
+def deadline_of(job: Job, stall_after: float | None) -> float:
+    """When it is past its limit, unless it writes."""
+    return max(run.last_write for run in job.runs) + (stall_after or job.leader.limit)
+
+
+def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: bool) -> Ruling:
+    """`is_followed` if its pod or its command has begun another job since its last write."""
+    files = job.files
+    marks = [run.mark for run in job.runs if run.mark]
+    is_closed = max(marks, key=lambda file: file.paused).is_closed if marks else None
+    ending, evidence = _ending(files), _evidence(files)
+    for file in (file for file in files if file.ending is Ending.COMMAND):
+        # A script may start several trainers. How it ends says little of the earlier ones.
+        if not is_followed or (file.exit_status == 0 and is_closed is not False):
+            return _by_exit(file.exit_status)
+    if is_closed:
+        return Ruling(RunState.FINISHED, "Its logs say that it has finished.", evidence)
+    if job.is_left:
+        return Ruling(RunState.ENDED, "Its process has gone on to another run.", evidence)
+    if ending:
+        over = _WHAT_ENDED.get(ending, "Its process is gone")
+        if is_closed is False:
+            return Ruling(RunState.FAILED, f"{over}, and {_UNSAID}.", evidence)
+        return Ruling(RunState.ENDED, f"{over}, and nothing says how it went.", evidence)
+    if not is_overdue:
+        return Ruling(RunState.RUNNING, "It is writing.", evidence)
+    silence = f"It has written nothing for over {duration(stall_after or job.leader.limit)}"
+    alive = _what_lives(files, is_followed=is_followed)
+    if any(run.has_begun for run in job.runs) and (alive or is_closed is False):
+        why = f"though its {alive} is still there" if alive else f"and {_UNSAID}"
+        return Ruling(RunState.STALLED, f"{silence}, {why}.", evidence)
+    if is_followed and not alive:
+        return Ruling(
+            RunState.ENDED, "It has stopped writing, and another run has taken its place.", evidence
+        )
+    return Ruling(RunState.SILENT, f"{silence}.", evidence)
+
+
+def _by_exit(status: int) -> Ruling:
+    how = f"exited with status {status}"
+    if status < 0:
+        how = f"was ended by {_SIGNALS.get(-status, f'signal {-status}')}"
+    return Ruling(RunState.FAILED if status else RunState.FINISHED, f"Its command {how}.", Evidence.COMMAND)
+
+
+def _ending(files: Sequence[FileFacts]) -> Ending:
+    """A job is over only when all its writers are. A rank that never logs has no say, unless it lives."""
+    writers = [file for file in files if file.content.points or file.process or file.ending]
+    return min((file.ending for file in writers), default=Ending.NONE)
+
+
+def _what_lives(files: Sequence[FileFacts], *, is_followed: bool) -> str:
+    if any(file.process for file in files):
+        return "process"
+    keepers = (file.keeper for file in files if file.keeper and not (file.ending or is_followed))
+    return next((keeper.name.lower() for keeper in keepers), "")
+
+
+def _evidence(files: Sequence[FileFacts]) -> Evidence:
+    if any(file.keeper is Keeper.COMMAND or file.ending is Ending.COMMAND for file in files):
+        return Evidence.COMMAND
+    is_known = any(file.process or file.ending or file.keeper for file in files)
+    return Evidence.PROCESS if is_known else Evidence.FILES

@@ -1,0 +1,270 @@
+"""One source's cases: takes what the scanner lists, follows the processes, and says what to judge when."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tbwatch.analysis.case import Case
+from tbwatch.analysis.facts import LAG, LEAST_LIMIT, Ending, FileFacts, Keeper, origin_of
+from tbwatch.analysis.judge import Hearing, Judge
+from tbwatch.common.mounts import is_on_this_machine
+from tbwatch.config.settings import Settings
+from tbwatch.health import processes
+from tbwatch.health.database import Watched
+from tbwatch.health.keeping import STAND_IN, Claim, Command, Pod
+from tbwatch.model import parent, run_name
+from tbwatch.scan.inventory import Entry
+from tbwatch.scan.scanner import Scanner
+from tbwatch.verdict import RunState, Verdict
+
+_FORGET_EVERY = 3600.0
+
+_Writer = tuple[int, int]  # A process's id and token.
+Change = tuple[Case, Verdict | None]  # With the verdict before.
+
+
+class _Question(NamedTuple):
+    """Before a run is said to be over or quiet, its files get a last look."""
+
+    asked_at: float
+    dead: list[_Writer]
+
+
+class Docket:
+    """Only `listed` is for the scanner's thread. The rest needs the owner's lock."""
+
+    def __init__(
+        self,
+        scanner: Scanner,
+        settings: Settings,
+        keeping: Pod | Command | None,
+        cases: dict[str, Case],
+        watched: Watched,
+    ) -> None:
+        source = scanner.settings
+        self.scanner = scanner
+        self.cases = {run: case for run, case in cases.items() if source.selection.runs.admits(run)}
+        self.unsaved: set[Case] = set()
+        self.watched = watched
+        self._keeping = keeping
+        self._stall_after = settings.stall_after
+        self._judge = Judge(
+            source.name, settings.stall_after, settings.ignore_incident, has_keeper=keeping is not None
+        )
+        self._stale = set(self.cases.values())
+        self._listings: deque[tuple[list[Entry], float, dict[str, int]]] = deque()
+        self._writers: dict[_Writer, set[tuple[Case, str]]] = {}
+        self._question: _Question | None = None
+        self._time_to_answer = min(max(5 * source.interval, 0.2), max(source.interval, 1.0))
+        self._looked_at = self._forget_at = -math.inf
+        self._next_deadline = math.inf
+        self._best_claim = Claim.NONE
+        self._is_local = bool(keeping and (path := source.location.real_path) and is_on_this_machine(path))
+        for case in self.cases.values():
+            for file in case.files.values():
+                self._follow(case, file.name, file.process if processes.is_this_host(file.origin) else None)
+
+    @property
+    def has_running(self) -> bool:
+        return bool(self._judge.deadlines or self._judge.held)
+
+    @property
+    def has_kept_runs(self) -> bool:
+        return self._best_claim is not Claim.NONE
+
+    def listed(self, entries: list[Entry]) -> None:
+        """A new file's process is looked for at once, since a short job may be over in a moment."""
+        tokens = {}
+        for entry in entries:
+            if not entry.has_grown and entry.gone_since is None:
+                origin = origin_of(entry.file.name)
+                if process := processes.writer_of(origin):
+                    tokens[entry.file.path] = process.token
+                if self._keeping:
+                    self._keeping.meet(origin, entry.file.path, self.scanner.storage.locate(entry.file.path))
+        self._listings.append((entries, time.time(), tokens))
+
+    def case(self, run: str) -> Case:
+        return self.cases.get(run) or self.cases.setdefault(run, Case(run))
+
+    def note_change(self, case: Case, *, is_telling: bool) -> None:
+        """That a running run goes on needs no new judging."""
+        self.unsaved.add(case)
+        if is_telling or case not in self._judge.deadlines:
+            self._stale.add(case)
+
+    def take_listings(self) -> None:
+        latest: dict[str, tuple[Entry, float]] = {}
+        tokens: dict[str, int] = {}
+        while self._listings:
+            entries, at, found = self._listings.popleft()
+            latest.update({entry.file.path: (entry, at) for entry in entries})
+            tokens.update(found)
+        unseen_since = max(self.watched.began, self.watched.looked_at - self.scanner.settings.rescan - LAG)
+        for path, (entry, at) in latest.items():
+            self._take(entry, at, unseen_since, tokens.get(path))
+
+    def inquire(self, now: float) -> None:
+        """Ask for a last look at what seems dead or overdue, or take its outcome."""
+        can_see = self.scanner.has_looked  # First: all that it has seen by now is in the listings.
+        self.take_listings()
+        if can_see:
+            self.watched = self.watched._replace(looked_at=now)
+            self._forget_if_due(now)
+        if self._question and self.scanner.faults.is_down:
+            self._question = self._question._replace(asked_at=now)
+        elif self._question and can_see and now >= self._question.asked_at + self._time_to_answer:
+            self._take_answer(self._question)
+        elif not self._question:
+            self.ask(now)
+
+    def ask(self, now: float) -> None:
+        dead = [writer for writer in self._writers if not processes.lives(*writer)]
+        if dead or now >= self._next_deadline:
+            self._question = _Question(now, dead)
+            cases = {case for writer in dead for case, _ in self._writers[writer]}
+            for case in cases.union(case for case, at in self._judge.deadlines.items() if at <= now):
+                for file in case.outline.files:
+                    if file.path and not file.is_gone:
+                        self.scanner.look(file.path)
+
+    def conclude(self, now: float, *, has_ended: bool) -> None:
+        """After the last listing. `has_ended` is of the pod or the command."""
+        self.take_listings()
+        if self.scanner.has_looked:
+            self.watched = self.watched._replace(looked_at=now)
+            self._forget_if_due(now)
+            self._take_answer(_Question(now, self._question.dead if self._question else []))
+        self._stale.update(self.cases.values())
+        self._claim()
+        if has_ended and self._keeping:
+            for case in self.cases.values():
+                for name in [name for name, file in case.files.items() if file.keeper]:
+                    case.file(name).end(self._keeping.ending, now, self._keeping.exit_status or 0)
+                    self.note_change(case, is_telling=True)
+
+    def stand_in(self, command: Command, now: float) -> None:
+        """A command that has written no event file is told of as the run `.`."""
+        is_due = command.exit_status is not None or now >= command.began + (self._stall_after or LEAST_LIMIT)
+        if not is_due:
+            return
+        if command.stand_in not in (case := self.case(".")).files:
+            file = case.file(command.stand_in)
+            file.note_listing(0, command.began, now, has_grown=False)
+            file.is_live, file.unseen_since, file.keeper = True, command.began, command.keeper
+            self.note_change(case, is_telling=True)
+        if command.exit_status is not None:
+            case.file(command.stand_in).end(Ending.COMMAND, now, command.exit_status)
+            self.note_change(case, is_telling=True)
+
+    def judge(self, now: float, lacking: Collection[str], *, is_last: bool = False) -> Iterator[Change]:
+        """`lacking` has the paths whose bytes have not all come yet."""
+        if not (self._stale or self._judge.held):
+            return
+        behind, faults = {run_name(parent(path)) for path in lacking}, self.scanner.faults
+
+        def is_behind(case: Case) -> bool:
+            files = case.files.values()
+            if is_last and any(file.keeper and file.ending for file in files):  # It is now or never.
+                return False
+            if case.run in behind:
+                return any(file.size < 0 or (file.path in lacking and may_come(file)) for file in files)
+            return any(file.size < 0 or (file.path and faults.is_unlisted(file.path)) for file in files)
+
+        def may_come(file: FileFacts) -> bool:
+            return bool(file.content.points) or not faults.is_unreadable(file.path)
+
+        self._drop_foreign_files()
+        self._claim()
+        hosts = {case.outline.main.origin.host for case in self._stale | self._judge.held if case.files}
+        cases = [case for case in self.cases.values() if case.outline.main.origin.host in hosts]
+        self._stale = set()
+        for case, before in self._judge.judge(cases, Hearing(now, self._looked_at, is_behind)):
+            self.unsaved.add(case)
+            yield case, before
+        deadlines = self._judge.deadlines.values()
+        self._next_deadline = min((at for at in deadlines if at > self._looked_at), default=math.inf)
+
+    def _take(self, entry: Entry, at: float, unseen_since: float, token: int | None) -> None:
+        info, is_gone = entry.file, entry.gone_since is not None
+        case = self.cases.get(info.run)
+        file = case and case.files.get(info.name)
+        if is_gone and not file:
+            return
+        case = case or self.case(info.run)
+        if not file or file.size != info.size:
+            is_first = not file or file.size < 0
+            file = case.file(info.name)
+            file.note_listing(info.size, info.modified, at, has_grown=entry.has_grown)
+            file.unseen_since = min(file.unseen_since, unseen_since)
+            if is_first or not (case.verdict and case.verdict.state is RunState.RUNNING):
+                self.note_change(case, is_telling=True)
+        file.path, file.is_gone = info.path, is_gone
+        if token is not None and file.process != token:
+            self._follow(case, file.name, token)
+            self.note_change(case, is_telling=True)
+
+    def _follow(self, case: Case, name: str, token: int | None) -> None:
+        if case.files[name].process != token:
+            case.file(name).process = token
+        if token is not None:
+            case.files[name].is_live = True
+            self._writers.setdefault((case.files[name].origin.pid or 0, token), set()).add((case, name))
+
+    def _take_answer(self, question: _Question) -> None:
+        self._question, self._looked_at = None, question.asked_at
+        self._stale.update(case for case, at in self._judge.deadlines.items() if at <= question.asked_at)
+        for writer in question.dead:
+            for case, name in self._writers.pop(writer):
+                if name in case.files:
+                    case.file(name).end(Ending.PROCESS, question.asked_at)
+                    self.note_change(case, is_telling=True)
+
+    def _claim(self) -> None:
+        if not (keeping := self._keeping):
+            return
+
+        def claims(cases: Collection[Case]) -> dict[tuple[Case, str], Claim]:
+            files = ((case, file) for case in cases for file in case.files.values())
+            return {(c, f.name): keeping.claim(f, is_on_this_machine=self._is_local) for c, f in files}
+
+        found = claims(self._stale)
+        if (best := max(found.values(), default=Claim.NONE)) > self._best_claim:
+            self._best_claim, found = best, claims(self.cases.values())
+        for (case, name), claim in found.items():
+            is_kept = claim is self._best_claim is not Claim.NONE
+            if is_kept != bool(case.files[name].keeper) and self.has_kept_runs:
+                case.file(name).keeper = keeping.keeper if is_kept else Keeper.NONE
+                self._stale.add(case)
+
+    def _drop_foreign_files(self) -> None:
+        """Those with `tfevents` in their name that are no event files."""
+        is_foreign = self.scanner.finding_log.is_foreign
+        for case in self._stale | self._judge.held:
+            blank = [file for file in case.files.values() if file.path and not file.content.points]
+            self._forget(case, [file.name for file in blank if is_foreign(file.path)])
+
+    def _forget_if_due(self, now: float) -> None:
+        """The files that the scanner has forgotten, --forget-after they vanished."""
+        if now < self._forget_at or self.scanner.has_gaps:
+            return
+        self._forget_at, inventory = now + _FORGET_EVERY, self.scanner.inventory
+
+        def is_known(file: FileFacts) -> bool:
+            if file.name.endswith(STAND_IN):
+                return now < file.modified + self.scanner.settings.forget_after
+            return file.size < 0 or inventory.get(file.path) is not None
+
+        for case in list(self.cases.values()):
+            self._forget(case, [name for name, file in case.files.items() if not is_known(file)])
+
+    def _forget(self, case: Case, names: list[str]) -> None:
+        if names:
+            case.forget(names)
+            self.note_change(case, is_telling=True)
+        if not case.files:
+            self.cases.pop(case.run, None)
+            self._stale.discard(case)
+            self._judge.drop(case)

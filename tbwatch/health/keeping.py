@@ -1,0 +1,74 @@
+"""Which files belong to the pod or the command that a watcher lives and ends with."""
+
+import os
+import socket
+from enum import IntEnum
+
+from tbwatch.analysis.facts import Ending, FileFacts, Keeper, Origin
+from tbwatch.health import processes
+
+STAND_IN = ".0.command"  # Ends the name of the file that stands for a command which has written none.
+
+
+class Claim(IntEnum):
+    NONE = 0
+    LIKELY = 1  # It counts only while no claim is sure.
+    SURE = 2
+
+
+class Pod:
+    """A sidecar's. Its containers have one host name, which is in the names of their files."""
+
+    keeper, ending, exit_status = Keeper.POD, Ending.POD, 0
+
+    def __init__(self, began: float) -> None:
+        self.began = began
+
+    def meet(self, origin: Origin, path: str, place: str) -> None:
+        """A file has just appeared. `place` is where its storage has it."""
+
+    def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
+        if not file.is_live:
+            return Claim.NONE
+        if processes.is_this_host(file.origin):
+            return Claim.SURE
+        # Elsewhere, as with Compose, a sidecar may have a host name of its own.
+        may_be_ours = is_on_this_machine or file.began >= self.began - 1
+        return Claim.LIKELY if may_be_ours and "KUBERNETES_SERVICE_HOST" not in os.environ else Claim.NONE
+
+
+class Command:
+    """That of `tbwatch exec`."""
+
+    keeper, ending = Keeper.COMMAND, Ending.COMMAND
+
+    def __init__(self, began: float, parent: int) -> None:
+        self.began = began
+        self.pid: int | None = None  # Once it runs.
+        self.exit_status: int | None = None  # Negative for a signal.
+        self._parent = parent
+        self._descends: dict[str, bool] = {}
+
+    @property
+    def stand_in(self) -> str:
+        return f"events.out.tfevents.{int(self.began)}.{socket.gethostname()}.{self.pid or 0}{STAND_IN}"
+
+    def meet(self, origin: Origin, path: str, place: str) -> None:
+        if self._is_new(origin) and processes.is_this_host(origin) and path not in self._descends:
+            pid = origin.pid or processes.holder_of(place)
+            descends = processes.descends_from(pid, self._parent) if pid else None
+            # An id that does not fit its file is a container's, and says nothing.
+            if descends or (descends is False and (not origin.pid or processes.writer_of(origin))):
+                self._descends[path] = descends
+
+    def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
+        if not self._is_new(file.origin) or file.name.endswith(STAND_IN):
+            return Claim.NONE
+        is_here, descends = processes.is_this_host(file.origin), self._descends.get(file.path)
+        if descends or (is_here and self.pid and file.origin.pid == self.pid):
+            return Claim.SURE
+        # Its writer was gone before it was seen, or is in a container.
+        return Claim.LIKELY if descends is None and (is_here or is_on_this_machine) else Claim.NONE
+
+    def _is_new(self, origin: Origin) -> bool:
+        return (origin.created or 0) >= int(self.began)
