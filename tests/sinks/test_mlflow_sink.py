@@ -11,6 +11,7 @@ import sys
 import time
 import uuid
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -19,12 +20,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from tbwatch.errors import ConfigError, NewStore, RemoteError
+from tbwatch.errors import ConfigError, NewStore, RemoteError, StateError
 from tbwatch.model import Hparams
 from tbwatch.sinks.mlflow import MlflowSink, runs
 from tbwatch.sinks.mlflow.names import mapped
 from tbwatch.sinks.protocol import TooLarge
 from tbwatch.testing import SinkConformance, make_batch, make_context
+from tbwatch.verdict import Evidence, Incident, Kind, Report, RunState, Verdict
 from tests.support.buckets.web import Server
 from tests.support.events import EPOCH, A, append, log, scalars, write
 from tests.support.mlflow import Mlflow
@@ -89,11 +91,11 @@ def relay(mlflow):
 
 
 @pytest.fixture
-def opened(monkeypatch):
+def opened(monkeypatch, tmp_path):
     monkeypatch.setattr(runs, "_TIME_TO_TIDY", math.inf)
 
-    def opened(server, **keywords):
-        sink = sinks.enter_context(closing(make_sink(server.url, **keywords)))
+    def opened(server, state="state", **keywords):
+        sink = sinks.enter_context(closing(make_sink(server.url, tmp_path / state, **keywords)))
         sink.open()
         return sink
 
@@ -101,8 +103,8 @@ def opened(monkeypatch):
         yield opened
 
 
-def make_sink(target, **keywords):
-    return MlflowSink(make_context(target, state_dir="unused", **keywords))
+def make_sink(target, state="unused", **keywords):
+    return MlflowSink(make_context(target, state_dir=state, **keywords))
 
 
 def batch(*steps, tag="loss", began=EPOCH, **keywords):
@@ -500,44 +502,6 @@ def test_a_creation_that_timed_out_leaves_no_second_run(opened, mlflow, relay, w
     assert (len(mlflow.runs()), mlflow.points()) == (1, stored(1, 2))
 
 
-def test_a_run_is_running_while_points_come(opened, mlflow):
-    began = int(time.time())
-    for step in (1, 2):
-        sink = opened(mlflow)
-        sink.write([batch(step, began=began)])
-        assert only(mlflow.runs())["status"] == "RUNNING"
-        sink.close()
-        made = only(mlflow.runs())
-        assert (made["status"], made["end_time"]) == ("FINISHED", (began + step) * 1000)
-
-
-def test_a_run_that_somebody_marked_as_failed_stays_so(opened, mlflow):
-    sink, began = opened(mlflow), time.time()
-    sink.write([batch(1, began=began)])
-    mlflow.post("runs/update", run_id=only(mlflow.runs())["run_id"], status="FAILED")
-    sink.close()
-    opened(mlflow).write([batch(2, began=began)])
-    assert only(mlflow.runs())["status"] == "FAILED"
-
-
-def test_quiet_runs_are_finished_also_those_of_a_killed_watcher(opened, mlflow, monkeypatch):
-    monkeypatch.setattr(runs, "_TIDY_EVERY", 0)
-    monkeypatch.setattr(runs, "_QUIET", 20_000)
-    monkeypatch.setattr(runs, "_PAGE", 2)
-    began, sink = int(time.time()) - 10_000, opened(mlflow)
-    mlflow.post("runs/create", experiment_id=mlflow.experiment_id(), run_name="foreign", start_time=1)
-    opened(mlflow).write([batch(1, 2, run="killed", began=began), batch(1, run="live", began=began + 10_000)])
-    sink.write([batch(3, run="own", began=began)])
-    monkeypatch.setattr(runs, "_QUIET", 5000)
-    sink.check_store()
-    assert {run["run_name"]: (run["status"], run.get("end_time")) for run in mlflow.runs()} == {
-        "killed": ("FINISHED", (began + 2) * 1000),
-        "own": ("FINISHED", (began + 3) * 1000),
-        "live": ("RUNNING", None),
-        "foreign": ("RUNNING", None),
-    }
-
-
 def test_only_so_many_runs_are_remembered(opened, mlflow, relay, monkeypatch):
     monkeypatch.setattr(runs, "_MOST_REMEMBERED", 1)
     sink = opened(relay)
@@ -572,6 +536,176 @@ def test_a_run_that_was_removed_for_good_is_made_anew(opened, mlflow, relay):
     missing = 404, json.dumps({"error_code": "RESOURCE_DOES_NOT_EXIST"})
     relay.fault = lambda _, fields: fields.get("run_id") == gone and missing
     assert (sink.write([batch(2)]), mlflow.points()) == ({}, stored(2))
+
+
+# States
+
+
+def verdict(state, run="run", evidence=Evidence.FILES, step=1, start=A, incidents=()):
+    return Verdict(
+        "logs", run, {}, RunState(state), f"It is {state}.", evidence, step, None, "", start, True, incidents
+    )
+
+
+def tell(sink, *verdicts, watcher="w", is_watching=True):
+    sink.write_report(Report(watcher, verdicts, 120, is_watching))
+
+
+def shown(mlflow):
+    return {run["run_name"]: (run["status"], run["tags"].get("tbwatch.state")) for run in mlflow.runs()}
+
+
+def restarted(sink, opened, server):
+    sink.close()
+    return opened(server)
+
+
+def test_the_status_follows_the_state_and_the_tags_say_why(opened, mlflow):
+    sink = opened(mlflow)
+    sink.write([batch(1)])
+    for state, status in [
+        ("running", "RUNNING"), ("stalled", "KILLED"), ("silent", "FINISHED"), ("failed", "FAILED"),
+        ("running", "RUNNING"), ("ended", "FINISHED"), ("finished", "FINISHED"),
+    ]:  # fmt: skip
+        tell(sink, verdict(state))
+        assert shown(mlflow) == {"run": (status, state)}
+    found = [(Kind.DIVERGED, 3, "It rose."), (Kind.NONFINITE, 4, "a\0 is NaN."), (Kind.DIVERGED, 9, "Again.")]
+    tell(sink, verdict("failed", incidents=[Incident(kind, "a", *rest, None) for kind, *rest in found]))
+    assert only(mlflow.runs())["tags"].items() >= {
+        ("tbwatch.reason", "It is failed."),
+        ("tbwatch.incidents", "nonfinite diverged"),
+        ("tbwatch.incidents.diverged", "It rose.\nAgain."),
+        ("tbwatch.incidents.nonfinite", r"a\x00 is NaN."),
+    }
+    tell(sink, verdict("failed"))  # Its file was replaced.
+    assert not any(value for tag, value in only(mlflow.runs())["tags"].items() if "incidents" in tag)
+
+
+def test_a_verdict_makes_no_run_and_outlasts_late_points_and_restarts(opened, mlflow):
+    sink, began = opened(mlflow), int(time.time())
+    sink.write([batch(1, run="between", began=began)])
+    tell(sink, *(verdict("failed", run) for run in ("between", "before", "no points")))
+    assert shown(mlflow) == {"between": ("FAILED", "failed")}
+    sink = restarted(sink, opened, mlflow)
+    for step in (2, 3):
+        sink.write([batch(step, run=run, began=began) for run in ("between", "before")])
+    sink.close()
+    assert shown(mlflow) == dict.fromkeys(("between", "before"), ("FAILED", "failed"))
+    assert {run["end_time"] for run in mlflow.runs()} == {(began + 3) * 1000}
+
+
+def test_a_status_that_a_person_set_stays(opened, mlflow):
+    sink, states = opened(mlflow), {"FINISHED": "running", "FAILED": "finished", "KILLED": "failed"}
+    tell(sink, *(verdict(state, run) for run, state in states.items()))
+    sink.write([batch(1, run=run) for run in states])
+    for run in mlflow.runs():
+        mlflow.post("runs/update", run_id=run["run_id"], status=run["run_name"])
+    sink.write([batch(2, run=run) for run in states])
+    for state in ("running", "stalled"):
+        tell(sink, *(verdict(state, run) for run in states))
+        assert shown(mlflow) == {run: (run, state) for run in states}
+
+
+def test_a_run_that_the_last_release_finished_gets_its_verdict(opened, mlflow):
+    sink = opened(mlflow)
+    sink.write([batch(1)])
+    mlflow.post("runs/update", run_id=only(mlflow.runs())["run_id"], status="FINISHED")
+    tell(sink, verdict("failed"))
+    assert shown(mlflow) == {"run": ("FAILED", "failed")}
+
+
+@pytest.mark.parametrize("writes", [1, 2])
+def test_a_change_that_was_cut_off_is_not_taken_for_a_persons(opened, mlflow, relay, writes):
+    sink = opened(relay)
+    sink.write([batch(1)])
+    tell(sink, verdict("ended"))
+    relay.routes.clear()
+    relay.fault = lambda *_: len(relay.routes) > 1 + writes and (503, "")
+    with pytest.raises(RemoteError):
+        tell(sink, verdict("failed"))
+    tell(opened(mlflow), verdict("running"))
+    assert shown(mlflow) == {"run": ("RUNNING", "running")}
+
+
+def test_a_report_goes_on_where_a_rate_limit_stopped_it(opened, mlflow, relay):
+    sink, verdicts = opened(relay), [verdict("failed", run) for run in "abc"]
+    sink.write([batch(1, run=run, began=time.time()) for run in "abc"])
+    tell(sink)
+    relay.fault = lambda *_: len(relay.routes) > 3 and (429, "{}")
+    for _ in range(2):
+        relay.routes.clear()
+        with pytest.raises(RemoteError, match="429"):
+            tell(sink, *verdicts)
+    relay.routes.clear()
+    tell(sink, *verdicts)
+    assert shown(mlflow) == dict.fromkeys("abc", ("FAILED", "failed"))
+
+
+def test_a_state_that_the_server_refuses_holds_up_no_point(opened, mlflow, relay):
+    sink = opened(relay)
+    relay.fault = lambda route, fields: route == "runs/log-batch" and "tags" in fields and INVALID
+    with capture_logs() as lines:
+        tell(sink, verdict("failed"))
+        assert not sink.write([batch(1)])
+        tell(sink, verdict("running"))
+    assert ({line["event"] for line in lines}, mlflow.points()) == ({"mlflow_state_rejected"}, stored(1))
+
+
+def test_a_watcher_that_knows_less_changes_nothing_until_the_run_goes_on(opened, mlflow):
+    first, second = opened(mlflow), opened(mlflow, "second")
+    first.write([batch(1)])
+    for goes_on in ({"step": 2}, {"start": f"{A}.1"}):
+        tell(first, verdict("failed", evidence=Evidence.COMMAND))
+        tell(second, verdict("running"), verdict("silent"), watcher="second")
+        assert shown(mlflow) == {"run": ("FAILED", "failed")}
+        tell(second, verdict("running", **goes_on), watcher="second")
+        assert shown(mlflow) == {"run": ("RUNNING", "running")}
+
+
+def test_a_run_is_running_only_while_it_is_watched(opened, mlflow):
+    sink = opened(mlflow)
+    tell(sink, verdict("running"))
+    sink.write([batch(1), batch(1, run="not judged yet")])
+    assert shown(mlflow) == {"run": ("RUNNING", "running"), "not judged yet": ("RUNNING", None)}
+    tell(sink, is_watching=False)
+    sink = restarted(sink, opened, mlflow)
+    sink.check_store()
+    assert shown(mlflow) == {"run": ("FINISHED", "silent"), "not judged yet": ("FINISHED", None)}
+    tell(sink)  # The verdict has not changed, so it does not come again.
+    assert shown(mlflow)["run"] == ("RUNNING", "running")
+
+
+def test_a_single_pass_leaves_nothing_running(opened, mlflow):
+    sink = opened(mlflow, once=True)
+    sink.write([batch(1, run=run, began=time.time()) for run in ("run", "not judged")])
+    tell(sink, verdict("running"), is_watching=False)
+    assert shown(mlflow) == {"run": ("FINISHED", "silent"), "not judged": ("FINISHED", None)}
+
+
+def test_any_watcher_ends_the_runs_of_a_killed_one_but_not_those_that_pause(opened, mlflow, monkeypatch):
+    monkeypatch.setattr(runs, "_TIDY_EVERY", 0)
+    monkeypatch.setattr(runs, "_PAGE", 2)
+    sinks = {run: opened(mlflow, run) for run in ("killed", "pauses")}
+    mlflow.post("runs/create", experiment_id=mlflow.experiment_id(), run_name="foreign", start_time=1)
+    for run, sink in sinks.items():
+        tell(sink, verdict("running", run), watcher=run)
+        sink.write([batch(1, run=run)])
+    an_hour_on = time.time() + 3600
+    monkeypatch.setattr("tbwatch.sinks.mlflow.run.time", SimpleNamespace(time=lambda: an_hour_on))
+    monkeypatch.setattr(runs, "time", SimpleNamespace(time=lambda: an_hour_on, monotonic=time.monotonic))
+    tell(sinks["pauses"], watcher="pauses")
+    opened(mlflow, "third").check_store()
+    assert shown(mlflow) == {
+        "killed": ("FINISHED", "silent"), "pauses": ("RUNNING", "running"), "foreign": ("RUNNING", None),
+    }  # fmt: skip
+
+
+def test_a_damaged_file_of_verdicts_names_the_remedy(opened, mlflow, tmp_path):
+    tell(sink := opened(mlflow), verdict("failed"))
+    sink.close()
+    only((tmp_path / "state").glob("mlflow-*.db")).write_text("not a database" * 100)
+    with pytest.raises(StateError, match="Delete it, and run `tbwatch reset`"):
+        sink.open()
 
 
 # Experiments

@@ -11,11 +11,15 @@ from tbwatch.sinks.http.replies import Refused
 from tbwatch.sinks.http.writes import Unfinished
 from tbwatch.sinks.mlflow.api import MOST_METRICS, Api, NoColons, is_invalid, is_missing
 from tbwatch.sinks.mlflow.experiment import Experiment
+from tbwatch.sinks.mlflow.held import Held
+from tbwatch.sinks.mlflow.names import digest
 from tbwatch.sinks.mlflow.params import write_params
 from tbwatch.sinks.mlflow.points import MlflowPoint, PointWriter, Unstored, convert, milliseconds
-from tbwatch.sinks.mlflow.runs import MlflowRuns, believable
+from tbwatch.sinks.mlflow.run import believable
+from tbwatch.sinks.mlflow.runs import MlflowRuns
 from tbwatch.sinks.mlflow.settings import read_settings
 from tbwatch.sinks.protocol import SinkContext, TooLarge
+from tbwatch.verdict import Report
 
 
 class MlflowSink:
@@ -30,10 +34,12 @@ class MlflowSink:
         self._once = context.once
         self._api = Api(self._settings.url)
         self._experiment = Experiment(self._api, self._settings)
+        self._held = Held(context.state_dir / f"mlflow-{digest(self.target)[:16]}.db")
         self._start_anew()
 
     def open(self) -> str:
         self._api.open(self._settings.login())
+        self._held.open()
         before = self._experiment.store_id
         self._experiment.open()
         if self._experiment.store_id != before:
@@ -53,6 +59,11 @@ class MlflowSink:
                 return self._write_hparams(hparams)
             return self._write_hparams(hparams)
 
+    def write_report(self, report: Report) -> None:
+        with self._calling():
+            self._runs.take(report)
+            self._runs.tidy_if_due()
+
     def check_store(self) -> None:
         with self._calling():
             self._experiment.check()
@@ -65,6 +76,7 @@ class MlflowSink:
                 with suppress(RemoteError):  # The next watcher of the experiment makes up for it.
                     self._runs.tidy(is_the_end=True)
         finally:
+            self._held.close()
             self._api.close()
 
     @contextmanager
@@ -103,10 +115,12 @@ class MlflowSink:
         run, present = self._runs.look_up(hparams, min(times, default=round(time.time() * 1000)))
         if not run.is_deleted:
             write_params(self._api, run, present, hparams)
-            self._runs.note_activity(run, times)
+            run.note_activity(self._api, times)
 
     def _start_anew(self) -> None:
-        self._runs = MlflowRuns(self._api, self._experiment, once=self._once, was_reset=self._was_reset)
+        self._runs = MlflowRuns(
+            self._api, self._experiment, self._held, once=self._once, was_reset=self._was_reset
+        )
         self._writer = PointWriter(self._api)
         self._unfinished = Unfinished[dict[tuple[str, str], Counter[str]]]()  # What each run refused.
         self._is_sound = False  # Whether the last call succeeded.
@@ -119,7 +133,7 @@ class MlflowSink:
         if run.is_deleted:
             return Counter(run_deleted=len(points))
         self._writer.write(run.id, points)
-        self._runs.note_activity(run, _times(points))
+        run.note_activity(self._api, _times(points))
         return Counter()
 
     def _salvage(self, unstored: list[tuple[Batch, list[MlflowPoint]]]) -> Counter[str]:
@@ -131,7 +145,7 @@ class MlflowSink:
         active = [(run, points) for run, points in runs if not run.is_deleted]
         rejected = self._writer.salvage([Unstored(run.id, points, run.stored) for run, points in active])
         for run, points in active:
-            self._runs.note_activity(run, _times(points))
+            run.note_activity(self._api, _times(points))
         deleted = sum(len(points) for run, points in runs if run.is_deleted)
         return Counter(rejected=rejected, run_deleted=deleted)
 

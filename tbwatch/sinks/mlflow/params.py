@@ -8,7 +8,7 @@ from tbwatch.sinks.http.replies import Refused
 from tbwatch.sinks.http.writes import refused_alone
 from tbwatch.sinks.mlflow.api import Api, in_requests, is_invalid
 from tbwatch.sinks.mlflow.names import fitted, with_digest
-from tbwatch.sinks.mlflow.runs import KEY_TAG, MlflowRun, entries
+from tbwatch.sinks.mlflow.run import KEY_TAG, MlflowRun, entries
 
 log = structlog.get_logger()
 

@@ -1,69 +1,61 @@
-"""One MLflow run for each TensorBoard run: found by a tag, made if missing, and finished when quiet."""
+"""One MLflow run for each TensorBoard run: found by a tag, made if missing, and kept at its verdict."""
 
 import math
-import re
+import random
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import structlog
 
-from tbwatch.model import CLOCK_SKEW, Batch, Hparams
+from tbwatch.model import Batch, Hparams
 from tbwatch.sinks.http.replies import Refused
-from tbwatch.sinks.mlflow.api import Api, in_requests
+from tbwatch.sinks.mlflow.api import Api, is_invalid
 from tbwatch.sinks.mlflow.experiment import Experiment
+from tbwatch.sinks.mlflow.held import Claim, Held
 from tbwatch.sinks.mlflow.names import digest, fitted, free_name, like
 from tbwatch.sinks.mlflow.points import MlflowPoint
+from tbwatch.sinks.mlflow.run import KEY_TAG, MlflowRun, believable, entries, key_of, latest_points, values
+from tbwatch.sinks.mlflow.tags import (
+    LONGEST_TAG,
+    RUNNING,
+    STATE_TAG,
+    UNWATCHED,
+    WATCHED_TAG,
+    WATCHER_TAG,
+    status_of,
+    tags_of,
+)
+from tbwatch.verdict import Report, RunState, Verdict
 
 log = structlog.get_logger()
 
-KEY_TAG = "tbwatch.key"  # A hash, since a filter cannot quote all text and MySQL ignores case.
-
 _SOURCE_TAG, _RUN_TAG = "tbwatch.source", "tbwatch.run"
-_QUIET = 600  # Seconds without a point. Some writers flush only every two minutes.
 _TIDY_EVERY = 300.0
+_ABANDONED = 3 * _TIDY_EVERY  # A running run with no sign of its watcher for this long has none.
 _TIME_TO_TIDY = 5.0  # What is left then is done the next time.
 _MOST_REMEMBERED = 10_000
-_LONGEST_TAG = 8000
 _PAGE = 20  # Each run comes with all its params and latest metrics.
 _LONG_PAGE = 200  # Where a search gives the whole experiment.
 
 
-@dataclass(slots=True, kw_only=True)
-class MlflowRun:
-    id: str
-    key: str
-    is_deleted: bool
-    is_empty: bool
-    status: str
-    end_time: int
-    last_active: int  # In milliseconds, by the trainer's clock.
-    stored: MlflowPoint | None  # Any one that it has.
-    labels: Mapping[str, str] | None = None  # Those that it is known to have.
-
-
-def entries(values: Mapping[str, str]) -> list[dict[str, str]]:
-    return [{"key": key, "value": value} for key, value in values.items()]
-
-
-def believable(timestamps: Iterable[int]) -> list[int]:
-    latest = (time.time() + CLOCK_SKEW) * 1000
-    return [timestamp for timestamp in timestamps if 0 < timestamp <= latest]
-
-
 class MlflowRuns:
     def __init__(
-        self, api: Api, experiment: Experiment, *, once: bool, was_reset: Callable[[], bool]
+        self, api: Api, experiment: Experiment, held: Held, *, once: bool, was_reset: Callable[[], bool]
     ) -> None:
         self._api = api
         self._experiment = experiment
+        self._held = held
         self._once = once
         self._was_reset = was_reset
         self._known: OrderedDict[str, MlflowRun] = OrderedDict()
         self._tidy_at = math.inf if once else 0.0
+        self._watched_until = -math.inf  # For so long the held verdicts of running runs are true.
+        self._is_leaving = once
+        self._shown: dict[str, Claim] = {}  # Of a report that failed, so that a rate limit cannot stop it.
 
     def get(self, origin: Batch, start_time: int, points: Sequence[MlflowPoint]) -> MlflowRun:
         run = self._known.get(key := _key(origin))
@@ -80,32 +72,44 @@ class MlflowRuns:
         It gets the labels if any of the points is new. A repeat may come from any watcher.
         """
         before = self._known.pop(key := _key(origin), None)
-        labels = {self._api.key(name): fitted(value, _LONGEST_TAG) for name, value in origin.labels.items()}
+        labels = {self._api.key(name): fitted(value, LONGEST_TAG) for name, value in origin.labels.items()}
         found = self._find(key, is_writer=True) or self._create(origin, labels, start_time)
-        run = _parsed(found)
-        missing = entries(dict(labels.items() - _values(found, "tags").items()))
+        run = MlflowRun.of(found)
         if run.is_deleted:
             self._experiment.check()  # Deleting that deletes all its runs, and then the points wait.
             if not (before and before.is_deleted):
                 _warn_of_deletion(origin, run)
-        elif not missing or self._was_reset() or _has_news(found, points):
-            for tags in in_requests(missing):
-                self._api.call("runs/log-batch", run_id=run.id, tags=tags)
+        elif labels.items() <= run.tags.items() or self._was_reset() or _has_news(found, points):
+            run.set_tags(self._api, labels)
             run.labels = origin.labels
         if before and before.id == run.id:
             run.last_active = max(run.last_active, before.last_active)
+        if not run.is_deleted:
+            self._settle(run, self._held.get(key))
+            self._held.release([key])
         self._known[key] = run
         if len(self._known) > _MOST_REMEMBERED:
             self._known.popitem(last=False)
-        return run, _values(found, "params")
+        return run, values(found, "params")
 
     def forget(self, origin: Batch | Hparams) -> None:
         self._known.pop(_key(origin), None)
 
-    def note_activity(self, run: MlflowRun, timestamps: Iterable[int]) -> None:
-        """Old logs are finished before their cursor moves, so that no crash leaves them running."""
-        run.last_active = max([run.last_active, *timestamps])
-        self._set_status(run, "FINISHED" if self._once or _is_quiet(run) else "RUNNING")
+    def take(self, report: Report) -> None:
+        """It makes no run. A verdict is held until its run has a point."""
+        now = time.monotonic()
+        if report.is_watching and now > self._watched_until:
+            self._tidy_at = 0.0  # To take back the runs that were given up meanwhile.
+        self._watched_until = now + report.valid_for if report.is_watching else -math.inf
+        self._is_leaving = not report.is_watching
+        claims = {_key(verdict): Claim(report.watcher, verdict) for verdict in report.verdicts}
+        self._held.put(claims)
+        for key, claim in claims.items():
+            if self._shown.get(key) != claim:
+                if self._show(key, claim):
+                    self._held.release([key])
+                self._shown[key] = claim
+        self._shown.clear()
 
     def tidy_if_due(self) -> None:
         if (now := time.monotonic()) >= self._tidy_at:
@@ -114,35 +118,81 @@ class MlflowRuns:
             self.tidy(is_the_end=False)
 
     def tidy(self, *, is_the_end: bool) -> None:
-        """Finish the quiet runs, also those of a watcher that was killed, and delete twins that came late."""
+        """Let RUNNING mean that somebody watches the run, and delete twins that came late."""
         deadline = time.monotonic() + _TIME_TO_TIDY
+        if is_the_end:
+            self._watched_until = -math.inf
         filter = f"attributes.status = 'RUNNING' and tags.`{KEY_TAG}` != ''"
-        running = {run.id: run for run in map(_parsed, self._search(filter, "ACTIVE_ONLY", _is_running))}
-        own = {run.id: run for run in self._known.values() if run.status == "RUNNING" and not run.is_deleted}
-        for run in own.values():
-            if run.id not in running:  # Somebody ended it. Its next point looks it up again.
-                self._known.pop(run.key, None)
-        for run in (own.get(id, each) for id, each in running.items()):
+        running = list(map(MlflowRun.of, self._search(filter, "ACTIVE_ONLY", _is_running)))
+        claims = self._held.running()
+        for run in sorted(running, key=attrgetter("seconds_unheard"), reverse=True):
             if time.monotonic() >= deadline:
-                break
+                return
             with suppress(Refused):  # As for a twin that has just been deleted.
-                if run.is_empty and run.id not in own:
-                    self._find(run.key, is_writer=False)
-                if _is_quiet(run) or (is_the_end and run.id in own):
-                    self._set_status(run, "FINISHED")
+                self._tidy_run(run, claims.get(run.key), is_the_end=is_the_end)
+        # In any order, since those that have no MLflow run would always use up the time.
+        lacking = list(claims.keys() - {run.key for run in running})
+        for key in random.sample(lacking, len(lacking)):
+            if time.monotonic() < min(deadline, self._watched_until):
+                with suppress(Refused):
+                    self._show(key, claims[key])
 
-    def _set_status(self, run: MlflowRun, status: str) -> None:
-        if run.status in ("FAILED", "KILLED"):  # Somebody knows better.
+    def _tidy_run(self, run: MlflowRun, claim: Claim | None, *, is_the_end: bool) -> None:
+        unheard = run.seconds_unheard  # As other watchers see it.
+        is_known = self._adopt(run)
+        if run.is_empty and not is_known:
+            self._find(run.key, is_writer=False)
+        has_state = STATE_TAG in run.tags
+        is_own = bool(claim and claim.watcher == run.tags.get(WATCHER_TAG)) if has_state else is_known
+        if has_state and status_of(run.tags) != RUNNING:  # A change was cut off, or a script opened it.
+            run.show(self._api, {})
+        elif claim and time.monotonic() < self._watched_until:
+            if unheard >= _TIDY_EVERY:
+                self._settle(run, claim)
+        elif run.seconds_unheard >= _ABANDONED or (is_the_end and is_own):
+            run.show(self._api, UNWATCHED if has_state else {})
+
+    def _show(self, key: str, claim: Claim) -> bool:
+        """False if the run that is to have the points may not be there yet."""
+        if not (found := self._find(key, is_writer=False)) or (run := MlflowRun.of(found)).is_deleted:
+            return False
+        self._adopt(run)
+        self._settle(run, claim)
+        return not run.is_empty
+
+    def _settle(self, run: MlflowRun, claim: Claim | None) -> None:
+        if not claim:
+            if self._once and run.status == RUNNING and STATE_TAG not in run.tags:  # None may ever come.
+                run.show(self._api, {})
             return
-        end = {"end_time": run.last_active} if status == "FINISHED" else {}
-        if status != run.status or (end and run.end_time != run.last_active):
-            self._api.call("runs/update", run_id=run.id, status=status, **end)
-            run.status, run.end_time = status, end.get("end_time", run.end_time)
+        if not (tags := tags_of(claim, run.tags)):
+            return
+        if claim.verdict.state is RunState.RUNNING:
+            if self._is_leaving:
+                tags |= UNWATCHED
+            elif time.monotonic() < self._watched_until:
+                tags[WATCHED_TAG] = str(int(time.time()))
+            else:  # The next report says whether it still holds.
+                return
+        try:
+            run.show(self._api, tags)
+        except Refused as refusal:
+            if not is_invalid(refusal):
+                raise
+            _warn_of_refusal(claim.verdict, refusal)  # It must not hold up the points.
+
+    def _adopt(self, run: MlflowRun) -> bool:
+        """Put a fresh view in the place of a remembered one, if there is one."""
+        if not (before := self._known.get(run.key)) or before.id != run.id:
+            return False
+        run.labels, run.last_active = before.labels, max(run.last_active, before.last_active)
+        self._known[run.key] = run
+        return True
 
     def _find(self, key: str, *, is_writer: bool) -> Any:
         """MLflow has no unique key for runs, so a request that is repeated or answered late makes a twin."""
-        matches = self._search(f"tags.`{KEY_TAG}` = '{key}'", "ALL", lambda found: _key_of(found) == key)
-        candidates = [(_parsed(found), found) for found in matches]
+        matches = self._search(f"tags.`{KEY_TAG}` = '{key}'", "ALL", lambda found: key_of(found) == key)
+        candidates = [(MlflowRun.of(found), found) for found in matches]
         if not candidates:
             return None
         kept, found = min(candidates, key=lambda pair: (pair[0].is_deleted, pair[0].is_empty, pair[0].id))
@@ -162,7 +212,7 @@ class MlflowRuns:
             experiment_id=self._experiment.id,
             run_name=name,
             start_time=start_time,
-            tags=entries({**labels, **{tag: fitted(value, _LONGEST_TAG) for tag, value in own.items()}}),
+            tags=entries({**labels, **{tag: fitted(value, LONGEST_TAG) for tag, value in own.items()}}),
         )
         found = self._find(own[KEY_TAG], is_writer=True) or created["run"]
         if (free := self._free_name(origin)) != name:  # Another watcher took it meanwhile.
@@ -172,10 +222,10 @@ class MlflowRuns:
     def _free_name(self, origin: Batch | Hparams) -> str:
         def holders(name: str) -> list[tuple[str, str]]:
             def holds(found: Any) -> bool:
-                return found["info"].get("run_name") == name and _key_of(found) not in ("", _key(origin))
+                return found["info"].get("run_name") == name and key_of(found) not in ("", _key(origin))
 
             matches = self._search(f"tags.`mlflow.runName` LIKE '{like(name)}'", "ACTIVE_ONLY", holds)
-            tags = (_values(found, "tags") for found in matches)
+            tags = (values(found, "tags") for found in matches)
             return [(each.get(_SOURCE_TAG, ""), each.get(_RUN_TAG, "")) for each in tags]
 
         return free_name(origin.source, origin.run, holders)
@@ -197,58 +247,27 @@ class MlflowRuns:
             query["page_token"] = token
 
 
-def _key(origin: Batch | Hparams) -> str:
+def _key(origin: Batch | Hparams | Verdict) -> str:
     return digest(origin.source, origin.run)[:32]
 
 
-def _key_of(found: Any) -> str:
-    """Empty for a run that tbwatch did not make."""
-    key = _values(found, "tags").get(KEY_TAG, "")
-    return key if re.fullmatch("[0-9a-f]{32}", key or "") else ""
-
-
 def _is_running(found: Any) -> bool:
-    return bool(_key_of(found)) and (run := _parsed(found)).status == "RUNNING" and not run.is_deleted
+    return bool(key_of(found)) and (run := MlflowRun.of(found)).status == RUNNING and not run.is_deleted
 
 
 def _has_news(found: Any, points: Sequence[MlflowPoint]) -> bool:
     """Whether a point is past its metric's last step, or later than all that the run has."""
-    last_steps = {point.key: point.step for point in sorted(_latest(found), key=lambda point: point.step)}
+    last_steps = {
+        point.key: point.step for point in sorted(latest_points(found), key=lambda point: point.step)
+    }
     if any(point.step > last_steps.get(point.key, -math.inf) for point in points):
         return True
-    return max(believable(point.timestamp for point in points), default=0) > _parsed(found).last_active
+    return max(believable(point.timestamp for point in points), default=0) > MlflowRun.of(found).last_active
 
 
-def _is_quiet(run: MlflowRun) -> bool:
-    return run.last_active < (time.time() - _QUIET) * 1000
-
-
-def _values(found: Any, kind: str) -> dict[str, str]:
-    return {entry["key"]: entry.get("value", "") for entry in found.get("data", {}).get(kind, [])}
-
-
-def _latest(found: Any) -> list[MlflowPoint]:
-    return [
-        MlflowPoint(
-            each["key"], int(each.get("step", 0)), int(each.get("timestamp", 0)), each.get("value", 0.0)
-        )
-        for each in found.get("data", {}).get("metrics", [])
-    ]
-
-
-def _parsed(found: Any) -> MlflowRun:
-    info, latest = found["info"], _latest(found)
-    start_time, end_time = int(info.get("start_time", 0)), int(info.get("end_time", 0))
-    return MlflowRun(
-        id=info["run_id"],
-        key=_key_of(found),
-        is_deleted=info.get("lifecycle_stage") == "deleted",
-        is_empty=not (latest or _values(found, "params")),
-        status=info.get("status", ""),
-        end_time=end_time,
-        last_active=max(start_time, end_time, *believable(point.timestamp for point in latest)),
-        stored=next(iter(latest), None),
-    )
+def _warn_of_refusal(verdict: Verdict, refusal: Refused) -> None:
+    message = f"MLflow does not take this run's state, {verdict.state}: {refusal}"
+    log.warning("mlflow_state_rejected", message=message, source=verdict.source, run=verdict.run)
 
 
 def _warn_of_deletion(origin: Batch | Hparams, run: MlflowRun) -> None:
