@@ -38,7 +38,12 @@ class Parser(argparse.ArgumentParser):
         arguments = list(arguments)
         end = arguments.index("--") if "--" in arguments else len(arguments)
         namespace, rest = self.parse_known_args(arguments[:end])
+        notified = [url.partition(":")[0] for url in getattr(namespace, "notify", None) or []]
         for word in rest:
+            if notified and "://" in word and word.partition(":")[0] in ("http", "https", *notified):
+                self.error(
+                    "Each URL needs its own --notify"
+                )  # As a log directory, the secret would be logged.
             if word.startswith("-"):
                 flag = word.partition("=")[0]
                 nearest = suggestion(flag, self._flags, otherwise=f"See `{self.prog} --help`.")
