@@ -28,7 +28,7 @@ from tbwatch.sinks.protocol import TooLarge
 from tbwatch.testing import SinkConformance, make_batch, make_context
 from tbwatch.verdict import Evidence, Incident, Kind, Report, RunState, Verdict
 from tests.support.buckets.web import Server
-from tests.support.events import EPOCH, A, append, log, scalars, write
+from tests.support.events import EPOCH, A, append, log, make_old, scalars, write
 from tests.support.mlflow import Mlflow
 from tests.support.outputs import DATA
 
@@ -212,6 +212,27 @@ def test_a_kill_before_any_reply_loses_and_doubles_nothing(launch, run, logs, ml
     relay.after = lambda *_: None
     assert run(*arguments).status == 0
     assert (mlflow.points(), only(mlflow.runs())["status"]) == (stored(*range(1, 1101)), "FINISHED")
+
+
+def test_a_crash_is_failed_and_a_later_backfill_leaves_it_so(run, logs, mlflow):
+    trainer = """
+import os, socket, sys, time
+name = f"events.out.tfevents.{int(time.time())}.{socket.gethostname()}.{os.getpid()}.0"
+with open(os.path.join(sys.argv[1], name), "wb") as file:
+    file.write(bytes.fromhex(sys.argv[2]))
+sys.exit(7)
+"""
+    write(logs / "old" / A, log(1, 3))
+    write(logs / "empty" / A, b"")
+    for name in ("old", "empty"):
+        make_old(logs / name / A)
+    (logs / "crash").mkdir()
+    command = sys.executable, "-c", trainer, logs / "crash", log(1, 3, wall_time=time.time()).hex()
+    arguments = "--name=logs", f"--sink=mlflow:{mlflow.url}", logs
+    assert run("exec", *arguments, "--", *command).status == 7
+    assert shown(mlflow)["crash"] == ("FAILED", "failed")
+    assert run("--once", "--state=other", *arguments).status == 0
+    assert shown(mlflow) == {"crash": ("FAILED", "failed"), "old": ("FINISHED", "silent")}
 
 
 def test_hyperparameters_of_real_writers_become_params(run, logs, mlflow):
@@ -665,7 +686,7 @@ def test_a_watcher_that_knows_less_changes_nothing_until_the_run_goes_on(opened,
 def test_a_run_is_running_only_while_it_is_watched(opened, mlflow):
     sink = opened(mlflow)
     tell(sink, verdict("running"))
-    sink.write([batch(1), batch(1, run="not judged yet")])
+    sink.write([batch(1, run=run, began=time.time()) for run in ("run", "not judged yet")])
     assert shown(mlflow) == {"run": ("RUNNING", "running"), "not judged yet": ("RUNNING", None)}
     tell(sink, is_watching=False)
     sink = restarted(sink, opened, mlflow)
@@ -673,6 +694,16 @@ def test_a_run_is_running_only_while_it_is_watched(opened, mlflow):
     assert shown(mlflow) == {"run": ("FINISHED", "silent"), "not judged yet": ("FINISHED", None)}
     tell(sink)  # The verdict has not changed, so it does not come again.
     assert shown(mlflow)["run"] == ("RUNNING", "running")
+
+
+def test_a_restart_takes_back_no_run_that_it_may_have_stopped_watching(opened, mlflow):
+    sink = opened(mlflow)
+    sink.write([batch(1, run="moved", began=time.time()), batch(1, run="left out")])
+    tell(sink, verdict("running", "moved"), verdict("running", "left out"))
+    sink = restarted(sink, opened, mlflow)
+    tell(opened(mlflow, "other shard"), verdict("silent", "moved"), watcher="other shard")
+    tell(sink)
+    assert shown(mlflow) == dict.fromkeys(("moved", "left out"), ("FINISHED", "silent"))
 
 
 def test_a_single_pass_leaves_nothing_running(opened, mlflow):

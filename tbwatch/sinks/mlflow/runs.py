@@ -36,6 +36,7 @@ log = structlog.get_logger()
 _SOURCE_TAG, _RUN_TAG = "tbwatch.source", "tbwatch.run"
 _TIDY_EVERY = 300.0
 _ABANDONED = 3 * _TIDY_EVERY  # A running run with no sign of its watcher for this long has none.
+_INHERITED_FOR = 86400.0  # Without a point. Since the restart, its run may be left out or another shard's.
 _TIME_TO_TIDY = 5.0  # What is left then is done the next time.
 _MOST_REMEMBERED = 10_000
 _PAGE = 20  # Each run comes with all its params and latest metrics.
@@ -55,6 +56,7 @@ class MlflowRuns:
         self._tidy_at = math.inf if once else 0.0
         self._watched_until = -math.inf  # For so long the held verdicts of running runs are true.
         self._is_leaving = once
+        self._confirmed: set[str] = set()  # Reported as running since the start. Others are inherited.
         self._shown: dict[str, Claim] = {}  # Of a report that failed, so that a rate limit cannot stop it.
 
     def get(self, origin: Batch, start_time: int, points: Sequence[MlflowPoint]) -> MlflowRun:
@@ -104,6 +106,8 @@ class MlflowRuns:
         self._is_leaving = not report.is_watching
         claims = {_key(verdict): Claim(report.watcher, verdict) for verdict in report.verdicts}
         self._held.put(claims)
+        self._confirmed -= claims.keys()
+        self._confirmed |= {key for key, claim in claims.items() if claim.verdict.state is RunState.RUNNING}
         for key, claim in claims.items():
             if self._shown.get(key) != claim:
                 if self._show(key, claim):
@@ -146,7 +150,7 @@ class MlflowRuns:
         is_own = bool(claim and claim.watcher == run.tags.get(WATCHER_TAG)) if has_state else is_known
         if has_state and status_of(run.tags) != RUNNING:  # A change was cut off, or a script opened it.
             run.show(self._api, {})
-        elif claim and time.monotonic() < self._watched_until:
+        elif claim and time.monotonic() < self._watched_until and not self._has_lapsed(run, claim):
             if unheard >= _TIDY_EVERY:
                 self._settle(run, claim)
         elif run.seconds_unheard >= _ABANDONED or (is_the_end and is_own):
@@ -168,6 +172,8 @@ class MlflowRuns:
         if not (tags := tags_of(claim, run.tags)):
             return
         if claim.verdict.state is RunState.RUNNING:
+            if self._has_lapsed(run, claim):
+                return
             if self._is_leaving:
                 tags |= UNWATCHED
             elif time.monotonic() < self._watched_until:
@@ -180,6 +186,12 @@ class MlflowRuns:
             if not is_invalid(refusal):
                 raise
             _warn_of_refusal(claim.verdict, refusal)  # It must not hold up the points.
+
+    def _has_lapsed(self, run: MlflowRun, claim: Claim) -> bool:
+        """No report says that a running run is no longer this watcher's."""
+        is_anothers = run.tags.get(WATCHER_TAG, claim.watcher) != claim.watcher
+        is_old = time.time() - run.last_active / 1000 > _INHERITED_FOR
+        return run.key not in self._confirmed and (is_anothers or is_old)
 
     def _adopt(self, run: MlflowRun) -> bool:
         """Put a fresh view in the place of a remembered one, if there is one."""
