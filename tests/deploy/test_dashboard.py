@@ -43,10 +43,8 @@ def options_of(prometheus, name, chosen):
 def test_every_query_returns_data_whatever_the_names(daemon, logs, tmp_path):
     runs = {AWKWARD, "a.c", "abc", "back`tick"}
     for run in runs:
-        write(
-            logs / run / A,
-            log(0, 3, wall_time=time.time()) + scalar(3, tag=AWKWARD) + scalar(3, tag="two\nlines"),
-        )
+        odd = (scalar(3, tag=tag, wall_time=time.time()) for tag in (AWKWARD, "two\nlines"))
+        write(logs / run / A, log(0, 3, wall_time=time.time()) + b"".join(odd))
     steps = itertools.count(4)
 
     def answers(query, chosen, by="run"):

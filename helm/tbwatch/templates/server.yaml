@@ -53,9 +53,12 @@ spec:
             {{- end }}
           ports:
             - {name: tbwatch, containerPort: 9607}
+          {{- $notify := include "tbwatch.notifyEnv" $server }}
+          {{- if or $notify $server.env }}
           env:
-            {{- include "tbwatch.notifyEnv" $server | nindent 12 }}
+            {{- $notify | nindent 12 }}
             {{- with $server.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- end }}
           volumeMounts:
             - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
             {{- if $server.auth }}
