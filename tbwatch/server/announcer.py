@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-_EVERY = 0.5
+_EVERY, _AFTER_FAULT = 0.5, 2.0
 _STALL = 5.0  # A longer gap between two looks is an outage, as when the machine slept.
 _LONGEST_BACKOFF = 30.0  # Of a watcher whose sink is failing.
 _TIME_TO_FINISH = 5.0
@@ -74,7 +74,7 @@ class Announcer:
         try:
             self._look()
         except Unavailable:
-            pass  # The pool has logged it.
+            self._stopping.wait(_AFTER_FAULT)  # The pool has logged it.
         except Exception:
             log.exception("announcer_failed", message="Cannot look for news. This is a bug in tbwatch.")
             self._stopping.wait(_LONGEST_BACKOFF)

@@ -5,7 +5,6 @@ UNPACKED_BYTES = 16 << 20
 BODY_SECONDS = 60  # For each `sockets.PIECE` of it.
 BATCHES = 2_000
 VERDICTS = 200
-VALID_FOR = 86_400  # Seconds.
 JSON_VALUES = 200_000  # Each costs memory, however well it compresses.
 NAME_LENGTH = 16_384  # Of a source, a run, a file, and all labels together. No path is longer.
 HEAD_BYTES = 64 << 10

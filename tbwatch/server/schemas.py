@@ -92,7 +92,7 @@ class WireVerdict(BaseModel):
     state: RunState
     reason: str = Field(description="A sentence.")
     evidence: Literal[0, 1, 2, 3] = Field(
-        description="What the state rests on: 0 nothing, 1 the files, 2 the process or its pod, 3 an exit status."
+        description="What it rests on: 0 nothing, 1 the files, 2 the process or its pod, 3 an exit status."
     )
     step: _Step | None
     last_write: _Time | None
@@ -111,7 +111,7 @@ class WireReport(BaseModel):
     verdicts: list[WireVerdict] = Field(fail_fast=True, max_length=limits.VERDICTS)
     valid_for: float = Field(
         gt=0,
-        le=limits.VALID_FOR,
+        allow_inf_nan=False,
         description="With no other report for that many seconds, its running runs are silent.",
     )
     is_watching: bool = Field(description="If false, nobody is told of that silence.")

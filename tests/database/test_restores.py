@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.api import batch
 from tests.support.events import EPOCH, A, B, append, log, scalars, write
+from tests.support.hook import Hook
 from tests.support.outputs import copy_sqlite, sink_of, sql_rows
 from tests.support.postgresql import Postgresql, find_programs
 from tests.support.postgresql import query as pg_query
@@ -158,6 +159,10 @@ def test_a_lagging_standby_is_served_as_it_is_and_filled_up_after_a_failover(dae
             assert (api.request("GET", "/readyz").status, api.get("store")) == (200, {"created": None})
             assert api.tbwatch.problems() == []
             assert api.post({"version": 1, "batches": [batch([1], run="new")]}).status == 503
+            with closing(Hook()) as hook:
+                telling = serve("--db", standby.url("postgres"), "--notify", hook.url)
+                assert "standby" in telling.tbwatch.until_logged("database_failing")["message"]
+                assert (len(telling.listed("runs")), telling.tbwatch.stop().status) == (1, 0)
             dry = run("prune", "--db", standby.url("postgres"), "--run=*", "--dry-run")
             assert (dry.status, "with 100 points" in dry.stdout) == (0, True), dry.stderr
 

@@ -28,6 +28,7 @@ def sample(path):
 
 RICH = [*map(sample, sorted(DATA.glob("formats/*/rich.db")) + sorted(DATA.glob("postgresql/*-rich.sql")))]
 FIRST_RELEASED = [sample(DATA / "formats" / "v2" / "rich.db"), sample(DATA / "postgresql" / "v1-rich.sql")]
+BEFORE_VERDICTS = [sample(DATA / "formats" / "v3" / "rich.db"), sample(DATA / "postgresql" / "v2-rich.sql")]
 
 
 def every_row(database):
@@ -186,28 +187,68 @@ def test_a_users_own_views_and_tables_survive(serve, rich, history):
         assert len(query(rich, "SELECT * FROM frozen WHERE run = 'validated later'")) == 4
 
 
-@pytest.mark.parametrize("rich", FIRST_RELEASED[1:], indirect=True)
+@pytest.mark.parametrize("rich", FIRST_RELEASED + BEFORE_VERDICTS, indirect=True)
+def test_a_users_own_runs_and_incidents_stay_and_tbwatch_takes_other_names(run, rich):
+    mine = """
+        CREATE VIEW runs AS SELECT DISTINCT run AS mine FROM scalars;
+        CREATE TABLE incidents (note TEXT);
+        INSERT INTO incidents VALUES ('kept');
+    """
+    change(rich, mine)
+    assert run("prune", "--db", rich, "--run=none").problems() == ["view_renamed"] * 2
+    assert ask(rich, "SELECT * FROM runs, incidents WHERE mine = 'resumed'") == [
+        {"mine": "resumed", "note": "kept"}
+    ]
+    assert ask(rich, "SELECT state, step FROM tbwatch_runs_view WHERE run = 'resumed'") == [
+        {"state": None, "step": 10}
+    ]
+    assert ask(rich, "SELECT * FROM tbwatch_incidents_view") == []
+
+
+@pytest.mark.parametrize("name", ["sqlite-3.db", "postgresql-2.sql"])
+def test_a_copy_that_the_format_before_left_half_done_is_finished(run, request, name, history, tmp_path):
+    if name.endswith(".db"):
+        database = str(shutil.copy(DATA / "interrupted" / name, tmp_path))
+    else:
+        database = request.getfixturevalue("postgresql").make_database()
+        query(database, (DATA / "interrupted" / name).read_text(encoding="utf-8"))
+    assert 0 < ask(database, "SELECT count(*) AS copied FROM tbwatch_curve")[0]["copied"] < 50
+    assert run("prune", "--db", database, "--run=none").logs("database_upgraded")
+    check_views(database, history.runs)
+
+
+@pytest.mark.parametrize("rich", [FIRST_RELEASED[1], BEFORE_VERDICTS[1]], indirect=True)
 def test_other_roles_keep_their_rights_and_gain_none(serve, run, rich, history):
-    reader, writer = (f"{name}_{uuid.uuid4().hex}" for name in ("reader", "writer"))
+    reader, writer, owner = (f"{name}_{uuid.uuid4().hex}" for name in ("reader", "writer", "owner"))
+    owned = (
+        "SELECT relname, relowner::regrole::text FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+    )
+    names = [row["relname"] for row in query(rich, f"{owned} AND relkind IN ('r', 'v')")]
     query(
         rich,
         f"""
         CREATE ROLE {reader} LOGIN PASSWORD '{PASSWORD}';
+        CREATE ROLE {owner};
         CREATE ROLE {writer} LOGIN PASSWORD '{PASSWORD}';
         GRANT SELECT ON scalars, curves TO {reader};
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {writer};
+        {"".join(f"ALTER TABLE {name} OWNER TO {owner};" for name in names)}
         """,
     )
     as_reader, as_writer = (rich.replace("//test:", f"//{role}:") for role in (reader, writer))
     serve("--db", rich)
     check_views(as_reader, history.runs)
-    rights = "SELECT DISTINCT privilege_type FROM information_schema.table_privileges WHERE grantee = %s"
-    assert query(rich, rights, reader) == [{"privilege_type": "SELECT"}]
+    rights = "SELECT table_name, privilege_type FROM information_schema.table_privileges WHERE grantee = %s"
+    assert {tuple(row.values()) for row in query(rich, rights, reader)} == {
+        (view, "SELECT") for view in ("scalars", "curves", "runs", "incidents")
+    }
+    assert {row["relowner"] for row in query(rich, owned)} == {owner}
 
     history.write("resumed", points(f"{B}.2", 2, 3))
     history.write("new", points(A, (1, 3000)))
     ended = run("--once", "--name=sample", "--drain-timeout=5", sink_of(as_writer), history.directory)
     assert ended.status == 0, ended.stderr
+    assert ask(as_reader, "SELECT run FROM runs WHERE state IS NULL") == []
     assert run("prune", "--db", as_writer, "--run=replaced").status == 0
     del history.runs["replaced"]
     check_views(as_reader, history.runs)

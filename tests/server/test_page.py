@@ -14,6 +14,7 @@ from tests.support.api import Api, batch
 from tests.support.browser import ARGUMENTS, Tab
 from tests.support.events import EPOCH, A, B, append, log, scalar, scalars, write
 from tests.support.process import wait_until
+from tests.support.reports import incident, send, verdict
 from tests.support.tiers import need
 
 LOW, HIGH = 0.07, 0.93  # Where a chart has its lowest and its highest value.
@@ -76,24 +77,49 @@ def test_runs_are_found_by_words_and_by_state_on_the_servers_clock(api, visit):
     )
     expect(tab.row("fresh")).to_contain_text("team=vision")
     expect(tab.row("done")).to_contain_text("step 1,200 · 3d ago")
-    expect(tab.row("hung").get_by_title("cannot tell a finished run from a hung one")).to_be_visible()
+    expect(tab.row("hung").get_by_title("whether it finished or hangs")).to_be_visible()
     expect(tab.legend).to_have_text(["fresh", "diverged", "hung", "done"])
 
-    for state, names in {
-        "Live 2": ["diverged", "fresh"],
-        "Stalled 1": ["hung"],
-        "NaN 1": ["diverged"],
-    }.items():
-        tab.control(state).check()
+    states, incidents = (tab.page.get_by_label(f"{name} of runs") for name in ("State", "Incidents"))
+    for state, names in {"Running (2)": ["diverged", "fresh"], "Stalled (1)": ["hung"]}.items():
+        states.select_option(label=state)
         expect(tab.names).to_have_text(names)
-    tab.control("All").check()
+    for old_link, names in {"live": ["diverged", "fresh"], "stalled": ["hung"], "nan": ["diverged"]}.items():
+        tab.page.goto(f"{api.url}/#state={old_link}")
+        expect(tab.names).to_have_text(names)
+    incidents.select_option("all")
     tab.page.get_by_label("Order of runs").select_option("name")
     expect(tab.names).to_have_text(["ancient", "diverged", "done", "fresh", "hung"])
     tab.page.get_by_label("Find runs").fill("*VISION*")
     expect(tab.names).to_have_text(["fresh"])
     expect(tab.page.locator("#runs .source:visible")).to_have_count(0)
-    tab.control("Stalled").check()
+    states.select_option("stalled")
     expect(tab.page.get_by_text("No run matches.")).to_be_visible()
+
+
+def test_states_and_incidents_are_badges_filters_and_marks_on_the_curve(api, visit):
+    api.ingest(batch(range(101), [1] * 101), batch(range(101), [1] * 101, tag="lr", start=101))
+    found = [
+        incident(step=25, message=MARKUP, wall_time=EPOCH + 75),
+        incident("restart_loop", 60, tag="", message="It loops."),
+    ]
+    send(api, verdict("failed", reason=MARKUP, incidents=found), verdict(run="starting", step=None))
+    tab = visit(api, "source=logs&run=run&smoothing=0")
+    expect(tab.row("run").locator(".badge:visible")).to_have_text(["failed", "diverged", "restart loop"])
+    expect(tab.row("run").locator(".failed")).to_have_attribute("title", f"{MARKUP}\nOn node")
+    expect(tab.row("starting").locator(".badge:visible")).to_have_text(["running"])
+    loss, other = tab.chart(), tab.chart("lr")
+    loss.until_ink((0.25, 0.95), (0.6, 0.95))
+    other.until_ink((0.6, 0.95), absent=[(0.25, 0.95)])
+    expect(loss.incidents).to_have_text([MARKUP, "It loops."])
+    loss.until_reads(0.25, ["run"], [MARKUP])
+    tab.control("Elapsed").check()
+    loss.until_ink((0.75, 0.95), (0.6, 0.95), absent=[(0.25, 0.95)])
+
+    tab.page.get_by_label("Incidents of runs").select_option(label="Diverged (1)")
+    expect(tab.names).to_have_text(["run"])
+    tab.page.goto(f"{api.url}/#state=running")
+    expect(tab.names).to_have_text(["starting"])
 
 
 def test_runs_are_overlaid_by_step_by_time_and_by_time_since_their_start(api, visit):
@@ -369,9 +395,9 @@ def test_an_empty_page_says_how_to_fill_it_and_then_follows_a_real_watcher(api, 
     expect(tab.page.get_by_text("found no database")).to_be_hidden()
 
     append(logs / "train" / A, scalars(5, 8) + scalar(9, value=math.nan))
-    tab.chart().until_reads(1, ["train", "NaN", "9"])
+    tab.chart().until_reads(1, ["train", "NaN", "9"], ["loss became NaN at step 9."])
     tab.chart().until_ink((8 / 9, HIGH), (1, 1))
-    expect(tab.row("train").locator(".badge:visible")).to_have_text(["NaN", "live"])
+    expect(tab.row("train").locator(".badge:visible")).to_have_text(["running", "nonfinite"])
 
 
 def test_the_page_names_a_database_that_the_server_had_to_make(serve, visit, tmp_path):
@@ -438,7 +464,9 @@ def test_a_link_restores_the_view_and_a_damaged_one_falls_back(api, visit):
     tab.page.get_by_label("Find runs").press_sequentially("two")
     tab.page.get_by_label("Filter tags").fill("lo")
     tab.control("Smoothing", "slider").fill("6")
-    for name in ("Stalled", "Elapsed", "Every point"):
+    tab.page.get_by_label("State of runs").select_option("stalled")
+    tab.page.get_by_label("Incidents of runs").select_option("any")
+    for name in ("Elapsed", "Every point"):
         tab.control(name).check()
     tab.control("Log scale", "checkbox").check()
     tab.chart().until_ink(color=1)
@@ -462,7 +490,8 @@ def test_a_link_restores_the_view_and_a_damaged_one_falls_back(api, visit):
 
     tab.page.goto(f"{api.url}/#run=%E0%A4%A&axis=__proto__&smoothing=7&zoom=9,x&color=-1&state&points=%")
     expect(tab.legend).to_have_count(3)
-    expect(tab.page.locator(".switch label:has(:checked)")).to_have_text(["All 3", "Step", "Curves"])
+    expect(tab.page.locator(".switch label:has(:checked)")).to_have_text(["Step", "Curves"])
+    expect(tab.page.get_by_label("State of runs")).to_have_value("all")
     expect(tab.page.locator("output")).to_have_text("0.6")
     tab.chart().until_ink(color=2)
 
@@ -528,7 +557,6 @@ def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, 
         api, "source=logs&run=run000&order=name", prepare=lambda page: page.route("**/runs?*", shorten)
     )
     expect(tab.names).to_have_count(100)
-    expect(tab.control("All 250")).to_be_checked()
     tab.page.get_by_role("button", name="Show more (150 left)").click()
     expect(tab.names).to_have_count(200)
 
@@ -551,7 +579,7 @@ def test_a_pruned_run_leaves_the_others_drawn(api, visit, run):
     tab.chart().until_reads(0.5, ["kept"], ["pruned"])
     assert run("prune", "--db", "store.db", "--run", "pruned").status == 0
     tab.poll()
-    expect(tab.page.locator("#legend li").last).to_contain_text("not found")
+    expect(tab.page.locator("#legend li").last).to_contain_text("no points")
     tab.chart().until_reads(0.5, ["kept"])
     expect(tab.notice).to_be_hidden()
 

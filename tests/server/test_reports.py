@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -11,9 +12,8 @@ from tbwatch.config.serving import load_serve_settings
 from tbwatch.database import locate
 from tbwatch.database.write import write
 from tests.support.api import batch
-from tests.support.events import EPOCH
+from tests.support.events import EPOCH, A, append, scalar
 from tests.support.hook import SECRET, Hook
-from tests.support.postgresql import Postgresql, find_programs
 from tests.support.process import wait_until
 from tests.support.reports import incident, report, send, typed, verdict
 from tests.support.stores import ask, contents
@@ -160,12 +160,33 @@ def test_after_an_outage_watchers_get_time_to_come_back(serve, hook, tmp_path):
     assert until_told(hook, ("silent", "lost")) == [("finished", "marker"), ("silent", "lost")]
 
 
-def test_a_standby_shows_states_even_with_notify(serve, postgresql, hook):
-    url = postgresql.make_database()
-    send(serve("--db", url), verdict(), valid_for=0.1)
-    with closing(Postgresql(find_programs(), standby_of=postgresql)) as standby:
-        api = serve("--db", standby.url(url.rpartition("/")[2]), "--notify", hook.url)
-        assert [run["state"] for run in api.listed("runs")] == ["silent"]
-        assert "standby" in api.tbwatch.until_logged("database_failing")["message"]
-        assert api.request("GET", "/readyz").status == 200
-        assert api.tbwatch.stop().status == 0
+def test_a_fleet_of_real_watchers(serve, daemon, hook, tmp_path):
+    api, watchers, steps = serve("--notify", hook.url), {}, count(1)
+    for name, options in {"killed": [], "sidecar": ["--final-drain"], "restarted": []}.items():
+        (tmp_path / name / "run").mkdir(parents=True)
+        own = f"--name={name}", f"--state={name}.state", f"--sink=stats:{api.url}", "--stall-after=4s"
+        watchers[name] = daemon(*own, *options, name)
+
+    def states():
+        step = next(steps)
+        for name in watchers:
+            append(tmp_path / name / "run" / A, scalar(step, wall_time=time.time()))
+        return {run["source"]: run["state"] for run in api.listed("runs") if run["last_step"]}
+
+    wait_until(lambda: states() == dict.fromkeys(watchers, "running"))
+    for name, number in {
+        "restarted": signal.SIGTERM,
+        "sidecar": signal.SIGTERM,
+        "killed": signal.SIGKILL,
+    }.items():
+        states()
+        watchers.pop(name).stop(number)
+    until_told(hook, ("ended", "run"), ("silent", "run"))
+    assert {run["source"]: run["state"] for run in api.listed("runs")} == {
+        "killed": "silent", "sidecar": "ended", "restarted": "silent",
+    }  # fmt: skip
+    api.tbwatch.stop()
+    assert [(each["event"], each["source"]) for each in hook.messages] == [
+        ("ended", "sidecar"),
+        ("silent", "killed"),
+    ]

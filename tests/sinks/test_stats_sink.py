@@ -23,6 +23,7 @@ from tbwatch.sinks.stats import StatsSink
 from tests.support.api import INGEST, Api
 from tests.support.buckets.web import Server
 from tests.support.events import A, append, header, log, scalar, scalars, write
+from tests.support.reports import incident, typed, verdict
 
 TOKEN = {"TBWATCH_STATS_TOKEN": "s3cret"}
 
@@ -105,6 +106,39 @@ def test_no_other_reply_moves_the_cursor(send, service, reply, words):
     assert (failed.status, words in failed.logs("sink_failing")[0]["message"]) == (1, True), failed.stderr
     service.fault = lambda exchange: False
     assert (send().status, service.steps) == (0, list(range(1, 101)))
+
+
+def opened(url, tmp_path):
+    sink = StatsSink(SinkContext(target=url, options={}, once=False, state_dir=tmp_path))
+    sink.open()
+    return closing(sink)
+
+
+@pytest.mark.slow
+def test_a_report_past_the_limits_is_split_and_only_a_verdict_that_never_fits_is_left_out(serve, tmp_path):
+    api = serve()
+    many = [incident(step=step, message="," * 5000) for step in range(100)]
+    said = [verdict(run=run, incidents=many) for run in "abc"]
+    with opened(api.url, tmp_path) as sink:
+        sink.write_report(typed(verdict(run="x" * 20_000), *said))
+    assert {run["run"]: run["incidents"] for run in api.listed("runs")} == {r: {"diverged": 100} for r in "abc"}
+
+
+def test_a_service_that_refuses_reports_holds_up_no_point_but_one_that_is_down_gets_them_again(
+    service, tmp_path
+):
+    def has_report(exchange):
+        return b'"report"' in gzip.decompress(exchange.body)
+
+    said = typed(*(verdict(run=str(run)) for run in range(200)))
+    with opened(service.url, tmp_path) as sink:
+        sink.write_report(said)  # It ignores what it does not know.
+        service.fault = replying(422, when=has_report)
+        sink.write_report(said)
+        assert len(service.requests) == 4
+        service.fault = replying(503, when=has_report)
+        with pytest.raises(RemoteError, match="503"):
+            sink.write_report(said)
 
 
 def test_a_batch_refused_with_413_is_split_and_no_part_goes_twice(send, service):

@@ -90,7 +90,8 @@ class Chart:
 
     def __init__(self, page, card):
         self._page, self.card = page, card
-        self.note = card.locator(".note:not(.hidden-points)").first
+        self.note = card.locator(".note:not(.hidden-points, .incidents)").first
+        self.incidents = card.locator(".incidents li:visible")
         self.hidden = card.locator(".hidden-points")
 
     def ink(self, color=0, faint=False):

@@ -73,6 +73,10 @@ export async function getVersions({ source, run }, signal) {
   return versions;
 }
 
+/** A run has at most 500. */
+export const getIncidents = async ({ source, run }, signal) =>
+  (await get("incidents", { source, run }, signal)).incidents;
+
 /** No line may be drawn to a point that `begins` a stretch. */
 export async function getSample(query, signal) {
   const reply = await get("series/sampled", query, signal);

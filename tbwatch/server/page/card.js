@@ -5,6 +5,7 @@ import { getCurve } from "./curve.js";
 import { element, say } from "./dom.js";
 import { formatName } from "./format.js";
 import { HiddenNote } from "./hidden.js";
+import { IncidentList } from "./incidents.js";
 import { Plot } from "./plot.js";
 import { changeView, runKey, view } from "./view.js";
 
@@ -17,6 +18,7 @@ export class Card {
   #area = element("div", { className: "plot", tabIndex: 0, role: "group" });
   #note = element("p", { className: "note" });
   #hidden = new HiddenNote(this.#area);
+  #incidents = new IncidentList();
   #csvFault = element("p", { className: "note fault", role: "alert", hidden: true });
   #csv = element("button", { className: "quiet", title: "Download these runs' points, unsampled" }, "CSV");
 
@@ -27,7 +29,7 @@ export class Card {
     this.#area.ariaLabel = `Chart of ${name}. The arrow keys read its values.`;
     this.#csv.ariaLabel = `CSV of ${name}`;
     this.#csv.addEventListener("click", () => this.#download());
-    const notes = [this.#hidden.element, this.#note, this.#csvFault];
+    const notes = [this.#incidents.element, this.#hidden.element, this.#note, this.#csvFault];
     const parts = [element("header", {}, heading, this.#csv), this.#area, ...notes];
     this.element = element("article", { className: "card" }, ...parts);
   }
@@ -94,14 +96,21 @@ export class Card {
 
   #draw() {
     if (!this.#plot) return;
-    const curves = this.#runs.map((run) => ({ ...run, ...this.#curves.get(runKey(run)) }));
+    const curves = this.#runs.map((run) => ({
+      ...run,
+      ...this.#curves.get(runKey(run)),
+      // One whose tag has no chart, such as a restart loop, is on all of its run's.
+      incidents: run.incidents.filter(({ tag }) => tag === this.#tag || !run.versions.has(tag)),
+    }));
     const theme = getComputedStyle(this.element).color;
-    const inputs = [view, theme, ...curves.flatMap((each) => [each.name, each.points, each.fault])];
+    const parts = (each) => [each.name, each.points, each.fault, JSON.stringify(each.incidents)];
+    const inputs = [view, theme, ...curves.flatMap(parts)];
     if (inputs.length === this.#drawn.length && inputs.every((each, i) => each === this.#drawn[i])) return;
     this.#drawn = inputs;
 
     const notes = this.#plot.draw(curves.filter((curve) => curve.points), view);
     this.#hidden.show(curves);
+    this.#incidents.show(curves);
     const faults = new Set(curves.flatMap((curve) => curve.fault ?? []));
     this.#note.title = this.#note.textContent = [...faults, ...notes].join(" ");
   }

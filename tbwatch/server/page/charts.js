@@ -1,6 +1,6 @@
 // The legend, and a grid with one card for each tag of the selected runs.
 
-import { getVersions } from "./api.js";
+import { getIncidents, getVersions } from "./api.js";
 import { Card } from "./card.js";
 import { byId, element, say, setChildren, swatch } from "./dom.js";
 import { formatCount, formatName, fullName, ownPart, runName } from "./format.js";
@@ -14,7 +14,7 @@ const nearViewport = new IntersectionObserver(
   (entries) => entries.forEach((entry) => cardOf.get(entry.target)?.setNear(entry.isIntersecting)),
   { rootMargin: "300px" },
 );
-let versions = new Map(); // By `runKey`, then by tag.
+let known = new Map(); // By `runKey`: its `versions` by tag, and its `incidents`.
 let cards = new Map(); // By tag.
 let chips = new Map();
 let limit = PAGE;
@@ -28,10 +28,14 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => show
 
 export async function refreshCharts(signal) {
   const runs = view.runs ?? [];
-  const replies = await Promise.allSettled(runs.map((run) => getVersions(run, signal)));
+  const ask = async (run) => ({
+    versions: await getVersions(run, signal),
+    incidents: await getIncidents(run, signal),
+  });
+  const replies = await Promise.allSettled(runs.map(ask));
   signal.throwIfAborted();
   // A run that fails keeps what it had, and does not hold up the others.
-  versions = new Map(runs.map(runKey).map((key, i) => [key, replies[i].value ?? versions.get(key)]));
+  known = new Map(runs.map(runKey).map((key, i) => [key, replies[i].value ?? known.get(key)]));
   const failure = replies.find((reply) => reply.status === "rejected");
   if (wasFailing && !failure) cards.forEach((card) => card.forgetCsvFault());
   wasFailing = Boolean(failure);
@@ -69,7 +73,7 @@ function selectedRuns() {
     const source = ownPart(run.source, sources);
     const suffix = sources.length > 1 && run.run !== "." ? ` · ${formatName(source, 64)}` : "";
     const name = formatName(runName({ ...run, source }), 64) + suffix;
-    return { ...run, name, versions: versions.get(runKey(run)) };
+    return { ...run, name, ...known.get(runKey(run)) };
   });
 }
 
@@ -110,7 +114,7 @@ function newChip(run) {
   remove.addEventListener("click", () => toggleRun(run));
   const chip = element("li", {}, swatch(run.color), name, remove);
   if (run.versions?.size === 0) {
-    name.after(element("em", { title: "The store has no points of this run. Was it pruned?" }, "not found"));
+    name.after(element("em", { title: "It has written none yet, or it was pruned." }, "no points"));
   }
   return chip;
 }

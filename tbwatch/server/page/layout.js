@@ -7,17 +7,18 @@ const FAR = 1e4; // In widths of the plot. A canvas loses lines that end much fu
 
 /**
  * Each line has its `points` and their places from 0 to 1: `xs`, `rawYs` and `ys`. A gap is null.
+ * Its `marks` are the incidents in view, each with an `x`.
  * Only neighbours with the same `stretch` may be joined.
  */
 export function layOut(curves, { axis, log, smoothing, zoom }) {
-  const lines = curves.map(({ name, color, points }) => {
+  const lines = curves.map(({ name, color, points, incidents }) => {
     const smoothed = smooth(points, smoothing);
     let stretch = 0; // A number, because the point that begins it may have no place on this axis.
     const all = points.map((point, i) => {
       if (point.begins) stretch++;
       return { ...point, x: point[axis], smoothed: smoothed[i], stretch };
     });
-    return { name, color, points: all.filter((point) => Number.isFinite(point.x)) };
+    return { name, color, incidents, points: all.filter((point) => Number.isFinite(point.x)) };
   });
   const isShown = (point) => !zoom || (point.x >= zoom[0] && point.x <= zoom[1]);
   const isDrawable = (value) => Number.isFinite(value) && (!log || value > 0);
@@ -34,6 +35,9 @@ export function layOut(curves, { axis, log, smoothing, zoom }) {
   for (const line of lines) {
     line.xs = line.points.map((point) => near(x.place(point.x)));
     line.ys = line.points.map((point) => (isDrawable(point.value) ? placeY(point.smoothed) : null));
+    line.marks = line.incidents
+      .map((incident) => ({ incident, x: x.place(placeOf(incident, line.points, axis)) }))
+      .filter((mark) => mark.x >= 0 && mark.x <= 1);
     line.rawYs = line.points.map((point) => (smoothing ? placeY(point.value) : null));
   }
 
@@ -52,4 +56,11 @@ export function layOut(curves, { axis, log, smoothing, zoom }) {
     zoom && lines.length > 0 && !shown.length && "No points in this range.",
   ];
   return { x, y, lines, notes: notes.filter(Boolean) };
+}
+
+/** On a time axis, an incident with no time of its own is at the first point that has reached its step. */
+function placeOf({ step, wall_time }, points, axis) {
+  if (axis === "step") return step;
+  if (wall_time === null) return points.find((point) => point.step >= step)?.x;
+  return axis === "time" ? wall_time : wall_time - (points[0]?.time - points[0]?.elapsed);
 }

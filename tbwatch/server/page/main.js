@@ -54,7 +54,7 @@ onViewChange((hasChanged) => {
   showSelection();
   showCharts();
   if (hasChanged("runs")) charts.restart();
-  if (hasChanged("search", "state", "order") || !view.runs) {
+  if (hasChanged("search", "state", "incident", "order") || !view.runs) {
     showFirstRuns();
     runs.restart();
   }

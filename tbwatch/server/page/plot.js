@@ -102,7 +102,9 @@ export class Plot {
         dataIdx: (u, series) => (series > count ? nearestIndex(line(series), cursorPlace(u)) : null),
       },
       hooks: {
-        draw: [(u) => layout().lines.forEach((each, i) => markNonfinite(u, each, color(u, i + 1)))],
+        draw: [markIncidents, markNonfinite].map(
+          (mark) => (u) => layout().lines.forEach((each, i) => mark(u, each, color(u, i + 1))),
+        ),
         setCursor: [(u) => this.#readout.show(layout().lines, cursorPlace(u), this.#view, u.over)],
         setSelect: [(u) => this.#zoomToSelection(u)],
       },
@@ -182,6 +184,21 @@ function dotsOf(pieces, points) {
   const isEnd = ({ index }) => points[index]?.stretch !== points[index + 1]?.stretch;
   const needsDot = (piece) => isEnd(piece.at(-1)) || piece.every((each) => isNear(each, piece[0]));
   return pieces.filter(needsDot).map((piece) => piece.at(-1).index);
+}
+
+/** A dashed line down the plot, from a diamond just under the marks of values that are not finite. */
+function markIncidents(u, { marks }, color) {
+  const { ctx, bbox } = u;
+  const size = 5 * uPlot.pxRatio;
+  ctx.save();
+  Object.assign(ctx, { strokeStyle: color, fillStyle: color, lineWidth: uPlot.pxRatio });
+  ctx.setLineDash([size * 0.8, size * 0.6]);
+  for (const mark of marks) {
+    const [x, top] = [Math.round(u.valToPos(mark.x, "x", true)) + 0.5, bbox.top + 1.5 * size];
+    ctx.fill(new Path2D(`M${x} ${top}l${size} ${size}l${-size} ${size}l${-size} ${-size}z`));
+    ctx.stroke(new Path2D(`M${x} ${top + 2 * size}V${bbox.top + bbox.height}`));
+  }
+  ctx.restore();
 }
 
 /** Along the top edge, or the bottom for minus infinity. Marks that would overlap are left out. */

@@ -2,8 +2,10 @@
 
 import { element, swatch } from "./dom.js";
 import { formatDuration, formatNumber, formatStep, formatTime } from "./format.js";
+import { flag, sentence } from "./incidents.js";
 
 const GAP = 14;
+const REACH = 0.02; // Of the plot's width, around an incident's mark. The arrow keys move by as much.
 
 /** Of the point nearest in x. Where a restart passes the same x again, the cursor's height decides. */
 export function nearestIndex({ xs, ys }, cursor) {
@@ -40,9 +42,14 @@ export class Readout {
     ].filter(Boolean);
     const row = (cell, ...contents) => element("tr", {}, ...contents.map((each) => element(cell, {}, each)));
     const name = (line) => element("span", { className: "name" }, swatch(line.color), line.name);
+    const isNear = (mark) => Math.abs(mark.x - cursor.x) <= REACH;
+    const cell = { className: "said", colSpan: columns.length + 1 };
+    const said = ({ incident }, color) =>
+      element("tr", {}, element("td", cell, element("p", {}, flag(color), sentence(incident))));
     this.#table.replaceChildren(
       row("th", "Run", ...columns.map(([heading]) => heading)),
       ...found.map(([line, point]) => row("td", name(line), ...columns.map(([, spell]) => spell(point)))),
+      ...lines.flatMap(({ marks, color }) => marks.filter(isNear).slice(0, 3).map((mark) => said(mark, color))),
     );
     this.#table.hidden = false;
     this.#place(cursor, frame.getBoundingClientRect());

@@ -1,13 +1,18 @@
 // What is being looked at. The link's fragment holds all of it, as in #source=logs&run=a&run=b&log=true.
 
+import { KINDS } from "./incidents.js";
+
+export const STATES = ["running", "stalled", "failed", "finished", "ended", "silent"];
+
 const CHOICES = {
-  state: ["all", "live", "stalled", "nan"],
+  state: ["all", ...STATES],
+  incident: ["all", "any", ...Object.keys(KINDS), "nan"],
   order: ["last_write", "name"],
   axis: ["step", "time", "elapsed"],
   points: ["curves", "scalars"],
 };
 const DEFAULTS = {
-  search: "", state: "all", order: "last_write",
+  search: "", state: "all", incident: "all", order: "last_write",
   tags: "", axis: "step", points: "curves", log: false, smoothing: 0.6, zoom: null,
 };
 const GRADUAL = ["search", "tags", "smoothing"];
@@ -77,6 +82,9 @@ function parse(fragment) {
   for (const [name, choices] of Object.entries(CHOICES)) {
     if (choices.includes(link.get(name))) parsed[name] = link.get(name);
   }
+  // As earlier releases spelt them.
+  if (link.get("state") === "live") parsed.state = "running";
+  if (link.get("state") === "nan") parsed.incident = "nan";
   const smoothing = parseFloat(link.get("smoothing"));
   if (smoothing >= 0 && smoothing < 1) parsed.smoothing = smoothing;
   const zoom = (link.get("zoom") ?? "").split(",").map(parseFloat);
