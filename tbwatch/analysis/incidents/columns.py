@@ -16,9 +16,9 @@ _FEW = 32  # Up to this many points, a plain loop is the quickest.
 class Column(NamedTuple):
     tag: str
     rows: Sequence[int]  # In the batch.
-    steps: list[int]
-    times: list[float]
-    values: list[float]
+    steps: Sequence[int]
+    times: Sequence[float]
+    values: Sequence[float]
 
     def between(self, start: int, stop: int) -> "Column":
         """Of those rows."""
@@ -33,14 +33,15 @@ def columns_of(batch: Batch, indexes: Sequence[int]) -> list[Column]:
     found = []
     for index, rows in zip(indexes, _rows(batch, indexes), strict=True):
         numbers: tuple[array[Any], ...] = batch.step, batch.wall_time, batch.value
+        parts: list[Any]
         if isinstance(rows, range):
-            lists = [each[rows.start : rows.stop : rows.step].tolist() for each in numbers]
+            parts = [each[rows.start : rows.stop : rows.step] for each in numbers]
         elif len(rows) > 1:
-            lists = [list(each) for each in map(itemgetter(*rows), numbers)]
+            parts = list(map(itemgetter(*rows), numbers))
         else:
-            lists = [[each[row] for row in rows] for each in numbers]
+            parts = [[each[row] for row in rows] for each in numbers]
         if rows:
-            found.append(Column(batch.tags[index], rows, *lists))
+            found.append(Column(batch.tags[index], rows, *parts))
     return found
 
 

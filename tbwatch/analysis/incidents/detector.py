@@ -90,15 +90,14 @@ class Detector:
             lanes.remove(idle[0])
         time = batch.wall_time[start]
         earlier = [each for each in lanes if not is_date(time) or not each.time > time]
-        lane = Lane(earlier[-1].save() if earlier else None)
-        lane.file = origin.number
+        lane = (earlier[-1] if earlier else Lane()).pass_to(origin.number)
         lanes.append(lane)
         return lane, start
 
     def _follow(
         self, batch: Batch, meanings: list[Meaning], lane: Lane | None, start: int, trainer: "Detector | None"
     ) -> list[Alarm]:
-        """The alarms that are news. The batch is cut wherever a tag's first point changes what is followed."""
+        """The alarms that are news. The batch is cut where a tag's first point changes what is followed."""
         followed, tags = self._followed, batch.tags
         changes = self._changes(batch, meanings)
         wanted = {index for index, tag in enumerate(tags) if tag in followed} | {

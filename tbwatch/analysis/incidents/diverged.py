@@ -13,9 +13,10 @@ from tbwatch.analysis.incidents.level import HIGH, LARGEST_BLOCK, Level
 from tbwatch.analysis.incidents.saved import Numbers, numbers
 from tbwatch.verdict import Kind
 
-JUMP, EARLY_JUMP, CLIMB = 1.75, 3.0, 3.0  # Times the level.
+JUMP, SHORT_JUMP, NOISY_JUMP, EARLY_JUMP, CLIMB = 1.75, 2.0, 2.5, 5.0, 3.0  # Times the level.
+NOISY = 0.02  # The share of points that are high.
 EARLY_POINTS = 10
-ABOVE_NOISE = 1.3
+BEST_BLOCKS = 6  # A best level must have held for that many, so that it is no lucky batch.
 # The share of its fall so far that a loss must give back. Near a floor, ten times the level may be nothing.
 GIVEN_BACK, GIVEN_BACK_IF_QUIET, GIVEN_BACK_IN_CLIMB, GIVEN_BACK_AT_WARM_RESTART = 0.2, 0.02, 0.5, 0.9
 STAYS_STEPS, STAYS_POINTS = 40, 15  # Either will do.
@@ -53,6 +54,9 @@ class LearningRate:
 @dataclass
 class Divergence(Level):
     step: int = 0
+    restarts: int = 0  # Of the steps, in this file.
+    is_inherited: bool = False  # From another file, and this one has had no point yet.
+    old_start: float = -inf  # `start` from before the restarts.
     opening: Numbers = field(default_factory=numbers)  # The first values.
     is_sum: bool = False
     streak: Numbers = field(
@@ -60,7 +64,8 @@ class Divergence(Level):
     )  # Points in a row that are high, or after an alarm that are low again.
     streak_steps: Numbers = field(default_factory=numbers)
     streak_since: float = 0.0
-    best: float = inf  # The lowest level, with its step and time.
+    moves: Numbers = field(default_factory=numbers)  # The last steps at which the level moved.
+    best: float = inf  # The lowest level, the step from which it held, and the time until which it did.
     best_step: int = 0
     best_time: float = 0.0
     alarms: int = 0
@@ -68,7 +73,10 @@ class Divergence(Level):
     safe: float = 0.0  # What it must come back under.
 
     def add(self, column: Column, last_raise: LastRaise) -> Iterator[Alarm]:
-        steps, values = column.steps, column.values
+        steps, values = list(column.steps), list(column.values)
+        if self.is_inherited and self.points < EARLY_POINTS and steps[0] == self.step:  # Another rank.
+            vars(self).update(vars(Divergence()))
+        self.is_inherited = False
         is_plain = self.step <= steps[0] and steps == sorted(steps) and all(values) and isfinite(sum(values))
         start = 0
         while start < len(values):
@@ -90,10 +98,12 @@ class Divergence(Level):
     def _go_back(self, step: int) -> bool:
         """A short way back, the level still holds. True if this ends an alarm."""
         del self.streak[:], self.streak_steps[:]
-        if step >= 0.9 * self.step:
+        if step >= 0.9 * self.step and self.points >= EARLY_POINTS:
             return False
         was_alarmed = bool(self.alarmed_at)
-        vars(self).update(vars(Divergence(alarms=self.alarms)))
+        vars(self).update(
+            vars(Divergence(restarts=self.restarts + 1, old_start=max(self.start, self.old_start)))
+        )
         return was_alarmed
 
     def _take(self, column: Column, at: int, last_raise: LastRaise) -> Alarm | None:
@@ -116,6 +126,7 @@ class Divergence(Level):
             needed = self._stay_needed() if len(self.streak) > 2 else 3
             return self._jump(column, at, needed, last_raise) if len(self.streak) >= needed else None
         values = [*self.streak, value]
+        self.longest = max(self.longest, float(len(self.streak)))
         del self.streak[:], self.streak_steps[:]
         return self._climb(column, at, last_raise) if self.learn(values) else None
 
@@ -135,24 +146,33 @@ class Divergence(Level):
         needed = self.points_needed
         if self.step - self.streak_steps[0] < STAYS_STEPS:
             needed = max(needed, min(STAYS_POINTS, self.points // 4))
-        return needed << max(0, self.alarms + 1 - FREE_ALARMS)
+        return needed * (1 << min(max(0, self.alarms + 1 - FREE_ALARMS), 5))
+
+    def _times_needed(self) -> float:
+        if self.restarts > 1 and self.points < LARGEST_BLOCK:  # Each epoch would be a new chance to err.
+            return inf
+        if self.points < 5:
+            return EARLY_JUMP - (self.points - 1) / 2
+        least = SHORT_JUMP if len(self.streak) < STAYS_POINTS else JUMP
+        if self.high > NOISY * self.seen or self.points < 2 * EARLY_POINTS:
+            least = NOISY_JUMP
+        return max(least, (1 + self.noise) * (1 + self.noise))
 
     def _jump(self, column: Column, at: int, points: int, last_raise: LastRaise) -> Alarm | None:
-        last, level = self.streak[-points:], self.level
-        height = median(last)
-        times = max(EARLY_JUMP if self.points < EARLY_POINTS else JUMP, ABOVE_NOISE * (1 + self.noise))
-        if last_raise(column.rows[at]) >= 2 * self.streak_steps[0] - self.step:
+        height, level = median(self.streak[-points:]), self.level
+        if last_raise(column.rows[at]) >= self.best_step:
             share = GIVEN_BACK_AT_WARM_RESTART
         else:
             share = GIVEN_BACK_IF_QUIET if self.high < 1 and height > 10 * abs(level) else GIVEN_BACK
         is_known = self.points >= LARGEST_BLOCK and level > 0
-        if not self._is_far(height, level, times, share):
+        if not self._is_far(height, level, self._times_needed(), share):
             return None
-        if not (is_known or points == 2 or _stands_out(last, level)):
+        if not (is_known or points == 2 or _stands_out(self.streak, level, height)):
             return None
         halfway = sqrt(level) * sqrt(height) if level > 0 else (level + height) / 2
+        enough = min(height, max(halfway, level + (JUMP - 1) * abs(level)))
         value, step = next(
-            each for each in zip(self.streak, self.streak_steps, strict=True) if each[0] >= halfway
+            each for each in zip(self.streak, self.streak_steps, strict=True) if each[0] >= enough
         )
         end = "has stayed high" if isfinite(column.values[at]) else "did not come back"
         message = f"jumped from {figure(level)} to {figure(value)} at step {int(step):,} and {end}."
@@ -160,15 +180,18 @@ class Divergence(Level):
 
     def _climb(self, column: Column, at: int, last_raise: LastRaise) -> Alarm | None:
         """Called when the level has moved."""
-        if self.level <= self.best:
-            self.best, self.best_step, self.best_time = self.level, self.step, column.times[at]
+        self.moves.append(self.step)
+        del self.moves[:-BEST_BLOCKS]
+        if len(self.medians) < BEST_BLOCKS:
             return None
-        if self.level - self.best < abs(self.best) or self.points < 2 * EARLY_POINTS:
+        if (held := max(self.medians[-BEST_BLOCKS:])) <= self.best:
+            self.best, self.best_step, self.best_time = held, int(self.moves[0]), column.times[at]
+            return None
+        if self.level - self.best < abs(self.best):
             return None
         was_raised = last_raise(column.rows[at]) >= self.best_step
         share = GIVEN_BACK_AT_WARM_RESTART if was_raised else GIVEN_BACK_IN_CLIMB
-        # A level near 0 is many times another, so the rise must also dwarf the wobble between blocks.
-        if not self._is_far(self.level, self.best, CLIMB * (1 + min(self.noise, 2)), share):
+        if not self._is_far(min(self.medians[-3:]), self.best, CLIMB, share):
             return None
         if not _stands_out(self.medians, self.best, self.level):
             return None
@@ -179,9 +202,8 @@ class Divergence(Level):
         return self._alarm(column, at, self.best, self.best_time, self.step, message)
 
     def _is_far(self, height: float, level: float, times: float, share: float) -> bool:
-        return not self.is_sum and height - level >= max(
-            (times - 1) * abs(level), share * (self.start - level)
-        )
+        fall = max(self.start, self.old_start) - level
+        return not self.is_sum and height - level >= max((times - 1) * abs(level), share * fall)
 
     def _alarm(self, column: Column, at: int, level: float, since: float, step: int, message: str) -> Alarm:
         self.alarms, self.alarmed_at, self.safe = self.alarms + 1, self.points, level + HIGH * abs(level)
@@ -210,9 +232,8 @@ class Divergence(Level):
         return True
 
 
-def _stands_out(values: Sequence[float], level: float, height: float | None = None) -> bool:
-    """Whether their height above the level is far more than they differ from one to the next."""
-    height = median(values) if height is None else height
+def _stands_out(values: Sequence[float], level: float, height: float) -> bool:
+    """Whether the height is far more above the level than these values differ from one to the next."""
     if level > 0 and min(values) > 0:
         values, level, height = [log(value) for value in values], log(level), log(height)
     return height - level >= 5 * median(abs(later - earlier) for earlier, later in pairwise(values))

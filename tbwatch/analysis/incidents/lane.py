@@ -74,6 +74,13 @@ class Lane:
                     alarms += self.overfits[tag].add(column, training)
         return alarms
 
+    def pass_to(self, file: int) -> "Lane":
+        """A copy, since this file may yet write again."""
+        heir = Lane(self.save() | {"file": file})
+        for each in heir.divergences.values():
+            each.restarts, each.is_inherited = 0, True
+        return heir
+
     def keep_only(self, followed: Followed) -> None:
         for table in self.divergences, self.paces, self.histories, self.overfits:
             for tag in [tag for tag in table if tag not in followed]:

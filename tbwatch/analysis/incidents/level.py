@@ -13,7 +13,7 @@ BLOCKS = 12
 REMEMBERED_POINTS = 512
 HIGH = 0.5  # A point is high if it is above the level by this share of it.
 CHANCE = 1e-7  # That noise alone makes enough high points in a row.
-FEWEST_POINTS, MOST_POINTS = 3, 30
+FEWEST_POINTS, MOST_POINTS = 3, 48
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Level:
     )  # How far each one's 95th percentile was above the level before it, as a share.
     seen: float = 0.0  # Recent points, and the high ones among them.
     high: float = 0.0
+    longest: float = 0.0  # The most high points in a row that came to nothing. It fades like those.
 
     @property
     def room(self) -> int:
@@ -44,7 +45,7 @@ class Level:
     def points_needed(self) -> int:
         """High ones in a row, to rule out chance. A short or spiky history rules out less."""
         share = min((self.high + 0.5) / (self.seen + 2), 0.9)
-        return min(max(ceil(log(CHANCE) / log(share)), FEWEST_POINTS), MOST_POINTS)
+        return min(max(ceil(log(CHANCE) / log(share)), round(3 * self.longest), FEWEST_POINTS), MOST_POINTS)
 
     def learn(self, values: list[float]) -> bool:
         """True if that has moved the level."""
@@ -68,13 +69,15 @@ class Level:
             kept = 1 - size / REMEMBERED_POINTS
             self.seen = self.seen * kept + size
             self.high = self.high * kept + size - bisect_right(block, self.gate)
+            self.longest *= kept
             self.tops.append((block[size * 19 // 20] - self.level) / (abs(self.level) or 1))
         self.points += size
         self.medians.append(block[size // 2])
         del self.block[:], self.medians[:-BLOCKS], self.tops[:-BLOCKS]
         if self.points <= 5:
             self.start = median(self.medians)
-        self._set(median(self.medians[-3:]))
+        last = sorted(self.medians[-3:])
+        self._set(last[len(last) // 2])
 
     def _set(self, level: float) -> None:
         self.level, self.gate = level, level + HIGH * abs(level)

@@ -24,6 +24,7 @@ NORM_POINTS_AT_MOST = 50  # Where the step is the epoch.
 MOST_SERIES = 256
 
 _TRANSFORMERS_LOSS = "train/loss"
+_AS_ZERO = f"and {_TRANSFORMERS_LOSS} is 0, which is how Transformers logs a NaN loss"
 _WATCHED = Role.TRAINING, Role.EVALUATION, Role.NORM
 
 
@@ -70,25 +71,24 @@ class Nonfinite:
                     self._zero_at = step if value == 0 else None
                 if isfinite(value):
                     self._take_finite(origin, tag, step, time)
-                elif (found := self._judge(role, origin, tag, step, value)) and self._is_new(
-                    origin, tag, step, time
-                ):
-                    alarms.append(Alarm(row, Kind.NONFINITE, tag, time, time, *found))
+                elif role is not Role.NORM:
+                    if self._is_new(origin, tag, step, time):
+                        message = f"{tag} became {_what(value)} at step {step:,}."
+                        alarms.append(Alarm(row, Kind.NONFINITE, tag, time, time, step, message))
+                elif self._norm_stays(origin, tag, step) and self._is_new(origin, tag, step, time):
+                    points, since = self._norms.get((origin.number, tag), (1, step))
+                    proof = _AS_ZERO if step == self._zero_at else f"for {points} points in a row"
+                    message = f"{tag} has been {_what(value)} since step {since:,}, {proof}."
+                    alarms.append(Alarm(row, Kind.NONFINITE, tag, time, time, since, message))
         return alarms
 
-    def _judge(self, role: Role, origin: Origin, tag: str, step: int, value: float) -> tuple[int, str] | None:
-        what = "NaN" if isnan(value) else "infinite"
-        if role is not Role.NORM:
-            return step, f"{tag} became {what} at step {step:,}."
+    def _norm_stays(self, origin: Origin, tag: str, step: int) -> bool:
+        """Take a gradient norm's bad point."""
         points, since = self._norms.get((origin.number, tag), (0, step))
         _put(self._norms, (origin.number, tag), (points := points + 1, since))
-        message = f"{tag} has been {what} since step {since:,}"
-        if step == self._zero_at:
-            return since, f"{message}, and {_TRANSFORMERS_LOSS} is 0, as Transformers logs a NaN loss."
         steps = NORM_STEPS_AT_FIRST if since <= FIRST_STEPS else NORM_STEPS
-        if points >= NORM_POINTS_AT_MOST or (points >= NORM_POINTS and step - since >= steps):
-            return since, f"{message}, for {points} points in a row."
-        return None
+        has_lasted = points >= NORM_POINTS_AT_MOST or (points >= NORM_POINTS and step - since >= steps)
+        return has_lasted or step == self._zero_at
 
     def _is_new(self, origin: Origin, tag: str, step: int, time: float) -> bool:
         """Take a bad point. Only a series that has been well since the last one can show a new event."""
@@ -121,6 +121,10 @@ class Nonfinite:
         if tag == trouble.tag and (has_resumed or points == FORGOTTEN_AFTER):
             self._trouble = None
             self._finite.clear()
+
+
+def _what(value: float) -> str:
+    return "NaN" if isnan(value) else "infinite"
 
 
 def _has_bad_point(batch: Batch, meanings: Sequence[Meaning]) -> bool:

@@ -78,7 +78,7 @@ class Pace:
             change = f"{figure(before)} to {figure(now)} steps a second"
         else:
             change = f"{figure(1 / before)} to {figure(1 / now)} seconds a step"
-        message = f"Training slowed from {change} at step {self.slow_step:,} of {column.tag}."
+        message = f"Training slowed from {change} at step {self.slow_step:,}, as timed on {column.tag}."
         yield alarm(Kind.SLOWDOWN, column, at, self.slow_since, self.slow_step, message)
         yield alarm(Kind.SLOWDOWN, column, at)
         del self.rates[:]

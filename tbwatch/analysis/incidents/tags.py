@@ -41,11 +41,11 @@ _SIDE_TERMS = _set(
 )
 _GAN = _set("gan dcgan wgan cyclegan stylegan vqgan discriminator errd errg wasserstein")
 _GAN_LOSS = _set("g d gen dis disc discrim generator adv adversarial fake gloss dloss lossg lossd")
-_RL = _set("reward rewards rew episode episodes episodic rollout ppo dqn ddpg sac rllib grpo")
+_RL = _set("reward rewards rew episode episodes episodic return returns rollout ppo dqn ddpg sac rllib grpo")
 _RL_LOSS = _set("policy actor critic value vf q qf td surrogate pg")
 _RL_FOLDER = _set("ppo dqn ddpg sac grpo")
 _PREFERENCE = _set("chosen rejected margins accuracies")  # DPO logs rewards, and its loss should fall.
-_MAY_MATTER = re.compile("|".join(["loss|nll|xent|entropy|grad|gnorm|lr|rate", *sorted(_GAN | _RL)]))
+_NUMBER = re.compile(r"\d+")
 
 
 class Role(Enum):
@@ -74,8 +74,12 @@ def is_evaluation(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def meaning_of(tag: str, folder: "Folder", loss_tags: tuple[str, ...]) -> Meaning:
     is_named = bool(loss_tags) and Globs(loss_tags).matches(tag)
-    if not (is_named or _MAY_MATTER.search(tag.lower())):
-        return NOTHING
+    # A model's layers may have more tags than the cache has room for, but they differ only in numbers.
+    return _meaning_of(_NUMBER.sub("0", tag), folder, is_named, bool(loss_tags))
+
+
+@lru_cache(maxsize=1024)
+def _meaning_of(tag: str, folder: "Folder", is_named: bool, has_names: bool) -> Meaning:
     words = _words(tag)
     if words and folder.words[: len(words)] == tuple(words):
         words = list(folder.words)
@@ -87,7 +91,7 @@ def meaning_of(tag: str, folder: "Folder", loss_tags: tuple[str, ...]) -> Meanin
         return Meaning(Role.EVALUATION if evaluates else Role.TRAINING, shows=shows)
     if is_loss:
         role = Role.EVALUATION if evaluates or have & _EVALUATION else Role.TRAINING
-        if role is Role.EVALUATION or not loss_tags:
+        if role is Role.EVALUATION or not has_names:
             term = " ".join(word for word in words if word not in _PLAIN)
             return Meaning(role, term, bool(have & _SIDE_TERMS), shows)
     elif have & {"gnorm", "gradnorm"} or (
@@ -137,4 +141,4 @@ def _is_loss(words: list[str]) -> bool:
 def _shows(words: set[str], is_loss: bool) -> str:
     if (words & _RL and not words & _PREFERENCE) or (is_loss and words & _RL_LOSS):
         return "rl"
-    return "gan" if words & _GAN or (is_loss and words & _GAN_LOSS) else ""
+    return "gan" if words & _GAN or ((is_loss or "err" in words) and words & _GAN_LOSS) else ""
