@@ -18,18 +18,22 @@ LATEST = """(
 IS_LISTED = "runs.labels_id IS NOT NULL"
 
 # `analysis.latest.run_step` for plain SQL clients. To store the step instead would cost every write a vote.
-# Files with a date go by that, and the last of them and the last with none go by name.
+# Files with a date go by that, and the last of them and the last with none go by name. Window functions would
+# be shorter, but SQLite 3.26, as on RHEL 8, gets them wrong here.
 _BY_NAME = "sort_key DESC, name DESC"
+_WRITTEN = f"max(CASE WHEN wall_time BETWEEN {DATES[0]} AND {DATES[1]} THEN wall_time END)"
+_LAST = f"""(
+    SELECT number FROM {LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
+    WHERE latest.run_id = runs.id AND step != 0 AND NOT EXISTS (
+        SELECT 1 FROM tbwatch_files AS later
+        WHERE later.run_id = runs.id AND later.name = files.name AND later.generation > files.generation
+        AND EXISTS (SELECT 1 FROM {LATEST} WHERE run_id = runs.id AND file = later.number AND step != 0)
+    ) GROUP BY number, name, sort_key HAVING {_WRITTEN} {{}} ORDER BY {_WRITTEN} DESC, {_BY_NAME} LIMIT 1
+)"""
 _NEWEST_FILE = f"""
-SELECT number FROM (
-    SELECT *, row_number() OVER (PARTITION BY written IS NULL ORDER BY written DESC, {_BY_NAME}) AS place
-    FROM (
-        SELECT number, name, sort_key, max(generation) OVER (PARTITION BY name) - generation AS replaced,
-            max(CASE WHEN wall_time BETWEEN {DATES[0]} AND {DATES[1]} THEN wall_time END) AS written
-        FROM {LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
-        WHERE latest.run_id = runs.id AND step != 0 GROUP BY number, name, sort_key, generation
-    ) AS files WHERE replaced = 0
-) AS files WHERE place = 1 ORDER BY {_BY_NAME} LIMIT 1"""
+SELECT number FROM tbwatch_files
+WHERE run_id = runs.id AND number IN ({_LAST.format("IS NOT NULL")}, {_LAST.format("IS NULL")})
+ORDER BY {_BY_NAME} LIMIT 1"""
 _STEP = f"""
 SELECT vote FROM (
     SELECT CASE WHEN latest.file = newest.number THEN step ELSE (

@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 import structlog
+from prometheus_client import Metric
 
 from tbwatch.database import outbox, reports
 from tbwatch.database.connection import Connection
@@ -33,7 +34,7 @@ class Announcer:
         self, pool: Pool, recipients: Sequence[Recipient], events: frozenset[str], sender: str
     ) -> None:
         """`sender` tells this server from others, and lets it go on at once after a restart."""
-        self.notifier = Notifier(recipients, events, self)
+        self._notifier = Notifier(recipients, events, self)
         self._pool, self._sender = pool, sender
         self._keys = [recipient.key for recipient in recipients]
         self._stopping = threading.Event()
@@ -44,17 +45,25 @@ class Announcer:
     def start(self) -> None:
         """What happens from now on is told."""
         self._try_look()
-        self.notifier.start()
+        self._notifier.start()
         self._thread.start()
 
     def finish(self) -> None:
         deadline = time.monotonic() + _TIME_TO_FINISH
         self._stopping.set()
         self._thread.join(_TIME_TO_FINISH)
-        self.notifier.finish(max(deadline - time.monotonic(), 0))
+        self._notifier.finish(max(deadline - time.monotonic(), 0))
         if time.monotonic() < deadline:  # Else a message may be on its way.
             with suppress(Unavailable):
                 self._use(lambda db: outbox.give_way(db, self._sender))
+
+    def collect(self) -> Iterator[Metric]:
+        up = Metric("tbwatch_notify_up", "0 while the recipient is failing.", "gauge")
+        sent = Metric("tbwatch_notifications_sent", "Messages sent.", "counter")
+        for status in self._notifier.statuses():
+            up.add_sample(up.name, {"recipient": status.name}, status.is_up)
+            sent.add_sample(f"{sent.name}_total", {"recipient": status.name}, status.sent)
+        yield from (up, sent)
 
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:
         return self._use(lambda db: outbox.waiting(db, recipient, self._sender, limit), "read")
@@ -105,7 +114,7 @@ class Announcer:
 
     def _serve(self, key: str, queue: outbox.Queue | None, since: float) -> None:
         def items(notices: list[Notice]) -> list[str]:
-            return [item for recipient, item in self.notifier.items(notices) if recipient == key]
+            return [item for recipient, item in self._notifier.items(notices) if recipient == key]
 
         has_new = False
         if not queue or queue.has_unread:
@@ -113,4 +122,4 @@ class Announcer:
         if queue and (has_new or queue.has_items) and queue.sender in (None, self._sender):
             if queue.must_renew:
                 self._use(lambda db: outbox.take_turn(db, key, self._sender))
-            self.notifier.wake()
+            self._notifier.wake()

@@ -32,7 +32,12 @@ _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript",
 
 
 def make_app(
-    pool: Pool, clients: Clients, site: SiteGuard, reading: TokenGuard, writing: TokenGuard
+    pool: Pool,
+    clients: Clients,
+    site: SiteGuard,
+    reading: TokenGuard,
+    writing: TokenGuard,
+    metrics: ServerMetrics,
 ) -> FastAPI:
     app = FastAPI(
         title="tbwatch stats API",
@@ -43,7 +48,6 @@ def make_app(
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={Refusal: _refuse, RequestValidationError: _refuse, Missing: _refuse},
     )
-    metrics = ServerMetrics()
     app.add_middleware(Admission, clients=clients)
     app.add_middleware(Replies, metrics=metrics)
     app.include_router(

@@ -29,6 +29,7 @@ from tbwatch.server.app import make_app
 from tbwatch.server.clients import KEEP_ALIVE, Clients
 from tbwatch.server.guards import SiteGuard, TokenGuard
 from tbwatch.server.pool import Pool
+from tbwatch.server.replies import ServerMetrics
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.sockets import BACKLOG
 from tbwatch.version import __version__
@@ -52,7 +53,8 @@ def serve(settings: ServeSettings, database: Database) -> None:
         _listen(settings.listen, family, address) as listener,
         closing(Pool(database, clients.overload)) as pool,
     ):
-        server = _Server(_configure(settings, pool, clients, reading, writing), listener, clients)
+        metrics = ServerMetrics()
+        server = _Server(_configure(settings, pool, clients, reading, writing, metrics), listener, clients)
         with closing(pool.connect()) as db, db.reading():
             runs = len(catalog.runs(db))
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
@@ -62,6 +64,7 @@ def serve(settings: ServeSettings, database: Database) -> None:
         sender = f"{socket.gethostname()} {listen}"
         announcer = Announcer(pool, recipients, settings.notify_on, sender) if recipients else None
         if announcer:
+            metrics.registry.register(announcer)
             announcer.start()
         url = f"{'https' if settings.tls_cert else 'http'}://{listen}/"
         message = f"Serving {counted(runs, 'run')} of {database.target} at {url}"
@@ -129,7 +132,12 @@ def _listen(listen: Address, family: socket.AddressFamily, address: tuple[str, i
 
 
 def _configure(
-    settings: ServeSettings, pool: Pool, clients: Clients, reading: TokenGuard, writing: TokenGuard
+    settings: ServeSettings,
+    pool: Pool,
+    clients: Clients,
+    reading: TokenGuard,
+    writing: TokenGuard,
+    metrics: ServerMetrics,
 ) -> uvicorn.Config:
     async def each_second() -> None:
         asyncio.get_running_loop().run_in_executor(None, pool.look_after)
@@ -139,7 +147,9 @@ def _configure(
 
     logging.getLogger("uvicorn").addHandler(_ToOurLogs(logging.ERROR))
     config = uvicorn.Config(
-        make_app(pool, clients, SiteGuard(settings.listen.host, settings.allow_host), reading, writing),
+        make_app(
+            pool, clients, SiteGuard(settings.listen.host, settings.allow_host), reading, writing, metrics
+        ),
         lifespan="off",
         http="h11",
         ws="none",

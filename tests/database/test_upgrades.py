@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pytest
 
+from tbwatch.database import locate
+from tbwatch.database.write import write as store_write
 from tests.support import outputs
 from tests.support.curve_checks import check_lists, check_store, check_views
 from tests.support.events import EPOCH, A, B, append, log, scalar, write
 from tests.support.histories import Replaced, points
 from tests.support.outputs import DATA, sink_of, sql_rows
 from tests.support.postgresql import PASSWORD, query
+from tests.support.reports import typed, verdict
 from tests.support.samples import HISTORY, write_history
 from tests.support.stores import ask, change, contents, is_postgresql
 
@@ -29,6 +32,7 @@ def sample(path):
 RICH = [*map(sample, sorted(DATA.glob("formats/*/rich.db")) + sorted(DATA.glob("postgresql/*-rich.sql")))]
 FIRST_RELEASED = [sample(DATA / "formats" / "v2" / "rich.db"), sample(DATA / "postgresql" / "v1-rich.sql")]
 BEFORE_VERDICTS = [sample(DATA / "formats" / "v3" / "rich.db"), sample(DATA / "postgresql" / "v2-rich.sql")]
+WITH_VERDICTS = [sample(DATA / "formats" / "v4" / "rich.db"), sample(DATA / "postgresql" / "v3-rich.sql")]
 
 
 def every_row(database):
@@ -203,6 +207,17 @@ def test_a_users_own_runs_and_incidents_stay_and_tbwatch_takes_other_names(run, 
         {"state": None, "step": 10}
     ]
     assert ask(rich, "SELECT * FROM tbwatch_incidents_view") == []
+
+
+@pytest.mark.parametrize("rich", WITH_VERDICTS, indirect=True)
+def test_a_samples_verdicts_are_shown_and_weighed_against_new_ones(rich):
+    with closing(locate(rich).connect()) as db:
+        earlier = [verdict("failed", run, source="sample", start="") for run in ("resumed", "two ranks")]
+        store_write(db, [], report=typed(*earlier))
+    assert ask(rich, "SELECT DISTINCT state FROM runs") == [{"state": "silent"}]
+    assert [tuple(row.values()) for row in ask(rich, "SELECT run, kind, tag, step FROM incidents")] == [
+        ("two ranks", "nonfinite", "loss", 9)
+    ]
 
 
 @pytest.mark.parametrize("name", ["sqlite-3.db", "postgresql-2.sql"])

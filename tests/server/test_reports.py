@@ -118,7 +118,7 @@ def test_a_message_outlasts_a_killed_server(serve, hook):
     hook.fail()
     api = serve("--notify", hook.url)
     send(api, verdict("failed"))
-    wait_until(lambda: hook.requests)
+    wait_until(lambda: [each.value for each in api.tbwatch.samples("tbwatch_notify_up")] == [0])
     api.tbwatch.stop(signal.SIGKILL)
     hook.heal()
     serve("--notify", hook.url, port=api.url.rpartition(":")[2])

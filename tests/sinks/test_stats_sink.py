@@ -121,7 +121,9 @@ def test_a_report_past_the_limits_is_split_and_only_a_verdict_that_never_fits_is
     said = [verdict(run=run, incidents=many) for run in "abc"]
     with opened(api.url, tmp_path) as sink:
         sink.write_report(typed(verdict(run="x" * 20_000), *said))
-    assert {run["run"]: run["incidents"] for run in api.listed("runs")} == {r: {"diverged": 100} for r in "abc"}
+    assert {run["run"]: run["incidents"] for run in api.listed("runs")} == {
+        r: {"diverged": 100} for r in "abc"
+    }
 
 
 def test_a_service_that_refuses_reports_holds_up_no_point_but_one_that_is_down_gets_them_again(
