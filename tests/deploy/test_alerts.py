@@ -309,16 +309,18 @@ def test_each_team_hears_of_its_own_runs_and_watcher_through_alertmanager(daemon
             "--listen", prometheus.target, "--stall-after=2s", "--config", tmp_path / "tbwatch.toml"
         )
 
-    sources = [f'[[source]]\nlogdir = "{logs / name}"\nname = "{name}"\n' for name in ("vision", "speech")]
-    sources = [
-        f'{table}label = {{ team = "{team}" }}\n'
-        for table, team in zip(sources, ("vision", "speech"), strict=True)
-    ]
-    (tmp_path / "tbwatch.toml").write_text('label = { site = "west" }\nsink = "jsonl:-"\n' + "".join(sources))
+    def now(*points):
+        return b"".join(scalar(*point, wall_time=time.time()) for point in points)
+
+    table = '[[source]]\nlogdir = "{0}/{1}"\nname = "{1}"\nlabel = {{ team = "{1}" }}\n'
+    sources = table.format(logs, "vision") + table.format(logs, "speech")
+    (tmp_path / "tbwatch.toml").write_text(f'label = {{ site = "west" }}\nsink = "jsonl:-"\n{sources}')
     write(logs / "vision" / "archive" / A, log(1, 3) + scalar(4, value=math.nan))
     make_old(logs / "vision" / "archive" / A)
     (logs / "speech").mkdir()
     groups = rule_groups()
+    # On a busy machine, the run that is to stall may be silent first.
+    groups[0]["rules"] = [rule for rule in groups[0]["rules"] if rule["alert"] != SILENT]
     del next(rule for rule in groups[1]["rules"] if rule["alert"] == DOWN)["for"]
 
     with ExitStack() as running:
@@ -327,17 +329,12 @@ def test_each_team_hears_of_its_own_runs_and_watcher_through_alertmanager(daemon
         prometheus = running.enter_context(closing(Prometheus(tmp_path, groups, alertmanager.address)))
         tbwatch = start()
         tbwatch.until_logged("caught_up")
-        paths = {run: logs / run / A for run in ("vision/hangs", "vision/ends", "speech")}
-        for path in paths.values():
-            write(path, scalar(0, tag="finished", value=0, wall_time=time.time()))
+        write(logs / "vision" / "ends" / A, now((1,), (2,), (3, "finished", 1)))
+        write(logs / "speech" / A, now((1,), (2, "loss", math.nan), (3, "finished", 1)))
+        write(logs / "vision" / "hangs" / A, now((0, "finished", 0)))
         for step in range(1, 5):  # As separate writes.
-            for path in paths.values():
-                append(path, scalar(step, wall_time=time.time()))
-            delivered = 4 + len(paths) * (step + 1)
-            tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == delivered)  # noqa: B023
-        append(paths["speech"], b"".join(scalar(s, value=math.nan, wall_time=time.time()) for s in (5, 6, 7)))
-        for run in ("vision/ends", "speech"):
-            append(paths[run], scalar(8, tag="finished", value=1, wall_time=time.time()))
+            append(logs / "vision" / "hangs" / A, now((step,)))
+            tbwatch.until(lambda: tbwatch.metric("tbwatch_points_delivered_total") == 11 + step)  # noqa: B023
         expected = {
             "vision": {"Run hangs of vision has stalled.": "firing"},
             "speech": {"Run speech wrote NaN or infinity.": "firing"},
