@@ -394,7 +394,7 @@ def test_an_empty_page_says_how_to_fill_it_and_then_follows_a_real_watcher(api, 
     expect(tab.page.get_by_text("No runs yet")).to_be_hidden()
     expect(tab.page.get_by_text("found no database")).to_be_hidden()
 
-    append(logs / "train" / A, scalars(5, 8) + scalar(9, value=math.nan))
+    append(logs / "train" / A, scalars(5, 8) + scalar(9, value=math.nan, wall_time=time.time()))
     tab.chart().until_reads(1, ["train", "NaN", "9"], ["loss became NaN at step 9."])
     tab.chart().until_ink((8 / 9, HIGH), (1, 1))
     expect(tab.row("train").locator(".badge:visible")).to_have_text(["running", "nonfinite"])

@@ -33,7 +33,7 @@ def test_the_lists_describe_filter_and_page(serve, database):
     assert (found["total"], found["now"] >= now) == (3, True)
     assert found["runs"] == [
         {"source": "logs", "run": "live", "labels": {"team": "Vision"}, "last_write": now, "last_step": 9,
-         "tags": 2, "nonfinite_tags": 1}
+         "tags": 2, "nonfinite_tags": 1, "state": None, "reason": None, "host": None, "incidents": {}}
     ]  # fmt: skip
     assert names() == ["Stalled", "live", "old"]
     assert names(source="other") == ["old"]
