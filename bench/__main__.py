@@ -11,8 +11,8 @@ from bench.measure import require
 
 # A child's peak memory starts from its parent's, so parts that report it precede those that import much.
 PARTS = [
-    "speed", "writers", "scaling", "memory", "stats", "database", "live", "finished", "sidecar", "backfill",
-    "idle", "load",
+    "speed", "writers", "scaling", "memory", "stats", "database", "live", "finished", "sidecar", "health",
+    "backfill", "idle", "load",
 ]  # fmt: skip
 
 

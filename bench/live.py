@@ -111,9 +111,13 @@ class Stage:
         self.train(lambda elapsed: elapsed < seconds, observed=False)
 
 
-def run(scratch: Path, cases: Sequence[str]) -> bool:
+def show_heading() -> None:
     cpu = f"{'of a core':>10}{'µs a point':>12}{'the loop':>10}{'times':>7}"
     print(f"\n{'':32}{'writes/s':>9}{cpu}{'p50 ms':>8}{'p99 ms':>8}{'worst':>7}{'error':>7}", flush=True)
+
+
+def run(scratch: Path, cases: Sequence[str]) -> bool:
+    show_heading()
     claims = []
     for case in cases:
         if case in LOADS:
@@ -166,16 +170,17 @@ def _staged(
     require_stored("sqlite", database, expected)
 
 
-def _beside_loop(scratch: Path, load: Load) -> list[tuple[str, bool]]:
-    def measure(version: Version, title: str) -> Window:
-        with _staged(scratch / version.name, load, version) as stage:
-            stage.warm_up(load.warm_up)
-            # A peer may have tables that the observer does not know.
-            return _show(title, stage.train(lambda elapsed: elapsed < load.seconds, observed=version == THIS))
+def measure_load(scratch: Path, load: Load, version: Version, title: str) -> Window:
+    with _staged(scratch / version.name, load, version) as stage:
+        stage.warm_up(load.warm_up)
+        # A peer may have tables that the observer does not know.
+        return _show(title, stage.train(lambda elapsed: elapsed < load.seconds, observed=version == THIS))
 
-    window = measure(THIS, load.title)
+
+def _beside_loop(scratch: Path, load: Load) -> list[tuple[str, bool]]:
+    window = measure_load(scratch, load, THIS, load.title)
     if PEER and load is not LOADS["merges"]:
-        measure(PEER, "  the peer")
+        measure_load(scratch, load, PEER, "  the peer")
     if load.cpu_target is None:
         return []
     times = window.tbwatch.cpu / window.loop.cpu

@@ -14,6 +14,7 @@ from bench.measure import ROUNDS, require, scaled, verdict
 from bench.server import Server
 from bench.stored import require_stored
 from bench.trainer import Trainer
+from bench.versions import THIS, Version
 from tests.support.buckets.fakes import FakeGcs
 
 SECONDS = max(2, scaled(20))  # Two looks at a bucket.
@@ -26,13 +27,22 @@ class Place(NamedTuple):
     logdir: str
     variables: Mapping[str, str]
     upload: Callable[[bytes], None] | None
+    version: Version = THIS
 
 
-def run(scratch: Path) -> bool:
+def show_heading() -> None:
     print(
         f"\n{'a sidecar on one run':28}{'ready s':>9}{'slowest':>9}{'MB':>8}{'peak MB':>9}{'of a core':>11}"
     )
-    ready, megabytes = _measure(scratch / "local", Place("local disk", f"{scratch}/local/logs", {}, None))
+
+
+def on_local_disk(scratch: Path, version: Version = THIS) -> tuple[float, float]:
+    return _measure(scratch, Place(f"local disk, {version.name}", f"{scratch}/logs", {}, None, version))
+
+
+def run(scratch: Path) -> bool:
+    show_heading()
+    ready, megabytes = on_local_disk(scratch / "local")
     with closing(FakeGcs()) as gcs:
         gcs.make_bucket("bench")
         variables = {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{gcs.port}"}
@@ -72,7 +82,15 @@ def _start(place: Place, scratch: Path, server: Server) -> Watcher:
     """Returns as soon as /readyz says 200."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    watcher = Watcher(place.logdir, scratch, server.sink, "prometheus", port=port, variables=place.variables)
+    watcher = Watcher(
+        place.logdir,
+        scratch,
+        server.sink,
+        "prometheus",
+        port=port,
+        variables=place.variables,
+        version=place.version,
+    )
     try:
         watcher.wait_until(lambda: watcher.get("/readyz") is not None, "/readyz", pause=0.01)
     except BaseException:

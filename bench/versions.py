@@ -14,10 +14,11 @@ _PYTHON = (sys.executable, "-P")  # Else the current directory's tbwatch comes b
 class Version(NamedTuple):
     name: str
     tree: Path
+    module: str = "tbwatch"
 
     @property
     def command(self) -> list[str]:
-        return [*_PYTHON, "-m", "tbwatch"]
+        return [*_PYTHON, "-m", self.module]
 
     @property
     def variables(self) -> dict[str, str]:

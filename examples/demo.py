@@ -1,6 +1,8 @@
-"""`make run`: starts the example trainer, tbwatch and its server in ./demo, and shows what arrives."""
+"""`make run`: starts the example trainer, tbwatch and its server in ./demo, and shows what tbwatch says."""
 
 import fcntl
+import json
+import math
 import os
 import shutil
 import signal
@@ -8,13 +10,25 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parent
 DEMO = EXAMPLES.parent / "demo"
 LATEST = "SELECT run, max(step), value FROM curves WHERE tag = 'loss' GROUP BY run"
+
+
+class Hook(BaseHTTPRequestHandler):
+    """Stands in for Slack."""
+
+    def do_POST(self) -> None:
+        text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+        print(f"\nnotification      {text}\n", flush=True)
+        self.send_response_only(204)
+        self.end_headers()
 
 
 def listen_address(usual_port: int) -> str:
@@ -30,7 +44,8 @@ def listen_address(usual_port: int) -> str:
 def show_latest() -> None:
     uri = f"{(DEMO / 'tbwatch.db').as_uri()}?mode=ro"
     with suppress(sqlite3.OperationalError), closing(sqlite3.connect(uri, uri=True)) as db:  # Not there yet.
-        if runs := [f"{run}: step {step:<5} loss {loss:7.4f}" for run, step, loss in db.execute(LATEST)]:
+        rows = [(run, step, math.nan if loss is None else loss) for run, step, loss in db.execute(LATEST)]
+        if runs := [f"{run}: step {step:<5} loss {loss:<9.4g}" for run, step, loss in rows]:
             print("from tbwatch.db   " + "   ".join(runs), flush=True)
 
 
@@ -43,14 +58,18 @@ def main() -> int:
             return 1
         shutil.rmtree(DEMO, ignore_errors=True)
         (DEMO / "logs").mkdir(parents=True)
-        return run(listen_address(9606), listen_address(9607))
+        with HTTPServer(("127.0.0.1", 0), Hook) as hook:
+            threading.Thread(target=hook.serve_forever, daemon=True).start()
+            return run(listen_address(9606), listen_address(9607), f"http://127.0.0.1:{hook.server_port}/")
 
 
-def run(address: str, page_address: str) -> int:
+def run(address: str, page_address: str, hook: str) -> int:
     options = f"--listen {address} --sink sqlite:tbwatch.db --sink prometheus --sink csv:scalars.csv"
+    options += f" --notify {hook}"
     print(
         f"A trainer writes to demo/logs, and tbwatch tails it:\n\n  tbwatch {options} logs\n"
         f"  tbwatch serve --listen {page_address}\n\n"
+        "One of its two runs will go wrong in a few seconds, and tbwatch will say so here.\n"
         f"Open http://{page_address}/, or look from another terminal. Ctrl-C stops it all.\n\n"
         f"  curl -s http://{address}/metrics | grep ^tensorboard\n"
         f"  tail -f {os.path.relpath(DEMO / 'scalars.csv')}\n"

@@ -7,9 +7,10 @@ from tbwatch.errors import ConfigError, NewStore, RemoteError, StoreWentBack
 from tbwatch.events.reader import read
 from tbwatch.model import Batch, Hparams, Receipt
 from tbwatch.sinks.protocol import Sink, SinkContext, TooLarge
+from tbwatch.verdict import Report
 from tbwatch.version import __version__
 
 __all__ = [
-    "Batch", "ConfigError", "Hparams", "NewStore", "Receipt", "RemoteError", "Sink", "SinkContext",
-    "StoreWentBack", "TooLarge", "__version__", "read",
+    "Batch", "ConfigError", "Hparams", "NewStore", "Receipt", "RemoteError", "Report", "Sink",
+    "SinkContext", "StoreWentBack", "TooLarge", "__version__", "read",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """All that is kept of one run, so that it can be judged again after a restart without its logs."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from tbwatch.model import Batch, slice_batch
 from tbwatch.verdict import Incident, Verdict
 
 _FILES_IN_MEMORY = 64
+_VALIDATION = re.compile(r"(?<![^/_])(val|valid|validation)$")
 
 
 @dataclass(slots=True)
@@ -60,7 +62,7 @@ class Case:
         for name in self.files:
             self.file(name).content = Content()
 
-    def add(self, batch: Batch, memory: Memory, now: float) -> bool:
+    def add(self, batch: Batch, memory: Memory, now: float, trainer: Memory | None) -> bool:
         """True if these points say more than that it is still writing. Repeats are passed over."""
         file, steps = self.file(batch.file), memory.steps.pop(batch.file, {})
         if batch.head != file.content.head or 0 < batch.file_size <= file.content.offset:
@@ -75,9 +77,15 @@ class Case:
         before = _gist(file), len(self.found)
         file.content.add(batch, steps, now)
         file.note_points(now)
-        memory.detector.add(batch)
+        memory.detector.add(batch, trainer.detector if trainer else None)
         self.found = list(memory.detector.incidents)
         return before != (_gist(file), len(self.found))
+
+
+def trainer_of(run: str) -> str | None:
+    """The run that has the training loss, if this one is named as Keras's `validation` or as `loss_val`."""
+    trainer = _VALIDATION.sub("train", run)
+    return trainer if trainer != run else None
 
 
 def _gist(file: FileFacts) -> object:

@@ -135,6 +135,8 @@ class FileFacts:
     ending: Ending = Ending.NONE
     ended_at: float = 0.0
     exit_status: int = 0  # Negative for a signal.
+    signal: int = 0  # The one with which its command was told to stop.
+    pid: int | None = None  # That of its name, or else of the process that was seen to write it.
     # Not kept across restarts.
     path: str = field(default="", init=False)  # Empty until it is listed.
     is_saved: bool = field(default=False, init=False)
@@ -145,6 +147,7 @@ class FileFacts:
 
     def __post_init__(self) -> None:
         self.origin = origin_of(self.name)
+        self.pid = self.pid or self.origin.pid
 
     @property
     def began(self) -> float:
@@ -195,6 +198,9 @@ class FileFacts:
         self.size, self.modified, self.listed_at, self.has_grown = size, modified, now, has_grown
         self.is_live |= abs(now - (self.origin.created or 0)) <= LAG
 
+    def note_writer(self, pid: int, token: int) -> None:
+        self.pid, self.process, self.is_live = pid, token, True
+
     def note_points(self, now: float) -> None:
         """A copy that is under way grows too, but its wall times outrun the clock."""
         if (paused := self.content.last_wall_time) is None:
@@ -210,10 +216,10 @@ class FileFacts:
                 self.is_live, self.skew = self.has_grown, (now - paused) * self.has_grown
             self._sighting = now, paused, self.size
 
-    def end(self, ending: Ending, at: float, exit_status: int = 0) -> None:
+    def end(self, ending: Ending, at: float, exit_status: int = 0, signal: int = 0) -> None:
         self.process = None
         if ending is Ending.COMMAND or not self.ending:
-            self.ending, self.ended_at, self.exit_status = ending, at, exit_status
+            self.ending, self.ended_at, self.exit_status, self.signal = ending, at, exit_status, signal
 
 
 def limit_after(files: Iterable[FileFacts]) -> float:

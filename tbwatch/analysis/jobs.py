@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from tbwatch.analysis.facts import FileFacts
 from tbwatch.analysis.incidents.tags import is_evaluation
 from tbwatch.analysis.outline import Outline
+from tbwatch.common.text import natural_order
 
 
 @dataclass(slots=True)
 class Job:
-    runs: list[Outline]
+    runs: dict[str, Outline]
     leader: Outline  # The run that it is told by.
     began: float
     paused: float
@@ -20,30 +21,33 @@ class Job:
 
     @classmethod
     def of(cls, run: Outline) -> "Job":
-        return cls([run], run, run.began, run.paused)
+        return cls({run.run: run}, run, run.began, run.paused)
 
     @property
     def files(self) -> list[FileFacts]:
-        return [file for run in self.runs for file in run.files]
+        return [file for run in self.runs.values() for file in run.files]
 
     def take(self, run: Outline) -> None:
-        self.runs.append(run)
+        self.runs[run.run] = run
         self.paused = max(self.paused, run.paused)
         self.leader = max(self.leader, run, key=_weight)
 
 
-def jobs_of(runs: Iterable[Outline]) -> Iterator[Job]:
+def jobs_of(runs: Iterable[Outline]) -> list[Job]:
     by_process = defaultdict(list)
-    for run in sorted(runs, key=lambda run: (run.began, run.run)):
-        by_process[run.main.origin.pid].append(run)
-    for pid, own in by_process.items():
-        yield from _by_folder(own) if pid is None else _in_turn(own)
+    for run in runs:
+        by_process[run.main.pid].append(run)
+    nameless = by_process.pop(None, [])
+    jobs = [job for own in by_process.values() for job in _in_turn(own)]
+    return jobs + _by_folder(nameless, {run: job for job in jobs for run in job.runs})
 
 
 def _in_turn(runs: list[Outline]) -> list[Job]:
-    jobs = [Job.of(runs[0])]
-    for run in runs[1:]:
-        if run.began > jobs[-1].paused and _is_next_trial(run, jobs[-1].leader):
+    """In the order in which the process opened them, which their names give."""
+    first, *others = sorted(runs, key=_opening) if len(runs) > 1 else runs
+    jobs = [Job.of(first)]
+    for run in others:
+        if _is_next_trial(run, jobs[-1]):
             jobs[-1].is_left = True
             jobs.append(Job.of(run))
         else:
@@ -51,22 +55,27 @@ def _in_turn(runs: list[Outline]) -> list[Job]:
     return jobs
 
 
-def _is_next_trial(run: Outline, last: Outline) -> bool:
+def _is_next_trial(run: Outline, job: Job) -> bool:
     """Keras's `validation`, too, begins after all that `train` has written so far."""
-    is_nested = last.run in _folders_above(run.run) or run.run in _folders_above(last.run)
-    if is_nested or last.writes < 2 or (run.main.content.first_step or 0) >= (last.step or 0):
+    last, content = job.leader, run.main.content
+    began = run.began + (content.first_wall_time is None)  # A name has only whole seconds.
+    if began <= job.paused or last.writes < 2 or (content.first_step or 0) >= (last.step or 0):
         return False
-    is_numbered_alike = re.sub(r"\d+", "0", run.run) == re.sub(r"\d+", "0", last.run)
-    return is_numbered_alike or (run.writes >= 2 and not _is_for_evaluation(run))
+    pairs = zip(run.run.split("/"), last.run.split("/"), strict=False)
+    own, other = next((pair for pair in pairs if pair[0] != pair[1]), ("", ""))
+    if own and re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", other):
+        return True
+    shared = set(_at_and_above(run.run)).intersection(_at_and_above(last.run))
+    is_nested = run.run in shared or any(folder in job.runs for folder in shared)
+    return run.writes >= 2 and not is_nested and not is_evaluation(own)
 
 
-def _by_folder(runs: list[Outline]) -> list[Job]:
+def _by_folder(runs: list[Outline], job_of: dict[str, Job]) -> list[Job]:
     """With no process id, a run joins the one above it if it began while that was being written."""
-    jobs: list[Job] = []
-    job_of: dict[str, Job] = {}
-    for run in runs:
-        job = next((job_of[folder] for folder in _folders_above(run.run) if folder in job_of), None)
-        if job and run.began <= job.paused + job.leader.limit:
+    jobs = []
+    for run in sorted(runs, key=_opening):
+        job = next((job_of[folder] for folder in _at_and_above(run.run) if folder in job_of), None)
+        if job and job.began - job.leader.limit <= run.began <= job.paused + job.leader.limit:
             job.take(run)
         else:
             jobs.append(job := Job.of(run))
@@ -74,15 +83,18 @@ def _by_folder(runs: list[Outline]) -> list[Job]:
     return jobs
 
 
-def _folders_above(run: str) -> Iterator[str]:
+def _opening(run: Outline) -> tuple[float, str, bool, float, str]:
+    file = run.files[0]
+    name = natural_order(file.name)[0] if file.origin.pid else ""
+    return file.origin.created or run.began, name, run.writes > 0, run.began, run.run
+
+
+def _at_and_above(run: str) -> Iterator[str]:
+    yield run
     while run != ".":
         yield (run := run.rpartition("/")[0] or ".")
 
 
-def _is_for_evaluation(run: Outline) -> bool:
-    return is_evaluation(run.run.rpartition("/")[2])
-
-
 def _weight(run: Outline) -> tuple[bool, bool, int]:
     points = run.main.content.points
-    return points > 0, not _is_for_evaluation(run), points
+    return points > 0, not is_evaluation(run.run.rpartition("/")[2]), points

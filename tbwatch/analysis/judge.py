@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tbwatch.analysis.case import Case
-from tbwatch.analysis.facts import Ending
+from tbwatch.analysis.facts import Ending, FileFacts
 from tbwatch.analysis.jobs import Job, jobs_of
 from tbwatch.analysis.news import state_id
 from tbwatch.analysis.outline import Outline
@@ -15,6 +15,8 @@ from tbwatch.analysis.states import Ruling, deadline_of, rule
 from tbwatch.verdict import Incident, Kind, RunState, Verdict
 
 _QUIET = (RunState.STALLED, RunState.SILENT)
+
+Change = tuple[Case, Verdict | None]  # With its verdict before.
 
 
 class Hearing(NamedTuple):
@@ -37,35 +39,50 @@ class Judge:
         self._ignored = ignored
         self._has_keeper = has_keeper
 
-    def judge(self, cases: Iterable[Case], hearing: Hearing) -> Iterator[tuple[Case, Verdict | None]]:
-        """Give all of some hosts' runs. Yields each whose verdict has changed, with the one before."""
+    def judge(self, cases: Iterable[Case], hearing: Hearing) -> Iterator[Change]:
+        """Give all of some hosts' runs. Yields each whose verdict has changed."""
         by_host = defaultdict(list)
         for case in cases:
             by_host[case.outline.main.origin.host].append(case)
         for neighbours in by_host.values():
-            by_run = {case.run: case for case in neighbours}
-            jobs = list(jobs_of(case.outline for case in neighbours))
-            kept = [(turn, job) for job in jobs if job.leader.writes and (turn := _turn_of(job))]
-            last_starts = {turn: job.began for turn, job in sorted(kept, key=lambda pair: pair[1].began)}
-            for job in jobs:
-                is_followed = last_starts.get(_turn_of(job), -math.inf) > job.paused
-                yield from self._judge(job, [by_run[run.run] for run in job.runs], hearing, is_followed)
+            yield from self._judge_host(neighbours, hearing)
 
     def drop(self, case: Case) -> None:
         self.deadlines.pop(case, None)
         self.held.discard(case)
 
-    def _judge(
-        self, job: Job, cases: list[Case], hearing: Hearing, is_followed: bool
-    ) -> Iterator[tuple[Case, Verdict | None]]:
-        deadline = deadline_of(job, self._stall_after)
+    def _judge_host(self, cases: list[Case], hearing: Hearing) -> Iterator[Change]:
+        by_run, jobs = {case.run: case for case in cases}, jobs_of(case.outline for case in cases)
+        behind = set(filter(hearing.is_behind, cases))
+        busy = {case.outline.main.pid for case in behind if case.verdict} - {None}
+        kept = [(turn, job) for job in jobs if job.leader.writes and (turn := _turn_of(job))]
+        last_starts = {turn: job.began for turn, job in sorted(kept, key=lambda pair: pair[1].began)}
+        for job in jobs:
+            own = [by_run[run] for run in job.runs]
+            ruling = self._rule(job, own, hearing, last_starts.get(_turn_of(job), -math.inf) > job.paused)
+            # The bytes that are left may say that it has finished, goes on elsewhere, or is an old copy.
+            if ruling.state is RunState.RUNNING:
+                is_held = any(not (case.verdict or case.outline.writes) for case in behind.intersection(own))
+            else:
+                is_held = not behind.isdisjoint(own) or (job.leader.main.pid in busy and not job.is_left)
+            yield from self._apply(ruling, job, own, hearing.now, is_held=is_held)
+
+    def _rule(self, job: Job, cases: list[Case], hearing: Hearing, is_followed: bool) -> Ruling:
         was_running = any(case.verdict and case.verdict.state is RunState.RUNNING for case in cases)
-        is_overdue = deadline <= (hearing.looked_at if was_running else hearing.now)
-        ruling = rule(job, self._stall_after, is_overdue=is_overdue, is_followed=is_followed)
-        is_running = ruling.state is RunState.RUNNING
-        behind = [case for case in cases if hearing.is_behind(case)]
-        # The bytes that are left may say that it has finished, or that it is an old copy.
-        is_held = any(not is_running or not (case.verdict or case.outline.writes) for case in behind)
+        is_overdue = deadline_of(job, self._stall_after) <= (
+            hearing.looked_at if was_running else hearing.now
+        )
+        return rule(job, self._stall_after, is_overdue=is_overdue, is_followed=is_followed)
+
+    def _apply(
+        self, ruling: Ruling, job: Job, cases: list[Case], now: float, *, is_held: bool
+    ) -> Iterator[Change]:
+        is_running, deadline = ruling.state is RunState.RUNNING, deadline_of(job, self._stall_after)
+        files = self._files_that_tell(job)
+        is_ours = bool(files) or not self._has_keeper
+        times = [file.unseen_since for file in files if file.last_write >= file.unseen_since]
+        lately = [now - (self._stall_after or job.leader.limit)] if is_running and files else []
+        news_since = min([*times, *lately], default=None)
         for case in sorted(cases, key=lambda case: case.run != job.leader.run):
             (self.held.add if is_held else self.held.discard)(case)
             self.deadlines.pop(case, None)
@@ -74,24 +91,18 @@ class Judge:
             before = case.verdict
             if is_held and not before:
                 continue
-            if not is_held:
-                self._note_sight(case, job, hearing.now, is_running=is_running)
+            if not is_held and (case.news_since is None or not is_ours):
+                case.news_since = news_since
             after = before if is_held and before else self._verdict(case, ruling, job)
             after = after._replace(incidents=self._incidents(case, cases, after.state, job.leader.limit))
             if not before or _gist(before) != _gist(after):
                 case.verdict = after
                 yield case, before
 
-    def _note_sight(self, case: Case, job: Job, now: float, *, is_running: bool) -> None:
-        """Old logs and copies tell no one, until they are seen to be written."""
-        files = [file for file in job.files if not file.is_copy]
-        if self._has_keeper:
-            files = [file for file in files if file.keeper or file.ending >= Ending.POD]
-            case.news_since = case.news_since if files else None
-        if case.news_since is None:
-            times = [file.unseen_since for file in files if file.last_write >= file.unseen_since]
-            lately = [now - (self._stall_after or job.leader.limit)] if is_running and files else []
-            case.news_since = min([*times, *lately], default=None)
+    def _files_that_tell(self, job: Job) -> list[FileFacts]:
+        """Copies tell no one until they are seen to be written, and neither do others' runs."""
+        files = (file for file in job.files if not file.is_copy)
+        return [file for file in files if not self._has_keeper or file.keeper or file.ending >= Ending.POD]
 
     def _verdict(self, case: Case, ruling: Ruling, job: Job) -> Verdict:
         run, before = case.outline, case.verdict
@@ -102,7 +113,7 @@ class Judge:
         leads = case.news_since is not None and run.run == job.leader.run
         if verdict.state is RunState.RUNNING:
             return verdict._replace(is_news=leads)
-        if before and before.state is verdict.state and before.start == verdict.start:
+        if before and state_id(before) == state_id(verdict):
             return verdict._replace(is_news=before.is_news, step=before.step if before.is_news else run.step)
         is_deleted = verdict.state in _QUIET and case.is_gone
         if not leads or is_deleted or state_id(verdict) == case.told or _is_history(case, run):

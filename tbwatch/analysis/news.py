@@ -20,9 +20,9 @@ def news(before: Verdict | None, after: Verdict) -> list[Notice]:
 
 
 def state_id(verdict: Verdict) -> str:
-    """A start ends once, but it can stop writing again and again."""
-    may_go_on = verdict.state in (RunState.STALLED, RunState.SILENT)
-    return _id(verdict, verdict.state, verdict.start, verdict.step if may_go_on else None)
+    """A start begins and finishes once. But what seemed to have stopped may go on, and stop again."""
+    is_once = verdict.state in (RunState.RUNNING, RunState.FINISHED)
+    return _id(verdict, verdict.state, verdict.start, None if is_once else verdict.step)
 
 
 def _has_told(before: Verdict, after: Verdict) -> bool:

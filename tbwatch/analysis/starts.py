@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from tbwatch.analysis.facts import FileFacts
+from tbwatch.analysis.facts import Ending, FileFacts
 from tbwatch.analysis.outline import in_order
 from tbwatch.verdict import Incident, Kind
 
@@ -33,7 +33,7 @@ class _Start:
 
     def take(self, file: FileFacts) -> None:
         self.last, self.paused = file, max(self.paused, file.paused)
-        self.is_closed |= bool(file.is_closed)
+        self.is_closed |= bool(file.is_closed) or (file.ending is Ending.COMMAND and not file.exit_status)
         self.lives |= file.process is not None
         if file.is_training:
             self.first_step = file.content.first_step if self.first_step is None else self.first_step

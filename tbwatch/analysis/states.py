@@ -22,19 +22,19 @@ class Ruling(NamedTuple):
 
 def deadline_of(job: Job, stall_after: float | None) -> float:
     """When it is past its limit, unless it writes."""
-    return max(run.last_write for run in job.runs) + (stall_after or job.leader.limit)
+    return max(run.last_write for run in job.runs.values()) + (stall_after or job.leader.limit)
 
 
 def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: bool) -> Ruling:
     """`is_followed` if its pod or its command has begun another job since its last write."""
     files = job.files
-    marks = [run.mark for run in job.runs if run.mark]
+    marks = [run.mark for run in job.runs.values() if run.mark]
     is_closed = max(marks, key=lambda file: file.paused).is_closed if marks else None
     ending, evidence = _ending(files), _evidence(files)
     for file in (file for file in files if file.ending is Ending.COMMAND):
         # A script may start several trainers. How it ends says little of the earlier ones.
         if not is_followed or (file.exit_status == 0 and is_closed is not False):
-            return _by_exit(file.exit_status)
+            return _by_exit(file.exit_status, file.signal)
     if is_closed:
         return Ruling(RunState.FINISHED, "Its logs say that it has finished.", evidence)
     if job.is_left:
@@ -48,7 +48,7 @@ def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: 
         return Ruling(RunState.RUNNING, "It is writing.", evidence)
     silence = f"It has written nothing for over {duration(stall_after or job.leader.limit)}"
     alive = _what_lives(files, is_followed=is_followed)
-    if any(run.has_begun for run in job.runs) and (alive or is_closed is False):
+    if any(run.has_begun for run in job.runs.values()) and (alive or is_closed is False):
         why = f"though its {alive} is still there" if alive else f"and {_UNSAID}"
         return Ruling(RunState.STALLED, f"{silence}, {why}.", evidence)
     if is_followed and not alive:
@@ -58,16 +58,22 @@ def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: 
     return Ruling(RunState.SILENT, f"{silence}.", evidence)
 
 
-def _by_exit(status: int) -> Ruling:
-    how = f"exited with status {status}"
-    if status < 0:
-        how = f"was ended by {_SIGNALS.get(-status, f'signal {-status}')}"
+def _by_exit(status: int, was_sent: int) -> Ruling:
+    """Lightning exits with 0 on SIGTERM, so the status alone may mislead."""
+    how = f"was ended by {_signal(-status)}" if status < 0 else f"exited with status {status}"
+    if was_sent and was_sent != -status:
+        how = f"was sent {_signal(was_sent)}, and {how}"
     return Ruling(RunState.FAILED if status else RunState.FINISHED, f"Its command {how}.", Evidence.COMMAND)
+
+
+def _signal(number: int) -> str:
+    return _SIGNALS.get(number, f"signal {number}")
 
 
 def _ending(files: Sequence[FileFacts]) -> Ending:
     """A job is over only when all its writers are. A rank that never logs has no say, unless it lives."""
-    writers = [file for file in files if file.content.points or file.process or file.ending]
+    known = [file for file in files if file.pid] or files  # The others have joined as its child folders.
+    writers = [file for file in known if file.content.points or file.process or file.ending]
     return min((file.ending for file in writers), default=Ending.NONE)
 
 

@@ -31,6 +31,7 @@ def watch_beside(settings: Settings, line: Line) -> int:
     def listen() -> None:
         numbers = line.numbers()
         command.pid = next(numbers, None)
+        command.signal = next(numbers, 0)
         command.exit_status = next(numbers, None)
         while command.pid and command.exit_status is None and processes.exists(command.pid):
             time.sleep(0.5)  # The supervisor was killed, and the command has outlived it.

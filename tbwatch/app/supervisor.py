@@ -18,7 +18,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # As in a shell.
 
 
 class Line:
-    """Between the supervisor and the watcher: a byte one way, and a pid and then a status the other."""
+    """Between the supervisor and the watcher: a byte one way, and the other a pid, a signal and a status."""
 
     def __init__(self) -> None:
         self.began, self.supervisor = time.time(), os.getpid()
@@ -72,14 +72,17 @@ def supervise(command: Sequence[str], watch: Callable[[Line], int], drain_timeou
         _say(f"Cannot run '{command[0]}': {getattr(error, 'strerror', error)}. Check the command after --.")
         pid, status = 0, _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
     line.say(pid)
+    stopped_by = 0
     while pid:
         number, is_from_terminal = _next_signal(awaited)
         if number != signal.SIGCHLD and not is_from_terminal:
             with suppress(OSError):
                 os.kill(pid, number)
+        stopped_by = number if number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM) else stopped_by
         ended = _reap()
         watcher = _go_on_unwatched() if watcher in ended else watcher
         pid, status = (0, ended[pid]) if pid in ended else (pid, 0)
+    line.say(stopped_by)
     line.say(status)
     if watcher:
         _await_drain(watcher, drain_timeout + _TIME_TO_STOP, awaited)

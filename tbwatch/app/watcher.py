@@ -28,7 +28,7 @@ from tbwatch.state.identity import identify
 from tbwatch.status.recorder import Recorder
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.endpoints import Endpoints
-from tbwatch.telemetry.metrics import Exporter, StatusMetrics, new_registry
+from tbwatch.telemetry.metrics import Exporter, Labelled, StatusMetrics, new_registry
 from tbwatch.telemetry.status import Status
 
 if TYPE_CHECKING:
@@ -82,8 +82,7 @@ class Watcher:
                 self.accounts.append(Account(sink, own, Ledger(sink, own, self.scanners, own_state)))
             kept = [account for account in self.accounts if account.ledger.state is state]
             self.health: Health | None = None
-            is_heard = directory or recipients or any(each.traits.write_report for each in self.accounts)
-            if is_heard and (is_dask_job or not settings.dask):
+            if (is_dask_job or not settings.dask) and _needs_judge(settings, directory, self.accounts):
                 monitor = Monitor(settings, self.scanners, directory, recipients, command)
                 resources.callback(monitor.database.close)
                 own_state = state if directory else resources.enter_context(closing(State(None)))
@@ -196,7 +195,7 @@ class Watcher:
         registry = new_registry()
         own = [StatusMetrics(self.status, self.settings), self.health and HealthMetrics(self.health.monitor)]
         for collector in (*filter(None, own), *(account.sink for account in exporters)):
-            registry.register(cast(Exporter, collector))
+            registry.register(Labelled(cast(Exporter, collector), self.settings))
         try:
             return Endpoints(self.settings.listen, registry, self.status)
         except ConfigError:
@@ -246,6 +245,11 @@ def refuse_wrong_settings(settings: Settings) -> None:
     _recipients(settings)
     for source in settings.sources:
         Source(source)
+
+
+def _needs_judge(settings: Settings, directory: str | None, accounts: Sequence[Account]) -> bool:
+    """Nobody would hear it in `--once --sink jsonl:- | head`, and it would read on after `head` has left."""
+    return bool(directory or settings.notify or any(account.traits.write_report for account in accounts))
 
 
 def _recipients(settings: Settings) -> Sequence["Recipient"]:

@@ -39,6 +39,7 @@ class Parser(argparse.ArgumentParser):
         end = arguments.index("--") if "--" in arguments else len(arguments)
         namespace, rest = self.parse_known_args(arguments[:end])
         notified = [url.partition(":")[0] for url in getattr(namespace, "notify", None) or []]
+        notified = notified if "--logdir" in self._flags else []
         for word in rest:
             if notified and "://" in word and word.partition(":")[0] in ("http", "https", *notified):
                 self.error(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tbwatch.common.pulse import Pulse
-from tbwatch.deliver.job import Job, Reading, tail_of
+from tbwatch.deliver.errand import Errand, Reading, tail_of
 from tbwatch.deliver.scheduler import Peek, Scheduler
 from tbwatch.scan.scanner import Scanner
 
@@ -40,7 +40,7 @@ class Readers:
                 wake.set()
 
     def _wake_one(self) -> None:
-        """If none is idle and none may be spawned, a busy one asks for the next job anyway."""
+        """If none is idle and none may be spawned, a busy one asks for the next errand anyway."""
         with self._lock:
             self._wakes += 1
             if self._idle:
@@ -55,23 +55,23 @@ class Readers:
         while is_needed and not self._is_stopping:
             pulse.beat()
             wakes = self._wakes
-            job = self._scheduler.next_job(self._scanner)
-            if isinstance(job, float):
-                is_needed = self._rest(pulse, wake, job, wakes)
+            errand = self._scheduler.next_errand(self._scanner)
+            if isinstance(errand, float):
+                is_needed = self._rest(pulse, wake, errand, wakes)
                 continue
             if self._scanner.storage.readers > 1:
                 self._wake_one()  # There may be more.
-            if isinstance(job, Job):
-                self._scheduler.hand_in(job, _outcome(job))
+            if isinstance(errand, Errand):
+                self._scheduler.hand_in(errand, _outcome(errand))
             else:
-                self._peek(job)
+                self._peek(errand)
         self._scanner.reader_pulses.discard(pulse)
 
     def _rest(self, pulse: Pulse, wake: threading.Event, seconds: float, wakes: int) -> bool:
         """False if this reader is no longer needed."""
         is_spare = pulse is not self.pulse
         with self._lock:
-            if wakes != self._wakes or self._is_stopping:  # While it asked for a job.
+            if wakes != self._wakes or self._is_stopping:  # While it asked for an errand.
                 return True
             self._idle.append(wake)
         pulse.wait(wake, _SPARE_FOR if is_spare and seconds > _SPARE_FOR else seconds)
@@ -89,8 +89,8 @@ class Readers:
             self._scheduler.peeked(peek, tail_of(self._scanner, peek.file, read).head())
 
 
-def _outcome(job: Job) -> list[Reading] | OSError:
+def _outcome(errand: Errand) -> list[Reading] | OSError:
     try:
-        return job.read()
+        return errand.read()
     except OSError as error:
         return error

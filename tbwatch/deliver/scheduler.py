@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tbwatch.deliver.errand import Errand, Reading
 from tbwatch.deliver.feed import Feed
 from tbwatch.deliver.inbox import Inbox, Lane, Piece
-from tbwatch.deliver.job import Job, Reading
 from tbwatch.deliver.queue import FeedQueue, next_in
 from tbwatch.deliver.tailed import Phase, Place
 from tbwatch.deliver.tailing import Tailing
@@ -69,7 +69,7 @@ class Scheduler:
 
     # For readers
 
-    def next_job(self, scanner: Scanner) -> Job | Peek | float:
+    def next_errand(self, scanner: Scanner) -> Errand | Peek | float:
         """Or else how long there will be none, unless the readers are woken."""
         with self._lock:
             tailing, now = self._tailings[scanner], time.monotonic()
@@ -79,8 +79,8 @@ class Scheduler:
             for lane in _LANES:
                 for feed, queue in tailing.queues.items():
                     if (place := queue.first(lane)) and queue.inbox.has_room(feed, lane):
-                        if job := self._start(tailing, place, lane, now):
-                            return job
+                        if errand := self._start(tailing, place, lane, now):
+                            return errand
                         wake_at = min(wake_at, now + _LOOK_AGAIN)
             for queue in tailing.queues.values():
                 queue.inbox.flush()
@@ -88,13 +88,13 @@ class Scheduler:
                     return Peek(place, place.tailed.file)
             return wake_at - now
 
-    def hand_in(self, job: Job, outcome: list[Reading] | OSError) -> None:
+    def hand_in(self, errand: Errand, outcome: list[Reading] | OSError) -> None:
         with self._lock:
             if isinstance(outcome, OSError):
-                self._tailings[job.scanner].failed(job, outcome, time.monotonic())
+                self._tailings[errand.scanner].failed(errand, outcome, time.monotonic())
             else:
-                self._tailings[job.scanner].read(job, outcome, time.monotonic())
-        job.done.release()
+                self._tailings[errand.scanner].read(errand, outcome, time.monotonic())
+        errand.done.release()
 
     def peeked(self, peek: Peek, head: bytes) -> None:
         place, file = peek
@@ -103,7 +103,7 @@ class Scheduler:
                 place.cursor = place.cursor.aware_of(head, file.size)
                 self._save_awareness(place)
 
-    def _start(self, tailing: Tailing, first: Place, lane: Lane, now: float) -> Job | None:
+    def _start(self, tailing: Tailing, first: Place, lane: Lane, now: float) -> Errand | None:
         """None while a sink that is level with the first is worth waiting for."""
         scanner, file = tailing.scanner, first.tailed.file
         unread, window = file.size - first.cursor.offset, scanner.storage.window
@@ -126,7 +126,7 @@ class Scheduler:
                 after.append(feed_run.last_read)
             feed_run.last_read, place.goal = done, place.goal or file.size
         clock = tailing.clock(file, now)
-        return Job(scanner, file, places, clock, lane, cost, is_last, after, done)
+        return Errand(scanner, file, places, clock, lane, cost, is_last, after, done)
 
     # For writers
 

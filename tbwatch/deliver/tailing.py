@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import count
 
+from tbwatch.deliver.errand import Errand, Reading
 from tbwatch.deliver.feed import Feed
-from tbwatch.deliver.job import Job, Reading
 from tbwatch.deliver.queue import FeedQueue
 from tbwatch.deliver.retries import Retries
 from tbwatch.deliver.tailed import FeedRun, Phase, Place, TailedFile, TailedRun
@@ -85,12 +85,12 @@ class Tailing:
                 self.drop_if_quiet(tailed, now)
             self._drop_quiet_at = now + _QUIET_AFTER if self._files else 0.0
 
-    def read(self, job: Job, readings: list[Reading], now: float) -> None:
+    def read(self, errand: Errand, readings: list[Reading], now: float) -> None:
         turn = next(self._turns)
-        if worth_trying := self.retries.succeeded(job.file.path, now):
+        if worth_trying := self.retries.succeeded(errand.file.path, now):
             self._try_now(worth_trying)
-        for place, (step, piece, declarations) in zip(job.places, readings, strict=True):
-            if not self._release(place, job):
+        for place, (step, piece, declarations) in zip(errand.places, readings, strict=True):
+            if not self._release(place, errand):
                 continue
             queue, tailed = self.queues[place.feed], place.tailed
             place.feed_run.declarations = declarations
@@ -100,27 +100,27 @@ class Tailing:
                 queue.inbox.put(piece, now)
             if tailed.gone_since is not None:
                 self._give_up(place, tailed.gone_since)
-            elif step.next is Next.GO_ON or tailed.file is not job.file:
+            elif step.next is Next.GO_ON or tailed.file is not errand.file:
                 if place.goal < tailed.file.size and (
                     step.next is Next.REST or place.goal <= step.cursor.offset
                 ):
                     place.turn, place.goal = turn, 0
                 queue.add(place)
             elif step.next is Next.WAIT:
-                self._await_settling(place, job.clock)
+                self._await_settling(place, errand.clock)
             else:
-                self._rest(place, job.clock)
+                self._rest(place, errand.clock)
             self._carry_on(place)
 
-    def failed(self, job: Job, error: OSError, now: float) -> None:
-        tailed = job.places[0].tailed
-        retry_at = now if tailed.gone_since else self.retries.failed(job.file.path, error, now)
-        for place in job.places:
-            if self._release(place, job):
+    def failed(self, errand: Errand, error: OSError, now: float) -> None:
+        tailed = errand.places[0].tailed
+        retry_at = now if tailed.gone_since else self.retries.failed(errand.file.path, error, now)
+        for place in errand.places:
+            if self._release(place, errand):
                 if tailed.gone_since is not None:
                     self._give_up(place, tailed.gone_since)
                 else:
-                    self._wait(place, retry_at if tailed.file is job.file else now)
+                    self._wait(place, retry_at if tailed.file is errand.file else now)
                 self._carry_on(place)
 
     def drop_if_quiet(self, tailed: TailedFile, now: float) -> None:
@@ -187,10 +187,10 @@ class Tailing:
         if entry.gone_since is not None:
             self.drop_if_quiet(tailed, now)
 
-    def _release(self, place: Place, job: Job) -> bool:
+    def _release(self, place: Place, errand: Errand) -> bool:
         """False if its feed has started anew meanwhile."""
-        self.queues[place.feed].inbox.held[place.feed, job.lane] -= job.cost
-        if not job.is_last:
+        self.queues[place.feed].inbox.held[place.feed, errand.lane] -= errand.cost
+        if not errand.is_last:
             place.feed_run.is_blocked = False
         return place.phase is Phase.READING
 

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Callable, Iterator
 
-from tbwatch.analysis.case import Case, Memory
+from tbwatch.analysis.case import Case, Memory, trainer_of
 from tbwatch.analysis.incidents import Detector
 from tbwatch.analysis.judge import Hearing, Judge
 from tbwatch.config.settings import Settings, SourceSettings
 from tbwatch.errors import explain
-from tbwatch.events.reader import Reader, Reading
-from tbwatch.health import processes
+from tbwatch.events.reader import Reader
+from tbwatch.events.tail import Step
+from tbwatch.health.processes import writers_of
+from tbwatch.model import FileInfo
 from tbwatch.verdict import Verdict
 
 
@@ -34,29 +36,40 @@ def check(source: SourceSettings, settings: Settings, on_fault: Callable[[str], 
     for path, error in listing.failures.items():
         failed(path, error)
     now = time.time()  # Later writes are not read, so the time that the reading takes does not count.
-    cases = [_read(run, files, settings, now, failed) for run, files in reader.runs(listing.files)]
+    cases, writers = (
+        {file.run: Case(file.run) for file in listing.files},
+        writers_of(listing.files, reader.locate),
+    )
+    for info in listing.files:
+        file = cases[info.run].file(info.name)
+        file.note_listing(info.size, info.modified, now, has_grown=False)
+        if writer := writers.get(info.path):
+            file.note_writer(writer.pid, writer.token)
+
+    trainers: dict[str | None, Memory | None] = dict.fromkeys(map(trainer_of, cases))
+    for run, readings in reader.runs(listing.files):
+        memory, trainer = Memory(Detector(settings.loss_tag)), trainers.pop(trainer_of(run), None)
+        for info, steps in readings:
+            try:
+                _read(cases[run], info, steps, memory, trainer, now)
+            except OSError as error:
+                failed(info.path, error)
+                cases[run].forget([info.name])
+        if run in trainers:
+            trainers[run] = memory
+
     judge = Judge(source.name, settings.stall_after, settings.ignore_incident)
-    judged = judge.judge([case for case in cases if case.files], Hearing(now, looked_at=now))
+    judged = judge.judge([case for case in cases.values() if case.files], Hearing(now, looked_at=now))
     return sorted((case.verdict for case, _ in judged if case.verdict), key=lambda verdict: verdict.run)
 
 
 def _read(
-    run: str, files: Iterator[Reading], settings: Settings, now: float, failed: Callable[[str, OSError], None]
-) -> Case:
-    case, memory = Case(run), Memory(Detector(settings.loss_tag))
-    for info, steps in files:
-        file = case.file(info.name)
-        file.note_listing(info.size, info.modified, now, has_grown=False)
-        if process := processes.writer_of(file.origin):
-            file.process, file.is_live = process.token, True
-        try:
-            for step in steps:
-                file.has_args |= bool(step.decoded and step.decoded.has_args)
-                if batch := step.batch("", info, {}):
-                    case.add(batch, memory, now)
-                if any(finding.event == "not_an_event_file" for finding in step.findings):
-                    case.forget([info.name])
-        except OSError as error:
-            failed(info.path, error)
+    case: Case, info: FileInfo, steps: Iterator[Step], memory: Memory, trainer: Memory | None, now: float
+) -> None:
+    for step in steps:
+        if any(finding.event == "not_an_event_file" for finding in step.findings):
             case.forget([info.name])
-    return case
+        if step.decoded and step.decoded.has_args:
+            case.file(info.name).has_args = True
+        if batch := step.batch("", info, {}):
+            case.add(batch, memory, now, trainer)

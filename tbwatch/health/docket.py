@@ -7,22 +7,22 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tbwatch.analysis.case import Case
-from tbwatch.analysis.facts import LAG, LEAST_LIMIT, Ending, FileFacts, Keeper, origin_of
-from tbwatch.analysis.judge import Hearing, Judge
+from tbwatch.analysis.facts import LAG, LEAST_LIMIT, Ending, FileFacts, Keeper
+from tbwatch.analysis.judge import Change, Hearing, Judge
 from tbwatch.common.mounts import is_on_this_machine
 from tbwatch.config.settings import Settings
 from tbwatch.health import processes
 from tbwatch.health.database import Watched
 from tbwatch.health.keeping import STAND_IN, Claim, Command, Pod
+from tbwatch.health.processes import Process
 from tbwatch.model import parent, run_name
 from tbwatch.scan.inventory import Entry
 from tbwatch.scan.scanner import Scanner
-from tbwatch.verdict import RunState, Verdict
+from tbwatch.verdict import RunState
 
 _FORGET_EVERY = 3600.0
 
 _Writer = tuple[int, int]  # A process's id and token.
-Change = tuple[Case, Verdict | None]  # With the verdict before.
 
 
 class _Question(NamedTuple):
@@ -54,7 +54,7 @@ class Docket:
             source.name, settings.stall_after, settings.ignore_incident, has_keeper=keeping is not None
         )
         self._stale = set(self.cases.values())
-        self._listings: deque[tuple[list[Entry], float, dict[str, int]]] = deque()
+        self._listings: deque[tuple[list[Entry], float, dict[str, Process]]] = deque()
         self._writers: dict[_Writer, set[tuple[Case, str]]] = {}
         self._question: _Question | None = None
         self._time_to_answer = min(max(5 * source.interval, 0.2), max(source.interval, 1.0))
@@ -63,8 +63,8 @@ class Docket:
         self._best_claim = Claim.NONE
         self._is_local = bool(keeping and (path := source.location.real_path) and is_on_this_machine(path))
         for case in self.cases.values():
-            for file in case.files.values():
-                self._follow(case, file.name, file.process if processes.is_this_host(file.origin) else None)
+            for file in (file for file in case.files.values() if file.process is not None):
+                self._follow(case, file)
 
     @property
     def has_running(self) -> bool:
@@ -76,15 +76,12 @@ class Docket:
 
     def listed(self, entries: list[Entry]) -> None:
         """A new file's process is looked for at once, since a short job may be over in a moment."""
-        tokens = {}
-        for entry in entries:
-            if not entry.has_grown and entry.gone_since is None:
-                origin = origin_of(entry.file.name)
-                if process := processes.writer_of(origin):
-                    tokens[entry.file.path] = process.token
-                if self._keeping:
-                    self._keeping.meet(origin, entry.file.path, self.scanner.storage.locate(entry.file.path))
-        self._listings.append((entries, time.time(), tokens))
+        new = [entry.file for entry in entries if not entry.has_grown and entry.gone_since is None]
+        writers = processes.writers_of(new, self.scanner.storage.locate) if new else {}
+        if isinstance(self._keeping, Command):
+            for path, process in writers.items():
+                self._keeping.meet(path, process.pid)
+        self._listings.append((entries, time.time(), writers))
 
     def case(self, run: str) -> Case:
         return self.cases.get(run) or self.cases.setdefault(run, Case(run))
@@ -97,14 +94,14 @@ class Docket:
 
     def take_listings(self) -> None:
         latest: dict[str, tuple[Entry, float]] = {}
-        tokens: dict[str, int] = {}
+        writers: dict[str, Process] = {}
         while self._listings:
             entries, at, found = self._listings.popleft()
             latest.update({entry.file.path: (entry, at) for entry in entries})
-            tokens.update(found)
+            writers.update(found)
         unseen_since = max(self.watched.began, self.watched.looked_at - self.scanner.settings.rescan - LAG)
         for path, (entry, at) in latest.items():
-            self._take(entry, at, unseen_since, tokens.get(path))
+            self._take(entry, at, unseen_since, writers.get(path))
 
     def inquire(self, now: float) -> None:
         """Ask for a last look at what seems dead or overdue, or take its outcome."""
@@ -142,21 +139,20 @@ class Docket:
         if has_ended and self._keeping:
             for case in self.cases.values():
                 for name in [name for name, file in case.files.items() if file.keeper]:
-                    case.file(name).end(self._keeping.ending, now, self._keeping.exit_status or 0)
+                    self._keeping.end(case.file(name), now)
                     self.note_change(case, is_telling=True)
 
-    def stand_in(self, command: Command, now: float) -> None:
+    def stand_in(self, command: Command, now: float, *, has_ended: bool) -> None:
         """A command that has written no event file is told of as the run `.`."""
-        is_due = command.exit_status is not None or now >= command.began + (self._stall_after or LEAST_LIMIT)
-        if not is_due:
+        if not has_ended and now < command.began + (self._stall_after or LEAST_LIMIT):
             return
         if command.stand_in not in (case := self.case(".")).files:
             file = case.file(command.stand_in)
             file.note_listing(0, command.began, now, has_grown=False)
             file.is_live, file.unseen_since, file.keeper = True, command.began, command.keeper
             self.note_change(case, is_telling=True)
-        if command.exit_status is not None:
-            case.file(command.stand_in).end(Ending.COMMAND, now, command.exit_status)
+        if has_ended:
+            command.end(case.file(command.stand_in), now)
             self.note_change(case, is_telling=True)
 
     def judge(self, now: float, lacking: Collection[str], *, is_last: bool = False) -> Iterator[Change]:
@@ -187,7 +183,7 @@ class Docket:
         deadlines = self._judge.deadlines.values()
         self._next_deadline = min((at for at in deadlines if at > self._looked_at), default=math.inf)
 
-    def _take(self, entry: Entry, at: float, unseen_since: float, token: int | None) -> None:
+    def _take(self, entry: Entry, at: float, unseen_since: float, writer: Process | None) -> None:
         info, is_gone = entry.file, entry.gone_since is not None
         case = self.cases.get(info.run)
         file = case and case.files.get(info.name)
@@ -202,16 +198,16 @@ class Docket:
             if is_first or not (case.verdict and case.verdict.state is RunState.RUNNING):
                 self.note_change(case, is_telling=True)
         file.path, file.is_gone = info.path, is_gone
-        if token is not None and file.process != token:
-            self._follow(case, file.name, token)
+        if writer and file.process != writer.token:
+            case.file(file.name).note_writer(writer.pid, writer.token)
+            self._follow(case, file)
             self.note_change(case, is_telling=True)
 
-    def _follow(self, case: Case, name: str, token: int | None) -> None:
-        if case.files[name].process != token:
-            case.file(name).process = token
-        if token is not None:
-            case.files[name].is_live = True
-            self._writers.setdefault((case.files[name].origin.pid or 0, token), set()).add((case, name))
+    def _follow(self, case: Case, file: FileFacts) -> None:
+        if not processes.is_this_host(file.origin):  # The state has moved to another machine.
+            file.process = None
+        elif file.pid and file.process is not None:
+            self._writers.setdefault((file.pid, file.process), set()).add((case, file.name))
 
     def _take_answer(self, question: _Question) -> None:
         self._question, self._looked_at = None, question.asked_at

@@ -4,7 +4,7 @@ import os
 import socket
 from enum import IntEnum
 
-from tbwatch.analysis.facts import Ending, FileFacts, Keeper, Origin
+from tbwatch.analysis.facts import Ending, FileFacts, Keeper
 from tbwatch.health import processes
 
 STAND_IN = ".0.command"  # Ends the name of the file that stands for a command which has written none.
@@ -19,13 +19,10 @@ class Claim(IntEnum):
 class Pod:
     """A sidecar's. Its containers have one host name, which is in the names of their files."""
 
-    keeper, ending, exit_status = Keeper.POD, Ending.POD, 0
+    keeper = Keeper.POD
 
     def __init__(self, began: float) -> None:
         self.began = began
-
-    def meet(self, origin: Origin, path: str, place: str) -> None:
-        """A file has just appeared. `place` is where its storage has it."""
 
     def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
         if not file.is_live:
@@ -36,16 +33,20 @@ class Pod:
         may_be_ours = is_on_this_machine or file.began >= self.began - 1
         return Claim.LIKELY if may_be_ours and "KUBERNETES_SERVICE_HOST" not in os.environ else Claim.NONE
 
+    def end(self, file: FileFacts, now: float) -> None:
+        file.end(Ending.POD, now)
+
 
 class Command:
     """That of `tbwatch exec`."""
 
-    keeper, ending = Keeper.COMMAND, Ending.COMMAND
+    keeper = Keeper.COMMAND
 
     def __init__(self, began: float, parent: int) -> None:
         self.began = began
         self.pid: int | None = None  # Once it runs.
         self.exit_status: int | None = None  # Negative for a signal.
+        self.signal = 0  # The last with which it was told to stop.
         self._parent = parent
         self._descends: dict[str, bool] = {}
 
@@ -53,22 +54,19 @@ class Command:
     def stand_in(self) -> str:
         return f"events.out.tfevents.{int(self.began)}.{socket.gethostname()}.{self.pid or 0}{STAND_IN}"
 
-    def meet(self, origin: Origin, path: str, place: str) -> None:
-        if self._is_new(origin) and processes.is_this_host(origin) and path not in self._descends:
-            pid = origin.pid or processes.holder_of(place)
-            descends = processes.descends_from(pid, self._parent) if pid else None
-            # An id that does not fit its file is a container's, and says nothing.
-            if descends or (descends is False and (not origin.pid or processes.writer_of(origin))):
-                self._descends[path] = descends
+    def meet(self, path: str, writer: int) -> None:
+        """While that process lives."""
+        if (descends := processes.descends_from(writer, self._parent)) is not None:
+            self._descends[path] = descends
 
     def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
-        if not self._is_new(file.origin) or file.name.endswith(STAND_IN):
+        if (file.origin.created or 0) < int(self.began) or file.name.endswith(STAND_IN):
             return Claim.NONE
         is_here, descends = processes.is_this_host(file.origin), self._descends.get(file.path)
-        if descends or (is_here and self.pid and file.origin.pid == self.pid):
+        if descends or (is_here and self.pid and file.pid == self.pid):
             return Claim.SURE
         # Its writer was gone before it was seen, or is in a container.
         return Claim.LIKELY if descends is None and (is_here or is_on_this_machine) else Claim.NONE
 
-    def _is_new(self, origin: Origin) -> bool:
-        return (origin.created or 0) >= int(self.began)
+    def end(self, file: FileFacts, now: float) -> None:
+        file.end(Ending.COMMAND, now, self.exit_status or 0, self.signal)

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from tbwatch.analysis.case import Case, Memory
+from tbwatch.analysis.case import Case, Memory, trainer_of
+from tbwatch.analysis.judge import Change
 from tbwatch.analysis.news import news
 from tbwatch.common.pulse import Pulse
 from tbwatch.config.settings import Settings
 from tbwatch.errors import StateError
 from tbwatch.events.decode.result import ARGS
 from tbwatch.health.database import HealthDatabase, RunKey
-from tbwatch.health.docket import Change, Docket
+from tbwatch.health.docket import Docket
 from tbwatch.health.keeping import Command, Pod
 from tbwatch.health.outbox import HealthOutbox
 from tbwatch.model import Batch, Hparams, join_batches
@@ -95,9 +96,10 @@ class Monitor:
                 docket.take_listings()
             for (source, run, *_), parts in by_file.items():
                 docket, memory = self.dockets[source], self._memory(source, run)
-                case = docket.case(run)
+                case, beside = docket.case(run), trainer_of(run)
+                trainer = self._memory(source, beside) if beside and beside in docket.cases else None
                 for batch in [join_batches(parts)] if len(parts[0]) < 100 else parts:
-                    docket.note_change(case, is_telling=case.add(batch, memory, now))
+                    docket.note_change(case, is_telling=case.add(batch, memory, now, trainer))
             self._save()
 
     def write_hparams(self, hparams: Hparams) -> None:
@@ -152,6 +154,8 @@ class Monitor:
         self._tell_listeners()
 
     def _judge(self) -> None:
+        if isinstance(self.keeping, Command) and self.keeping.exit_status is not None:
+            return  # The last listing is about to come.
         now = time.time()
         for docket in self.dockets.values():
             docket.inquire(now)
@@ -165,7 +169,7 @@ class Monitor:
                 notices += self._news_of(changes, docket.scanner.settings.selection.labels, now)
         dockets = list(self.dockets.values())
         if isinstance(self.keeping, Command) and not any(docket.has_kept_runs for docket in dockets):
-            dockets[0].stand_in(self.keeping, now)
+            dockets[0].stand_in(self.keeping, now, has_ended=is_last and self.keeping.exit_status is not None)
             changes = dockets[0].judge(now, self.lacking(next(iter(self.dockets))), is_last=is_last)
             notices += self._news_of(changes, dockets[0].scanner.settings.selection.labels, now)
         if not self._unsaved_verdicts and not is_last:

@@ -21,7 +21,7 @@ class Service:
         except ImportError:
             raise ConfigError(
                 "any scheme but http:// and https:// needs Apprise. "
-                "Check the scheme, or run: pip install 'tbwatch[apprise]'"
+                "Check the scheme, or run: pip install apprise"
             ) from None
         if [int(part) for part in re.findall(r"\d+", apprise.__version__)] < [2, 4]:
             raise ConfigError("it needs Apprise 2.4 or later. Run: pip install --upgrade apprise")

@@ -24,12 +24,27 @@ def new_registry() -> CollectorRegistry:
     return registry
 
 
+class Labelled:
+    """Gives tbwatch's own series the user's labels, so that an alert on a watcher reaches its owner."""
+
+    def __init__(self, exporter: Exporter, settings: Settings) -> None:
+        self._exporter = exporter
+        self.describe = getattr(exporter, "describe", list)
+        self._by_source = {source.name: source.selection.labels for source in settings.sources}
+        self._shared = dict(set.intersection(*(set(labels.items()) for labels in self._by_source.values())))
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._exporter.collect():
+            for sample in family.samples if family.name.startswith("tbwatch_") else ():
+                labels = self._by_source.get(sample.labels.get("source", ""), self._shared)
+                sample.labels.update({**labels, **sample.labels})
+            yield family
+
+
 class StatusMetrics:
     def __init__(self, status: Callable[[], Status], settings: Settings) -> None:
         self._status = status
         self._is_sidecar = settings.is_sidecar
-        labels = [set(source.selection.labels.items()) for source in settings.sources]
-        self._labels = dict(sorted(set.intersection(*labels)))
 
     def describe(self) -> Iterator[Metric]:
         """So that a scrape can ask for some of them by name."""
@@ -39,10 +54,7 @@ class StatusMetrics:
         status = self._status()
         sinks = {each.name: each for each in status.sinks}.items()
         sources = {each.settings.name: each for each in status.sources}.items()
-        yield _family(
-            f"labels{{{','.join(self._labels)}}} 1, with the labels that all its sources have.",
-            [(list(self._labels.values()), 1)],
-        )
+        yield _family("labels{} 1, with the labels that all its sources have.", [([], 1)])
         yield _family("sidecar{} 1 if it ends with its trainer.", [([], 1)] if self._is_sidecar else [])
         yield _family(
             "points_delivered_total{sink} Points that the sink has stored.",

@@ -296,12 +296,13 @@ def test_names_cannot_control_the_terminal(logs, tmp_path, kind):
 
 
 @pytest.mark.slow
-def test_the_demo_shows_points_and_stops_cleanly(tmp_path):
+def test_the_demo_shows_points_and_a_notification_and_stops_cleanly(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     with subprocess.Popen(
         [sys.executable, "examples/demo.py"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
     ) as demo:
         assert any(line.startswith("from tbwatch.db") for line in demo.stdout)
+        assert "bad-schedule" in next(line for line in demo.stdout if line.startswith("notification"))
         demo.terminate()
         assert demo.wait() == 0
     assert (

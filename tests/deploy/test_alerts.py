@@ -341,6 +341,9 @@ def test_each_team_hears_of_its_own_runs_and_watcher_through_alertmanager(daemon
         }
         wait_until(lambda: all(map(told, expected)), lambda: prometheus.ask("alerts"))
 
+        prometheus.until('tbwatch_source_up{site="west"}', {"vision": 1, "speech": 1}, by="team")
+        prometheus.until('tbwatch_sink_up{team=""}', {"west": 1}, by="site")
+
         tbwatch.stop()
         down = f"tbwatch at {prometheus.target} does not answer."
         wait_until(lambda: told("west") == {down: "firing"}, lambda: told("west"))

@@ -15,4 +15,4 @@ def hook():
 @pytest.fixture
 def trainer():
     with ExitStack() as running:
-        yield lambda *arguments: running.enter_context(idle_process(*arguments))
+        yield lambda *arguments, **keywords: running.enter_context(idle_process(*arguments, **keywords))

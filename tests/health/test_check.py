@@ -1,6 +1,8 @@
 import json
 import math
 import os
+import sqlite3
+from contextlib import closing
 
 from tests.support.jobs import HOUR, Log
 
@@ -11,8 +13,8 @@ def test_it_prints_each_run_and_leaves_no_file(run, logs, tmp_path):
     (only,) = (document := json.loads(tbwatch.stdout))["runs"]
     assert (tbwatch.status, document["version"]) == (0, 1)
     assert only | {"last_write": None} == {
-        "source": str(logs), "run": "good", "state": "finished", "reason": "Its logs say that it has finished.",
-        "step": 3, "last_write": None, "incidents": [],
+        "source": str(logs), "run": "good", "state": "finished", "step": 3, "last_write": None,
+        "reason": "Its logs say that it has finished.", "incidents": [],
     }  # fmt: skip
     assert not {".tbwatch", "tbwatch.db"}.intersection(os.listdir(tmp_path))
 
@@ -43,3 +45,18 @@ def test_a_gate_does_not_pass_on_a_wrong_path_or_setting(run, logs):
     assert (missing.status, unknown.status) == (1, 2)
     assert "does not exist" in missing.stderr
     assert "Did you mean 'diverged'?" in unknown.stderr
+
+
+def test_keras_overfits_across_its_two_folders(run, logs, tmp_path):
+    train, validation = Log(logs / "train"), Log(logs / "validation", number=1)
+    for epoch in range(40):
+        train.log(epoch, tag="epoch_loss", value=0.9**epoch)
+        validation.log(epoch, tag="epoch_loss", value=0.5 + abs(epoch - 10) / 10)
+    checked = run("check", logs, "--json")
+    found = [
+        (each["run"], one["kind"]) for each in json.loads(checked.stdout)["runs"] for one in each["incidents"]
+    ]
+    assert (checked.status, found) == (0, [("validation", "overfit")])
+    run("--once", logs)
+    with closing(sqlite3.connect(tmp_path / "tbwatch.db")) as db:
+        assert db.execute("SELECT run, kind FROM incidents").fetchall() == found

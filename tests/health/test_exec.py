@@ -17,6 +17,12 @@ from tests.support.process import TIMEOUT, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.no_fork]
 
+WAITS = """
+import os, time
+open("pid", "w").write(f"{os.getpid()} ")
+while not os.path.exists("go"): time.sleep(0.01)
+"""
+
 
 class Job:
     """`python` stands for a trainer under the shell. It ends when the file `go` exists."""
@@ -24,9 +30,8 @@ class Job:
     def __init__(self, launch, directory, arguments, before="", status=0):
         directory.mkdir()
         self._directory = directory
-        waits = "import os, time\nopen('pid', 'w').write(f'{os.getpid()} ')\nwhile not os.path.exists('go'): time.sleep(.01)"
         script = f'cd "$0"; {before} "$1" -S -c "$2" & wait $!; exit {status}'
-        self.tbwatch = launch("exec", *arguments, "--", "sh", "-c", script, directory, sys.executable, waits)
+        self.tbwatch = launch("exec", *arguments, "--", "sh", "-c", script, directory, sys.executable, WAITS)
         self.tbwatch.until(lambda: (directory / "pid").exists() and (directory / "pid").read_text())
         self.pid = int((directory / "pid").read_text())
 
@@ -102,6 +107,14 @@ def test_a_failure_falls_on_the_last_trial_alone(job, logs, hook):
     assert sorted(hook.told()) == [("ended", "trial_0"), ("failed", "trial_1")]
 
 
+def test_a_command_that_ends_well_again_and_again_is_no_restart_loop(job, logs, hook):
+    for _ in range(4):
+        running = job()
+        Log(logs / "run", running.pid, HOST).log(1, 2, 3, every=0)
+        running.end()
+    assert hook.told() == [("finished", "run")] * 4
+
+
 def test_a_command_that_writes_no_log_is_told_each_time(run, hook):
     for _ in range(2):
         assert run("exec", "missing", "--notify", hook.url, "--", "sh", "-c", "kill -9 $$").status == 137
@@ -115,10 +128,11 @@ def test_a_command_that_hangs_before_its_first_file_is_told(job, hook):
 
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
-def test_a_signal_reaches_the_command(job, name):
+def test_a_signal_reaches_the_command(job, hook, name):
     running = job(before=f"trap 'touch go; exit 42' {name};")
     running.tbwatch.process.send_signal(signal.Signals[f"SIG{name}"])
     assert running.tbwatch.wait().status == 42
+    assert (f"was sent SIG{name}" in hook.messages[0]["text"]) == (name != "USR1")
 
 
 def test_the_command_has_the_terminal_and_gets_ctrl_c_once(tmp_path):

@@ -160,6 +160,27 @@ def test_a_trial_has_ended_once_its_process_goes_on(logs, names):
     assert list(states(logs).values()) == ["ended", "ended", "running"]
 
 
+@pytest.mark.parametrize("names", [("trial0", "trial1"), ("adam", "sgd")])
+def test_keras_may_write_a_trials_validation_first(logs, names):
+    for number, name in enumerate(names):
+        train, validation = (
+            Log(logs / name / part, ago=90 - 50 * number, number=2 * number + n)
+            for n, part in enumerate(("train", "validation"))
+        )
+        for step in range(3):
+            validation.log(step, ago=80 - 50 * number - 2 * step)
+            train.log(step, ago=79 - 50 * number - 2 * step)
+    assert list(states(logs).values()) == ["ended", "ended", "running", "running"]
+
+
+def test_the_folders_of_one_writer_are_no_trials(logs):
+    Log(logs / "mlp", ago=90)
+    Log(logs / "mlp/loss_total", ago=90, number=1).log(*range(20), ago=60)
+    for number in (2, 3):
+        Log(logs / f"mlp/accuracy_top{number}", ago=50, number=number).log(*range(10), ago=50 - number)
+    assert set(states(logs).values()) == {"running"}
+
+
 def test_a_file_that_is_no_event_file_makes_no_run(logs):
     write(logs / "events.out.tfevents.1.host.zip", b"PK\3\4" + bytes(range(200)))
     assert states(logs) == {}

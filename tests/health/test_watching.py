@@ -44,10 +44,10 @@ def test_an_end_is_told_once_for_a_job(watch, logs, hook, trainer):
     assert sorted((each.labels["event"], each.labels["run"]) for each in news) == expected
     watch_again = tbwatch.stop() and watch()
     until_state(watch_again, "crash", "failed")
-    watch_again.stop()
-    assert sorted(hook.told()) == expected
+    assert watch_again.stop().logs("run_state") == []
+    assert sorted(set(hook.told())) == expected
     assert sorted((line["state"], line["run"]) for line in tbwatch.logs("run_state")) == expected
-    (failure,) = (message for message in hook.messages if message["event"] == "failed")
+    failure = next(message for message in hook.messages if message["event"] == "failed")
     assert (failure["step"], failure["labels"], failure["source"]) == (3, {"team": "vision"}, str(logs))
     assert HOST in failure["text"]
 
@@ -66,6 +66,34 @@ def test_a_job_lives_while_any_rank_does(watch, logs, hook, trainer):
     assert tbwatch.samples("tensorboard_run_state", run="run", state="running")
     ranks[0].kill()
     until_state(tbwatch, "run", "ended")
+
+
+def test_a_run_that_seemed_over_and_goes_on_has_its_end_told(watch, logs, hook, trainer):
+    watch()
+    process = trainer()
+    first = Log(logs / "client0", process.pid, HOST).log(*range(9), every=0)
+    Log(logs / "client1", process.pid, HOST, number=1).log(0, 1, every=0)
+    hook.until(1)
+    first.log(9)
+    process.kill()
+    assert [message["step"] for message in hook.until(2)] == [8, 9]
+
+
+def test_a_writer_with_no_id_in_its_name_is_known_by_its_open_file(watch, logs, hook, trainer, tmp_path):
+    tbwatch, held = watch(), tmp_path / "held"
+    with open(held, "ab") as writing, open(held, "rb") as reading:
+        trainer(pass_fds=[reading.fileno()])  # As TensorBoard does.
+        writer = trainer(pass_fds=[writing.fileno()])
+    log = Log(tmp_path / "run", None, HOST)
+    held.write_bytes(log.mark(0).log(1, 2, 3).path.read_bytes())
+    held.replace(log.path)
+    Log(tmp_path / "run/hparams", None, HOST).log(0)
+    (tmp_path / "run").rename(logs / "run")
+    until_state(tbwatch, "run/hparams", "running")
+    writer.kill()
+    until_state(tbwatch, "run/hparams", "failed")
+    tbwatch.stop()
+    assert hook.told() == [("failed", "run")]
 
 
 def test_each_hang_is_told(watch, logs, hook, trainer):

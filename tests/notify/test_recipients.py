@@ -163,7 +163,7 @@ def test_an_unforeseen_error_shows_only_its_kind(hook, monkeypatch):
 
 def test_without_apprise_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
-    with pytest.raises(ConfigError, match=r"pip install 'tbwatch\[apprise\]'"):
+    with pytest.raises(ConfigError, match="pip install apprise"):
         recipients_of(["ntfy://my-topic"])
     monkeypatch.setitem(sys.modules, "apprise", SimpleNamespace(__version__="1.9.4"))
     with pytest.raises(ConfigError, match="upgrade apprise"):

@@ -232,7 +232,7 @@ def test_latest_values_and_steps_follow_the_order_of_curves(run, status, logs):
     steps = {"resumed": 55, "validated": 23, "simulated": 6, "voted": 5, "stepless": 0, "empty": None}
     assert run_steps(shown) == steps
     header_row, row = run("status", "--run=voted", "--tag=loss").stdout.splitlines()[-2:]
-    assert ("AT STEP" in header_row, row.split()[2:]) == (True, ["5", "loss", "450", "900"])
+    assert ("AT STEP" in header_row, row.split()[3:]) == (True, ["5", "loss", "450", "900"])
 
 
 def graph(size):

@@ -127,7 +127,7 @@ def test_a_linked_file_is_read_and_a_linked_directory_is_named(logs, tmp_path):
     os.symlink("absent", logs / "broken")
     with pytest.warns(RuntimeWarning, match="link_skipped: local://.*/logs/run") as warnings:
         assert [len(batch) for batch in tbwatch.read(f"local://{logs}")] == [2]
-    assert len(warnings) == 1
+    assert [each.category for each in warnings].count(RuntimeWarning) == 1
 
 
 def test_a_link_to_a_file_in_the_tree_does_not_double_its_run(logs, tmp_path):

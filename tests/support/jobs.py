@@ -50,10 +50,10 @@ class Log:
         return self
 
 
-def idle_process(*arguments):
+def idle_process(*arguments, **keywords):
     """It stands for a trainer, whose file the test writes. It ends when its input is closed."""
     program = "import sys; print(flush=True); sys.stdin.read()"
     command = [sys.executable, "-S", "-c", program, *arguments]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **keywords)
     process.stdout.readline()
     return process

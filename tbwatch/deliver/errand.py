@@ -27,8 +27,8 @@ class Reading(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Job:
-    """Its reader has the places to itself until it hands the job in."""
+class Errand:
+    """Its reader has the places to itself until it hands the errand in."""
 
     scanner: Scanner
     file: FileInfo
@@ -37,7 +37,7 @@ class Job:
     lane: Lane
     cost: int
     is_last: bool  # It should reach the end of the file.
-    after: list[threading.Lock]  # The run's earlier jobs, which may declare tags.
+    after: list[threading.Lock]  # The run's earlier errands, which may declare tags.
     done: threading.Lock
 
     def read(self) -> list[Reading]:
