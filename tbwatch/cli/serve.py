@@ -3,7 +3,6 @@
 import argparse
 import os
 import signal
-import sys
 from collections.abc import Sequence
 
 from tbwatch.cli import loading, start_logs
@@ -30,7 +29,8 @@ On an address other than loopback, the server needs a token or --no-auth.
 
 
 def main(arguments: Sequence[str]) -> int:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until it serves. PID 1 ignores it by default.
+    # Until it serves. PID 1 ignores the signal by default, and an import may swallow a SystemExit.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     parser = Parser(
         prog="tbwatch serve", usage="%(prog)s [OPTIONS]", description=_DESCRIPTION, epilog=_EPILOG
     )

@@ -27,7 +27,7 @@ def test_no_file_there_uses_wal_and_every_command_works(
             logs,
         )
 
-    names = ("out.db", "state.db", "prometheus.db")
+    names = ("out.db", "state.db", "health.db", "prometheus.db")
     write(logs / "run" / A, log(1, 3))
     if is_copied_in:
         run("--once", *arguments(tmp_path / "local"))
