@@ -310,3 +310,11 @@ def test_the_demo_shows_points_and_a_notification_and_stops_cleanly(tmp_path):
         == len(csv_rows(tmp_path / "demo" / "scalars.csv"))
         > 0
     )
+
+
+def test_a_signal_during_its_imports_ends_the_server(run, tmp_path):
+    swallows = (
+        "import signal\ntry: signal.raise_signal(signal.SIGTERM)\nexcept BaseException: raise ImportError"
+    )
+    (tmp_path / "uvicorn.py").write_text(swallows)
+    assert run("serve").status == 0
