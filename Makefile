@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow test-deploy lint bench stress fuzz mutants services check-install clean
 
-run: .venv/installed ## Tail a small live trainer
+run: .venv/installed ## Watch a small trainer go wrong
 	@$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev ## Run the quick tests; TESTS=... picks some
@@ -40,7 +40,7 @@ fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=.
 mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.long.mutants
 
-services: $(addprefix .services/bin/,prometheus promtool prometheus-alertmanager victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint) ## Fetch the programs that some tests need
+services: $(addprefix .services/bin/,prometheus promtool prometheus-alertmanager victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint ntfy) ## Fetch the programs that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -53,7 +53,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[server]'
+	$(BIN)/pip install --quiet --editable '.[server,apprise]'
 	@touch $@
 
 .venv/installed-dev: $(BUILD_INPUTS) | $(BIN)/python
@@ -70,10 +70,11 @@ $(addprefix .services/bin/,prometheus prometheus-alertmanager victoria-metrics):
 	ln -sf ../prometheus/usr/bin/promtool $@
 
 .services/bin/actionlint: PACKAGES = actionlint
+.services/bin/ntfy: PACKAGES = ntfy
 .services/bin/minio: PACKAGES = minio-server
 .services/bin/helm: PACKAGES = kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
 .services/bin/helm: ALSO = kube-apiserver kubectl etcd docker-compose
-$(addprefix .services/bin/,actionlint minio helm): .services/bin/%:
+$(addprefix .services/bin/,actionlint ntfy minio helm): .services/bin/%:
 	@test -n "$(CONDA)" || { echo "$* comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
 	mkdir -p .services/bin
 	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/$*" --override-channels --channel conda-forge $(PACKAGES)

@@ -57,15 +57,8 @@ class HealthMetrics:
                 if at > horizon:
                     news.add_sample(news.name, {**labels, "event": event}, at)
         yield from (states, incidents, news)
-        if notifier := self._monitor.notifier:
-            up = GaugeMetricFamily(
-                "tbwatch_notify_up", "0 while the recipient is failing.", labels=["recipient"]
-            )
-            sent = CounterMetricFamily("tbwatch_notifications_sent", "Messages sent.", labels=["recipient"])
-            for recipient in notifier.statuses():
-                up.add_metric([recipient.name], recipient.is_up)
-                sent.add_metric([recipient.name], recipient.sent)
-            yield from (up, sent)
+        if self._monitor.notifier:
+            yield from self._monitor.notifier.collect()
 
 
 def _rank(run: _Shown) -> tuple[float, bool, float]:

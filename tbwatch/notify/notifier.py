@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import structlog
+from prometheus_client import Metric
 
 from tbwatch.common.background import in_background
 from tbwatch.common.text import counted
@@ -59,6 +60,14 @@ class Notifier:
 
     def statuses(self) -> list[RecipientStatus]:
         return [RecipientStatus(each.recipient.name, each.is_up, each.sent) for each in self._couriers]
+
+    def collect(self) -> Iterator[Metric]:
+        up = Metric("tbwatch_notify_up", "0 while the recipient is failing.", "gauge")
+        sent = Metric("tbwatch_notifications_sent", "Messages sent.", "counter")
+        for status in self.statuses():
+            up.add_sample(up.name, {"recipient": status.name}, status.is_up)
+            sent.add_sample(f"{sent.name}_total", {"recipient": status.name}, status.sent)
+        yield from (up, sent)
 
     def _log_left(self, courier: Courier) -> bool:
         name, what = courier.recipient.name, "whatever waits"

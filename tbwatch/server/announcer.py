@@ -58,12 +58,7 @@ class Announcer:
                 self._use(lambda db: outbox.give_way(db, self._sender))
 
     def collect(self) -> Iterator[Metric]:
-        up = Metric("tbwatch_notify_up", "0 while the recipient is failing.", "gauge")
-        sent = Metric("tbwatch_notifications_sent", "Messages sent.", "counter")
-        for status in self._notifier.statuses():
-            up.add_sample(up.name, {"recipient": status.name}, status.is_up)
-            sent.add_sample(f"{sent.name}_total", {"recipient": status.name}, status.sent)
-        yield from (up, sent)
+        return self._notifier.collect()
 
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:
         return self._use(lambda db: outbox.waiting(db, recipient, self._sender, limit), "read")
