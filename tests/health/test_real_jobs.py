@@ -22,6 +22,7 @@ from tests.support.outputs import DATA, SHARED, needs_shared
 
 JOBS = DATA / "jobs"
 MOMENT = attrgetter("moment")
+TIME = re.compile(r"\d{10}\.\d+$")  # The name of the folder that `add_hparams` makes.
 
 
 def keras(step, folder="mlp", state="silent"):
@@ -190,7 +191,7 @@ def incidents(verdicts):
 @pytest.mark.parametrize("job", sorted({*AFTERWARDS, *(path.name for path in JOBS.glob("*-*"))}))
 def test_a_job_is_judged_by_its_files(judge, job):
     verdicts = judge(JOBS / job)
-    found = {re.sub(r"\d{10}\.\d+$", "TIME", each.run): (each.state, each.step) for each in verdicts}
+    found = {TIME.sub("TIME", each.run): (each.state, each.step) for each in verdicts}
     assert (found, incidents(verdicts)) == (AFTERWARDS[job], INCIDENTS.get(job, []))
 
 
@@ -249,10 +250,9 @@ def replay(logs, trainer, tmp_path_factory):
                 file: stack.enter_context(open(drafts / str(n), "wb", 0)) for n, file in enumerate(writers)
             }
             pids = {writer[0] for writer in writers.values() if writer}
-            # tensorboardX is known by the files that it holds.
-            processes = {pid: trainer() for pid in pids} or {
-                None: trainer(pass_fds=[each.fileno() for each in files.values()])
-            }
+            # tensorboardX is known by the files that it holds. It closes that of `add_hparams` at once.
+            held = [files[file].fileno() for file in files if not TIME.search(file.parent.name)]
+            processes = {pid: trainer() for pid in pids} or {None: trainer(pass_fds=held)}
             for _, file, event in start:
                 event.wall_time = time.time()
                 if not files[file].tell():
