@@ -53,6 +53,11 @@ class Incident(NamedTuple):
         """Within its run, whichever watcher found it."""
         return self.kind, self.step
 
+    @property
+    def occurrence(self) -> tuple[Kind, int, float | None]:
+        """A run that is deleted and begun again may fail at the same step."""
+        return self.kind, self.step, self.wall_time
+
     def as_shown(self) -> dict[str, object]:
         """As --json prints it."""
         return {"kind": self.kind, "tag": self.tag, "step": self.step, "message": self.message}

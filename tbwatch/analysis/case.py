@@ -56,6 +56,17 @@ class Case:
         for name in names:
             del self.files[name]
 
+    def forget_deleted(self) -> bool:
+        """Files that are gone, once others have taken their place, as after `rm -rf` and a new start."""
+        gone = [file for file in self.files.values() if file.is_gone]
+        began = min((file.began for file in self.files.values() if not file.is_gone), default=None)
+        if not gone or began is None or began + 1 < max(file.paused for file in gone):
+            return False
+        last = max(file.paused for file in gone)
+        self.found = [incident for incident in self.found if (incident.wall_time or 0) > last]
+        self.forget(file.name for file in gone)
+        return True
+
     def forget_points(self) -> None:
         """They will all come again."""
         self.found = []
@@ -75,10 +86,13 @@ class Case:
         ):
             return False
         before = _gist(file), len(self.found)
+        if not file.content.points and not any(each.content.points for each in self.files.values()):
+            self.found = []
+            memory.detector.start_anew()
+        memory.detector.incidents = self.found
         file.content.add(batch, steps, now)
         file.note_points(now)
         memory.detector.add(batch, trainer.detector if trainer else None)
-        self.found = list(memory.detector.incidents)
         return before != (_gist(file), len(self.found))
 
 

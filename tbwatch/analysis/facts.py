@@ -21,7 +21,7 @@ PAUSES_IN_LIMIT = 5
 ENOUGH_WRITES = 3
 LAG = 300.0  # Between a point and its file's time. Some writers flush only every two minutes.
 
-_FLUSH = 130.0
+_MOMENT = 2.0
 _STRIDE = 32
 _NAME = re.compile(r"tfevents\.(\d{1,18})\.(?:((?:\d+\.){3}\d+$)|(.+)\.(\d{1,9})\.\d+(?:\D.*)?$|(.*))")
 _BOOKKEEPING = re.compile(r"(train/)?epoch$|hp_metric$|hparam/")
@@ -42,6 +42,13 @@ def origin_of(name: str) -> Origin:
     return Origin(
         int(created) if is_date(int(created)) else None, address or host or rest, int(pid) if pid else None
     )
+
+
+class _Sighting(NamedTuple):
+    at: float
+    paused: float
+    size: int
+    in_step: int  # For how many in a row its wall times have kept to our clock's pace.
 
 
 class Ending(IntEnum):
@@ -143,7 +150,7 @@ class FileFacts:
     keeper: Keeper = field(default=Keeper.NONE, init=False)
     is_gone: bool = field(default=False, init=False)
     origin: Origin = field(init=False)
-    _sighting: tuple[float, float, int] | None = field(default=None, init=False)
+    _sighting: _Sighting | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.origin = origin_of(self.name)
@@ -164,7 +171,8 @@ class FileFacts:
         """A file's own time is the better one, unless it is that of a copy, is stale or is in the future."""
         if self.is_live and self.has_grown:
             return self.listed_at
-        modified, paused = (time if time <= self.listed_at + LAG else 0.0 for time in self._times)
+        modified = self.modified if self.modified <= self.listed_at + _MOMENT else 0.0
+        paused = self.paused if self.paused <= self.listed_at + LAG else 0.0
         is_modified_true = modified and (
             abs(modified - paused) <= LAG or (self.is_live and modified > paused)
         )
@@ -191,8 +199,12 @@ class FileFacts:
         return self.content.evaluates and not self.content.trains
 
     @property
-    def _times(self) -> tuple[float, float]:
-        return self.modified, self.paused
+    def is_first(self) -> bool:
+        """Of its process, by the count that ends its name. A container that restarts has its id again."""
+        return self.name.removesuffix(".v2").endswith(f".{self.origin.pid}.0")
+
+    def is_by_process_of(self, earlier: "FileFacts") -> bool:
+        return self.origin.pid is not None and self.origin[1:] == earlier.origin[1:] and not self.is_first
 
     def note_listing(self, size: int, modified: float, now: float, *, has_grown: bool) -> None:
         self.size, self.modified, self.listed_at, self.has_grown = size, modified, now, has_grown
@@ -202,19 +214,25 @@ class FileFacts:
         self.pid, self.process, self.is_live = pid, token, True
 
     def note_points(self, now: float) -> None:
-        """A copy that is under way grows too, but its wall times outrun the clock."""
         if (paused := self.content.last_wall_time) is None:
             self.is_live |= self.has_grown
             return
-        if self.ending and paused > self.ended_at + 2:  # What was taken for its writer was not.
+        if self.ending and paused > self.ended_at + _MOMENT:  # What was taken for its writer was not.
             self.ending = Ending.NONE
         if abs(now - paused) <= LAG:
             self.is_live, self.skew = True, 0.0
-        elif not self.is_live:
-            seen_at, seen_paused, seen_size = self._sighting or (now, paused, self.size)
-            if self.size > seen_size >= 0 and paused - seen_paused <= now - seen_at + _FLUSH:
-                self.is_live, self.skew = self.has_grown, (now - paused) * self.has_grown
-            self._sighting = now, paused, self.size
+        elif not self.is_live and self.has_grown:
+            self._note_pace(now, paused)
+
+    def _note_pace(self, now: float, paused: float) -> None:
+        """Its writer's clock may be wrong. A copy that is under way grows too, but outruns our clock."""
+        if self._sighting and self._sighting.size == self.size:
+            return
+        last = self._sighting
+        is_in_step = last and paused - last.paused <= 2 * (now - last.at) + _MOMENT
+        self._sighting = _Sighting(now, paused, self.size, last.in_step + 1 if last and is_in_step else 0)
+        if self._sighting.in_step == 2:  # A copy's last piece may be small.
+            self.is_live, self.skew = True, now - paused
 
     def end(self, ending: Ending, at: float, exit_status: int = 0, signal: int = 0) -> None:
         self.process = None

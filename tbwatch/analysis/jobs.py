@@ -17,19 +17,27 @@ class Job:
     leader: Outline  # The run that it is told by.
     began: float
     paused: float
+    mark: FileFacts | None
     is_left: bool = False  # Its process has gone on to another job, as in a sweep.
 
     @classmethod
     def of(cls, run: Outline) -> "Job":
-        return cls({run.run: run}, run, run.began, run.paused)
+        return cls({run.run: run}, run, run.began, run.paused, run.mark)
 
     @property
     def files(self) -> list[FileFacts]:
         return [file for run in self.runs.values() for file in run.files]
 
+    @property
+    def is_closed(self) -> bool | None:
+        """False if it is open."""
+        return self.mark.is_closed if self.mark else None
+
     def take(self, run: Outline) -> None:
         self.runs[run.run] = run
         self.paused = max(self.paused, run.paused)
+        if run.mark and not (self.mark and self.mark.paused > run.mark.paused):
+            self.mark = run.mark
         self.leader = max(self.leader, run, key=_weight)
 
 
@@ -47,7 +55,9 @@ def _in_turn(runs: list[Outline]) -> list[Job]:
     first, *others = sorted(runs, key=_opening) if len(runs) > 1 else runs
     jobs = [Job.of(first)]
     for run in others:
-        if _is_next_trial(run, jobs[-1]):
+        if run.files[0].is_first and run.began > jobs[-1].paused + jobs[-1].leader.limit:
+            jobs.append(Job.of(run))  # Another process has had the same id.
+        elif _is_next_trial(run, jobs[-1]):
             jobs[-1].is_left = True
             jobs.append(Job.of(run))
         else:
@@ -59,15 +69,17 @@ def _is_next_trial(run: Outline, job: Job) -> bool:
     """Keras's `validation`, too, begins after all that `train` has written so far."""
     last, content = job.leader, run.main.content
     began = run.began + (content.first_wall_time is None)  # A name has only whole seconds.
-    if began <= job.paused or last.writes < 2 or (content.first_step or 0) >= (last.step or 0):
+    if began <= job.paused:
         return False
     pairs = zip(run.run.split("/"), last.run.split("/"), strict=False)
     own, other = next((pair for pair in pairs if pair[0] != pair[1]), ("", ""))
-    if own and re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", other):
+    counts_anew = last.writes >= 2 and (content.first_step or 0) < (last.step or 0)
+    if counts_anew and own and re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", other):
         return True
     shared = set(_at_and_above(run.run)).intersection(_at_and_above(last.run))
-    is_nested = run.run in shared or any(folder in job.runs for folder in shared)
-    return run.writes >= 2 and not is_nested and not is_evaluation(own)
+    if run.run in shared or any(folder in job.runs for folder in shared) or is_evaluation(own):
+        return False
+    return (counts_anew and run.writes >= 2) or (bool(job.is_closed) and run.main.is_training)
 
 
 def _by_folder(runs: list[Outline], job_of: dict[str, Job]) -> list[Job]:

@@ -1,17 +1,16 @@
 """The one judge: from the cases of a source's runs to their verdicts, and what of those is news."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tbwatch.analysis.case import Case
-from tbwatch.analysis.facts import Ending, FileFacts
+from tbwatch.analysis.facts import Ending, FileFacts, Keeper
 from tbwatch.analysis.jobs import Job, jobs_of
 from tbwatch.analysis.news import state_id
 from tbwatch.analysis.outline import Outline
 from tbwatch.analysis.starts import restart_loops
-from tbwatch.analysis.states import Ruling, deadline_of, rule
+from tbwatch.analysis.states import Ruling, Situation, rule
 from tbwatch.verdict import Incident, Kind, RunState, Verdict
 
 _QUIET = (RunState.STALLED, RunState.SILENT)
@@ -25,6 +24,8 @@ class Hearing(NamedTuple):
     now: float
     looked_at: float  # All that was written before this has been listed.
     is_behind: Callable[[Case], bool] = lambda case: False  # Some of its bytes are still to be read.
+    written_elsewhere: Callable[[FileFacts], float] = lambda file: 0.0  # By its process, in another source.
+    is_last: bool = False
 
 
 class Judge:
@@ -57,60 +58,69 @@ class Judge:
         busy = {case.outline.main.pid for case in behind if case.verdict} - {None}
         kept = [(turn, job) for job in jobs if job.leader.writes and (turn := _turn_of(job))]
         last_starts = {turn: job.began for turn, job in sorted(kept, key=lambda pair: pair[1].began)}
+        told: set[object] = set()
         for job in jobs:
-            own = [by_run[run] for run in job.runs]
-            ruling = self._rule(job, own, hearing, last_starts.get(_turn_of(job), -math.inf) > job.paused)
+            own, turn = [by_run[run] for run in job.runs], _turn_of(job)
+            limit, is_followed = self._stall_after or job.leader.limit, last_starts.get(turn, 0) > job.paused
+            last_writes = [run.last_write for run in job.runs.values()]
+            deadline = limit + max(*last_writes, hearing.written_elsewhere(job.leader.main))
+            was_running = any(case.verdict and case.verdict.state is RunState.RUNNING for case in own)
+            is_overdue = deadline <= (hearing.looked_at if was_running else hearing.now)
+            awaits_command = turn is Keeper.COMMAND and not hearing.is_last
+            ruling = rule(job, Situation(limit, is_overdue, is_followed, awaits_command))
             # The bytes that are left may say that it has finished, goes on elsewhere, or is an old copy.
             if ruling.state is RunState.RUNNING:
                 is_held = any(not (case.verdict or case.outline.writes) for case in behind.intersection(own))
             else:
                 is_held = not behind.isdisjoint(own) or (job.leader.main.pid in busy and not job.is_left)
-            yield from self._apply(ruling, job, own, hearing.now, is_held=is_held)
-
-    def _rule(self, job: Job, cases: list[Case], hearing: Hearing, is_followed: bool) -> Ruling:
-        was_running = any(case.verdict and case.verdict.state is RunState.RUNNING for case in cases)
-        is_overdue = deadline_of(job, self._stall_after) <= (
-            hearing.looked_at if was_running else hearing.now
-        )
-        return rule(job, self._stall_after, is_overdue=is_overdue, is_followed=is_followed)
-
-    def _apply(
-        self, ruling: Ruling, job: Job, cases: list[Case], now: float, *, is_held: bool
-    ) -> Iterator[Change]:
-        is_running, deadline = ruling.state is RunState.RUNNING, deadline_of(job, self._stall_after)
-        files = self._files_that_tell(job)
-        is_ours = bool(files) or not self._has_keeper
-        times = [file.unseen_since for file in files if file.last_write >= file.unseen_since]
-        lately = [now - (self._stall_after or job.leader.limit)] if is_running and files else []
-        news_since = min([*times, *lately], default=None)
-        for case in sorted(cases, key=lambda case: case.run != job.leader.run):
-            (self.held.add if is_held else self.held.discard)(case)
-            self.deadlines.pop(case, None)
-            if is_running:
-                self.deadlines[case] = deadline
-            before = case.verdict
-            if is_held and not before:
-                continue
-            if not is_held and (case.news_since is None or not is_ours):
-                case.news_since = news_since
-            after = before if is_held and before else self._verdict(case, ruling, job)
-            after = after._replace(incidents=self._incidents(case, cases, after.state, job.leader.limit))
-            if not before or _gist(before) != _gist(after):
-                case.verdict = after
+            for case in own:
+                self.drop(case)
+                if ruling.state is RunState.RUNNING:
+                    self.deadlines[case] = deadline
+            if is_held:
+                self.held.update(own)
+            else:
+                self._note_sight(job, own, hearing.now - limit, is_running=ruling.state is RunState.RUNNING)
+            # Ranks with a folder each end with their one command or pod.
+            is_last_job = job.leader.main.ending >= Ending.POD and not (is_followed or job.is_left)
+            end = (job.leader.main.ended_at, ruling.state) if is_last_job else id(job)
+            for case, before in self._apply(ruling, job, own, may_tell=end not in told):
+                told |= {end} if case.verdict and case.verdict.is_news else set()
                 yield case, before
+
+    def _note_sight(self, job: Job, cases: list[Case], lately: float, *, is_running: bool) -> None:
+        """What happens to a job is news from when it was seen to run, to write or to end."""
+        files = self._files_that_tell(job)
+        times = [file.unseen_since for file in files if file.last_write >= file.unseen_since]
+        has_ended = any(file.ending and file.ended_at >= file.unseen_since for file in files)
+        since = min([*times, lately] if has_ended or (is_running and files) else times, default=None)
+        for case in cases:
+            if case.news_since is None or (self._has_keeper and not files):
+                case.news_since = since
+
+    def _apply(self, ruling: Ruling, job: Job, cases: list[Case], *, may_tell: bool) -> Iterator[Change]:
+        for case in sorted(cases, key=lambda case: case.run != job.leader.run):
+            before = after = case.verdict
+            if case not in self.held:
+                after = self._verdict(case, ruling, leads=may_tell and case.run == job.leader.run)
+            if after:
+                after = after._replace(incidents=self._incidents(case, cases, after.state, job.leader.limit))
+                if not before or _gist(before) != _gist(after):
+                    case.verdict = after
+                    yield case, before
 
     def _files_that_tell(self, job: Job) -> list[FileFacts]:
         """Copies tell no one until they are seen to be written, and neither do others' runs."""
         files = (file for file in job.files if not file.is_copy)
         return [file for file in files if not self._has_keeper or file.keeper or file.ending >= Ending.POD]
 
-    def _verdict(self, case: Case, ruling: Ruling, job: Job) -> Verdict:
+    def _verdict(self, case: Case, ruling: Ruling, *, leads: bool) -> Verdict:
         run, before = case.outline, case.verdict
         origin, last_write = run.main.origin, run.last_write or None
         verdict = Verdict(
             self._source, run.run, {}, *ruling, run.step, last_write, origin.host, run.start, is_news=False
         )
-        leads = case.news_since is not None and run.run == job.leader.run
+        leads &= case.news_since is not None
         if verdict.state is RunState.RUNNING:
             return verdict._replace(is_news=leads)
         if before and state_id(before) == state_id(verdict):
@@ -122,16 +132,25 @@ class Judge:
         return verdict._replace(is_news=True)
 
     def _incidents(self, case: Case, job: list[Case], state: RunState, limit: float) -> tuple[Incident, ...]:
-        known = {incident.key: incident for incident in case.verdict.incidents} if case.verdict else {}
-        loops = restart_loops(case.files.values(), is_running=state is RunState.RUNNING)
-        for incident in (*case.found, *(loops if case not in self.held else ())):
-            if incident.key not in known:
-                is_news = _is_recent(incident, case) and not _is_told_by(job, case, incident, limit)
-                known[incident.key] = incident._replace(is_news=is_news)
-        if case not in self.held:  # After a change of --loss-tag, some may no longer be found.
-            found = {incident.key for incident in case.found}
-            known = {key: each for key, each in known.items() if key in found or key[0] is Kind.RESTART_LOOP}
-        return tuple(incident for incident in known.values() if incident.kind not in self._ignored)
+        """They stay while the points are read again, and go with the files that they were in."""
+        before = case.verdict.incidents if case.verdict else ()
+        began = min(file.began for file in case.files.values()) if before else 0.0
+        loops = [each for each in before if each.kind is Kind.RESTART_LOOP and (each.wall_time or 0) >= began]
+        if case in self.held:
+            found = [*before, *case.found]
+        else:
+            found = [
+                *case.found,
+                *restart_loops(case.files.values(), is_running=state is RunState.RUNNING),
+                *loops,
+            ]
+        known, incidents = {each.occurrence: each for each in before}, {}
+        for each in (each for each in found if each.kind not in self._ignored):
+            if each.occurrence not in known:
+                is_news = _is_recent(each, case) and not _is_told_by(job, case, each, limit)
+                known[each.occurrence] = each._replace(is_news=is_news)
+            incidents[each.key] = known[each.occurrence]
+        return tuple(sorted(incidents.values(), key=lambda each: (each.wall_time or 0, each.step)))
 
 
 def _turn_of(job: Job) -> object:

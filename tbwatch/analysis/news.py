@@ -8,11 +8,11 @@ from tbwatch.verdict import Notice, RunState, Verdict
 
 def news(before: Verdict | None, after: Verdict) -> list[Notice]:
     """Of every event, whether or not anyone has asked for it. Incidents come before the end."""
-    known = {incident.key for incident in before.incidents} if before else set()
+    known = {incident.occurrence for incident in before.incidents} if before else set()
     notices = [
-        _notice(after, _id(after, *incident.key), incident.kind, incident.step, incident.message)
+        _notice(after, _id(after, *incident.occurrence), incident.kind, incident.step, incident.message)
         for incident in after.incidents
-        if incident.is_news and incident.key not in known
+        if incident.is_news and incident.occurrence not in known
     ]
     if after.is_news and not (before and _has_told(before, after)):
         notices.append(_notice(after, state_id(after), after.state, after.step, after.reason))

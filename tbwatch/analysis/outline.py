@@ -63,5 +63,5 @@ def _newest(files: Sequence[FileFacts]) -> FileFacts:
     training = next((file for file in reversed(files) if file.is_training), None)
     if not training:
         return files[-1]
-    is_same_process = training.origin.pid is not None and training.origin[1:] == files[-1].origin[1:]
-    return training if is_same_process or files[-1].began <= training.paused else files[-1]
+    is_new_start = files[-1].began > training.paused and not files[-1].is_by_process_of(training)
+    return files[-1] if is_new_start else training

@@ -25,11 +25,10 @@ class _Start:
     lives: bool = False
 
     def includes(self, file: FileFacts) -> bool:
-        theirs, ours = file.origin, self.last.origin
-        if theirs.host != ours.host:
+        if file.origin.host != self.last.origin.host:
             return file.began <= max(self.paused, self.began + _RANKS_WITHIN * (self.step is None))
-        is_same_process = theirs.pid is not None and theirs.pid == ours.pid and not _is_first_file(file)
-        return is_same_process or file.began <= max(self.paused, self.began + 5 * (self.step is None))
+        is_rank = file.began <= max(self.paused, self.began + 5 * (self.step is None))
+        return is_rank or file.is_by_process_of(self.last)
 
     def take(self, file: FileFacts) -> None:
         self.last, self.paused = file, max(self.paused, file.paused)
@@ -66,11 +65,6 @@ def _starts(files: Collection[FileFacts]) -> list[_Start]:
             starts.append(_Start(file, file.began, file.paused))
         starts[-1].take(file)
     return starts
-
-
-def _is_first_file(file: FileFacts) -> bool:
-    """Of its process, by the count that ends its name. A container that restarts has the same id again."""
-    return file.name.removesuffix(".v2").endswith(f".{file.origin.pid}.0")
 
 
 def _begins_anew(start: _Start, before: _Start) -> bool:

@@ -20,16 +20,18 @@ class Ruling(NamedTuple):
     evidence: Evidence
 
 
-def deadline_of(job: Job, stall_after: float | None) -> float:
-    """When it is past its limit, unless it writes."""
-    return max(run.last_write for run in job.runs.values()) + (stall_after or job.leader.limit)
+class Situation(NamedTuple):
+    """What a job's own files do not say."""
+
+    limit: float
+    is_overdue: bool
+    is_followed: bool  # Its pod or its command has begun another job since its last write.
+    awaits_command: bool  # Its command still runs, and will say how it went.
 
 
-def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: bool) -> Ruling:
-    """`is_followed` if its pod or its command has begun another job since its last write."""
-    files = job.files
-    marks = [run.mark for run in job.runs.values() if run.mark]
-    is_closed = max(marks, key=lambda file: file.paused).is_closed if marks else None
+def rule(job: Job, situation: Situation) -> Ruling:
+    files, is_closed = job.files, job.is_closed
+    limit, is_overdue, is_followed, awaits_command = situation
     ending, evidence = _ending(files), _evidence(files)
     for file in (file for file in files if file.ending is Ending.COMMAND):
         # A script may start several trainers. How it ends says little of the earlier ones.
@@ -39,6 +41,8 @@ def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: 
         return Ruling(RunState.FINISHED, "Its logs say that it has finished.", evidence)
     if job.is_left:
         return Ruling(RunState.ENDED, "Its process has gone on to another run.", evidence)
+    if ending and awaits_command and not (is_followed or is_overdue):
+        return Ruling(RunState.RUNNING, "Its command is still running.", evidence)
     if ending:
         over = _WHAT_ENDED.get(ending, "Its process is gone")
         if is_closed is False:
@@ -46,7 +50,7 @@ def rule(job: Job, stall_after: float | None, *, is_overdue: bool, is_followed: 
         return Ruling(RunState.ENDED, f"{over}, and nothing says how it went.", evidence)
     if not is_overdue:
         return Ruling(RunState.RUNNING, "It is writing.", evidence)
-    silence = f"It has written nothing for over {duration(stall_after or job.leader.limit)}"
+    silence = f"It has written nothing for over {duration(limit)}"
     alive = _what_lives(files, is_followed=is_followed)
     if any(run.has_begun for run in job.runs.values()) and (alive or is_closed is False):
         why = f"though its {alive} is still there" if alive else f"and {_UNSAID}"

@@ -14,6 +14,8 @@ from tbwatch.errors import Exit
 
 _READY_WITHIN = 15.0
 _TIME_TO_STOP = 10.0  # For the watcher, beyond its drain.
+# Faults of this process, and job control, which goes to the whole group.
+_OUR_OWN = "KILL SEGV BUS FPE ILL TRAP SYS PIPE XFSZ STOP TSTP TTIN TTOU CONT"
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # As in a shell.
 
 
@@ -52,8 +54,7 @@ class Line:
 
 def supervise(command: Sequence[str], watch: Callable[[Line], int], drain_timeout: float) -> int:
     """`watch` runs in a process of its own. Returns the command's status, or 128 plus its signal."""
-    passed_on = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM}
-    passed_on |= {signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU}
+    passed_on = {*signal.valid_signals()} - {getattr(signal, f"SIG{name}") for name in _OUR_OWN.split()}
     signal.signal(signal.SIGCHLD, lambda *_: None)
     # The watcher keeps them blocked: Slurm and systemd signal every process, and it must see the end.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited := {*passed_on, signal.SIGCHLD})
@@ -114,7 +115,7 @@ def _next_signal(awaited: set[signal.Signals]) -> tuple[int, bool]:
         number, is_from_kernel = (info := signal.sigwaitinfo(awaited)).si_signo, info.si_code > 0
     else:
         number, is_from_kernel = signal.sigwait(awaited), os.isatty(0)
-    return number, is_from_kernel and number in (signal.SIGINT, signal.SIGQUIT)
+    return number, is_from_kernel and number in (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 
 
 def _reap() -> dict[int, int]:

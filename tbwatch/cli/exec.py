@@ -16,7 +16,7 @@ from tbwatch.errors import ConfigError
 
 _DESCRIPTION = """\
 Run a command, watch the logs that it writes, and tell how it went. The command
-gets the terminal and every signal, and its exit status is tbwatch's.
+gets the terminal and the signals, and its exit status is tbwatch's.
 
 examples:
   tbwatch exec runs/ -- python train.py

@@ -48,6 +48,7 @@ class Docket:
         self.cases = {run: case for run, case in cases.items() if source.selection.runs.admits(run)}
         self.unsaved: set[Case] = set()
         self.watched = watched
+        self.neighbours: Collection[Docket] = ()  # Those of all the watcher's sources.
         self._keeping = keeping
         self._stall_after = settings.stall_after
         self._judge = Judge(
@@ -97,11 +98,22 @@ class Docket:
         writers: dict[str, Process] = {}
         while self._listings:
             entries, at, found = self._listings.popleft()
-            latest.update({entry.file.path: (entry, at) for entry in entries})
+            for entry in entries:
+                old, _ = latest.get(entry.file.path, (entry, at))
+                is_same = old.has_grown and not entry.has_grown and old.file.size == entry.file.size
+                latest[entry.file.path] = entry._replace(has_grown=True) if is_same else entry, at
             writers.update(found)
         unseen_since = max(self.watched.began, self.watched.looked_at - self.scanner.settings.rescan - LAG)
         for path, (entry, at) in latest.items():
             self._take(entry, at, unseen_since, writers.get(path))
+        for run in {entry.file.run for entry, _ in latest.values() if not entry.has_grown}:
+            if (case := self.cases.get(run)) and case.forget_deleted():
+                self.note_change(case, is_telling=True)
+
+    def last_write_by(self, file: FileFacts) -> float:
+        """Of its process, in this source."""
+        own = self._writers.get((file.pid or 0, file.process or 0), ())
+        return max((case.files[name].last_write for case, name in own if name in case.files), default=0.0)
 
     def inquire(self, now: float) -> None:
         """Ask for a last look at what seems dead or overdue, or take its outcome."""
@@ -121,7 +133,7 @@ class Docket:
         dead = [writer for writer in self._writers if not processes.lives(*writer)]
         if dead or now >= self._next_deadline:
             self._question = _Question(now, dead)
-            cases = {case for writer in dead for case, _ in self._writers[writer]}
+            cases = {case for writer in dead for case, _ in self._writers[writer] if case.files}
             for case in cases.union(case for case, at in self._judge.deadlines.items() if at <= now):
                 for file in case.outline.files:
                     if file.path and not file.is_gone:
@@ -172,12 +184,18 @@ class Docket:
         def may_come(file: FileFacts) -> bool:
             return bool(file.content.points) or not faults.is_unreadable(file.path)
 
-        self._drop_foreign_files()
+        def written_elsewhere(file: FileFacts) -> float:
+            others = (each for each in self.neighbours if each is not self) if file.process else ()
+            return max((each.last_write_by(file) for each in others), default=0.0)
+
         self._claim()
+        self._drop_pretenders()
         hosts = {case.outline.main.origin.host for case in self._stale | self._judge.held if case.files}
         cases = [case for case in self.cases.values() if case.outline.main.origin.host in hosts]
         self._stale = set()
-        for case, before in self._judge.judge(cases, Hearing(now, self._looked_at, is_behind)):
+        for case, before in self._judge.judge(
+            cases, Hearing(now, self._looked_at, is_behind, written_elsewhere, is_last)
+        ):
             self.unsaved.add(case)
             yield case, before
         deadlines = self._judge.deadlines.values()
@@ -235,12 +253,14 @@ class Docket:
                 case.file(name).keeper = keeping.keeper if is_kept else Keeper.NONE
                 self._stale.add(case)
 
-    def _drop_foreign_files(self) -> None:
-        """Those with `tfevents` in their name that are no event files."""
+    def _drop_pretenders(self) -> None:
+        """Files with `tfevents` in their name that are no event files, and a stand-in that is not needed."""
         is_foreign = self.scanner.finding_log.is_foreign
         for case in self._stale | self._judge.held:
             blank = [file for file in case.files.values() if file.path and not file.content.points]
             self._forget(case, [file.name for file in blank if is_foreign(file.path)])
+        if isinstance(self._keeping, Command) and self.has_kept_runs and (top := self.cases.get(".")):
+            self._forget(top, [name for name in [self._keeping.stand_in] if name in top.files])
 
     def _forget_if_due(self, now: float) -> None:
         """The files that the scanner has forgotten, --forget-after they vanished."""

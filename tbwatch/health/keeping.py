@@ -4,7 +4,7 @@ import os
 import socket
 from enum import IntEnum
 
-from tbwatch.analysis.facts import Ending, FileFacts, Keeper
+from tbwatch.analysis.facts import LEAST_LIMIT, Ending, FileFacts, Keeper
 from tbwatch.health import processes
 
 STAND_IN = ".0.command"  # Ends the name of the file that stands for a command which has written none.
@@ -25,7 +25,7 @@ class Pod:
         self.began = began
 
     def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
-        if not file.is_live:
+        if not file.is_live and (file.is_copy or file.last_write < self.began - LEAST_LIMIT):
             return Claim.NONE
         if processes.is_this_host(file.origin):
             return Claim.SURE

@@ -61,6 +61,8 @@ class Monitor:
             for scanner in scanners
             if (name := scanner.settings.name)
         }
+        for docket in self.dockets.values():
+            docket.neighbours = self.dockets.values()
         self.lacking: Callable[[str], Collection[str]] = lambda source: ()  # The paths that are yet to come.
         self.listeners: list[Callable[[], None]] = []  # Of new verdicts.
         self.is_concluded = self.is_last_word = False

@@ -27,10 +27,10 @@ while not os.path.exists("go"): time.sleep(0.01)
 class Job:
     """`python` stands for a trainer under the shell. It ends when the file `go` exists."""
 
-    def __init__(self, launch, directory, arguments, before="", status=0):
+    def __init__(self, launch, directory, arguments, before="", after="", status=0):
         directory.mkdir()
         self._directory = directory
-        script = f'cd "$0"; {before} "$1" -S -c "$2" & wait $!; exit {status}'
+        script = f'cd "$0"; {before} "$1" -S -c "$2" & wait $!; {after} exit {status}'
         self.tbwatch = launch("exec", *arguments, "--", "sh", "-c", script, directory, sys.executable, WAITS)
         self.tbwatch.until(lambda: (directory / "pid").exists() and (directory / "pid").read_text())
         self.pid = int((directory / "pid").read_text())
@@ -42,10 +42,10 @@ class Job:
         self.let_end()
         return self.tbwatch.wait().status
 
-    def until_stored(self, run):
+    def until_stored(self, run, reason="It is writing."):
         def has_run():
             with closing(sqlite3.connect(self._directory.parent / "tbwatch.db")) as db:
-                return db.execute("SELECT 1 FROM runs WHERE run = ? AND state IS NOT NULL", [run]).fetchone()
+                return db.execute("SELECT 1 FROM runs WHERE run = ? AND reason = ?", [run, reason]).fetchone()
 
         self.tbwatch.until_logged("ready")
         self.tbwatch.until(has_run)
@@ -99,6 +99,26 @@ def test_several_share_a_directory_and_each_tells_of_its_own(job, logs, hook, tm
         ]
 
 
+def test_a_script_that_goes_on_after_its_trainer_has_the_last_word(job, logs, hook, tmp_path):
+    running = job(after="until [ -e ../uploaded ]; do sleep 0.02; done;")
+    Log(logs / "run", running.pid, HOST).mark(0).log(1, 2, 3)
+    running.until_stored("run")
+    running.let_end()
+    running.until_stored("run", "Its command is still running.")
+    (tmp_path / "uploaded").touch()
+    assert (running.end(), hook.told()) == (0, [("finished", "run")])
+
+
+def test_ranks_with_a_folder_each_fail_once(job, logs, hook):
+    running = job(status=1)
+    ranks = [Log(logs / f"rank{rank}", 2 + rank, HOST) for rank in range(3)]
+    for step in (1, 2, 3):
+        for rank in ranks:
+            rank.log(step)
+    running.end()
+    assert hook.told() == [("failed", "rank0")]
+
+
 def test_a_failure_falls_on_the_last_trial_alone(job, logs, hook):
     running = job(status=1)
     Log(logs / "trial_0", running.pid, HOST).log(1, 2, 3, every=0)
@@ -122,17 +142,20 @@ def test_a_command_that_writes_no_log_is_told_each_time(run, hook):
     assert "SIGKILL" in hook.messages[0]["text"]
 
 
-def test_a_command_that_hangs_before_its_first_file_is_told(job, hook):
-    job("--stall-after=300ms")
-    assert hook.until(1)[0]["event"] == "silent"
+def test_a_command_that_hangs_before_its_first_file_is_told(job, logs, hook):
+    running = job("--stall-after=300ms", "--notify-on=silent,finished")
+    hook.until(1)
+    Log(logs / "late", running.pid, HOST)
+    running.end()
+    assert (hook.told()[0], hook.told()[-1]) == (("silent", "."), ("finished", "late"))
 
 
-@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1", "RTMIN"])
 def test_a_signal_reaches_the_command(job, hook, name):
     running = job(before=f"trap 'touch go; exit 42' {name};")
     running.tbwatch.process.send_signal(signal.Signals[f"SIG{name}"])
     assert running.tbwatch.wait().status == 42
-    assert (f"was sent SIG{name}" in hook.messages[0]["text"]) == (name != "USR1")
+    assert (f"was sent SIG{name}" in hook.messages[0]["text"]) == (name in ("TERM", "INT", "HUP"))
 
 
 def test_the_command_has_the_terminal_and_gets_ctrl_c_once(tmp_path):

@@ -105,6 +105,11 @@ def test_a_new_or_future_file_time_keeps_no_run_alive(logs, ahead):
     assert verdicts(logs)["."].last_write == pytest.approx(time.time() - DAY, abs=100)
 
 
+def test_a_file_time_that_is_minutes_ahead_keeps_no_run_alive(logs):
+    os.utime(Log(logs, ago=9).log(1, 2, 3, ago=9).path, (time.time() + 200,) * 2)
+    assert state(logs, stall_after="5s") == "silent"
+
+
 def test_a_stale_file_time_stalls_no_run(logs):
     log = Log(logs, ago=DAY).mark(0).log(1, 2, 3)
     os.utime(log.path, (time.time() - DAY,) * 2)
@@ -171,6 +176,21 @@ def test_keras_may_write_a_trials_validation_first(logs, names):
             validation.log(step, ago=80 - 50 * number - 2 * step)
             train.log(step, ago=79 - 50 * number - 2 * step)
     assert list(states(logs).values()) == ["ended", "ended", "running", "running"]
+
+
+@pytest.mark.parametrize("steps", [(), (20, 21, 22)])
+def test_a_closed_run_says_nothing_of_the_next_in_its_process(logs, steps):
+    Log(logs / "pretrain", ago=90).log(*range(20), ago=80).mark(1, ago=80)
+    Log(logs / "tune", ago=9, number=1).mark(0).log(*steps)
+    assert states(logs) == {"pretrain": "finished", "tune": "running"}
+
+
+def test_a_container_that_has_its_id_again_is_another_process(logs):
+    for run in ("a/version_0", "resumed"):
+        Log(logs / run, 13, run[0], ago=7 * DAY).log(1, 2, 3, ago=7 * DAY).mark(1, ago=7 * DAY)
+    Log(logs / "a/version_1", 13, "a").log(4)
+    Log(logs / "resumed", 13, "r")
+    assert states(logs) == {"a/version_0": "finished", "a/version_1": "running", "resumed": "running"}
 
 
 def test_the_folders_of_one_writer_are_no_trials(logs):

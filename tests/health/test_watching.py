@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import signal
 import sqlite3
@@ -12,6 +13,7 @@ import pytest
 from tests.support.events import write
 from tests.support.hook import SECRET
 from tests.support.jobs import DAY, HOST, HOUR, Log
+from tests.support.process import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -141,6 +143,69 @@ def test_old_logs_and_copies_are_judged_and_tell_no_one(watch, logs, hook, tmp_p
         assert tbwatch.metric("tensorboard_run_incidents_total", run=run, kind="nonfinite") == 1
     assert not tbwatch.samples("tensorboard_run_news_timestamp_seconds")
     assert (tbwatch.stop().problems(), hook.requests) == ([], [])
+
+
+def test_a_copy_that_comes_in_pieces_tells_no_one(watch, logs, hook):
+    tbwatch, log = watch(), Log(logs / "run", ago=DAY).mark(0, ago=DAY)
+    for piece, seconds in enumerate((100, 200, 300, 300.1), 1):
+        log.log(piece, value=math.nan if piece == 4 else None, ago=DAY - seconds)
+        os.utime(log.path)
+        tbwatch.until(lambda piece=piece: tbwatch.metric("tbwatch_points_delivered_total") > piece)
+    tbwatch.until(lambda: tbwatch.samples("tensorboard_run_incidents_total", kind="nonfinite"))
+    assert (tbwatch.stop().problems(), hook.requests) == ([], [])
+
+
+def test_a_run_that_is_deleted_and_begun_again_starts_afresh(watch, logs, hook):
+    tbwatch = watch()
+    for pid in (1, 2, 3, 4):
+        shutil.rmtree(logs / "run", ignore_errors=True)
+        tbwatch.until(lambda: tbwatch.metric("tbwatch_files") == 0)
+        Log(logs / "run", pid).log(1, 2, 3, every=0).log(4, value=math.nan if pid < 3 else None)
+        tbwatch.until(lambda pid=pid: tbwatch.metric("tbwatch_points_delivered_total") == 4 * pid)
+        hook.until(min(pid, 2))
+    tbwatch.until(lambda: tbwatch.metric("tensorboard_run_incidents_total") == 0)
+    tbwatch.stop()
+    assert hook.told() == [("nonfinite", "run")] * 2
+    assert hook.messages[0]["id"] != hook.messages[1]["id"]
+
+
+def test_a_job_in_two_sources_does_not_stall_while_it_writes(daemon, logs, hook, trainer):
+    process = trainer()
+    train = Log(logs / "train", process.pid, HOST)
+    Log(logs / "validation", process.pid, HOST, number=1).log(1, 2, 3)
+    daemon(logs / "train", logs / "validation", logs / "witness", "--stall-after=3s", "--notify", hook.url)
+    Log(logs / "witness", 1).log(1)
+    steps = iter(range(10**6))
+    wait_until(lambda: train.log(next(steps)) and hook.messages)
+    assert [message["source"] for message in hook.messages] == [str(logs / "witness")]
+
+
+def test_the_death_of_a_run_that_was_quiet_from_the_start_is_told(watch, logs, hook, trainer):
+    process = trainer()
+    Log(logs / "run", process.pid, HOST).mark(0).log(1, 2, 3)
+    until_state(watch("--stall-after=1ms"), "run", "stalled")
+    process.kill()
+    assert hook.until(1)[0]["event"] == "failed"
+
+
+def test_the_process_of_a_forgotten_run_may_end(watch, logs, trainer):
+    tbwatch, process = watch("--forget-after=0"), trainer()
+    Log(logs / "run", process.pid, HOST).log(1)
+    until_state(tbwatch, "run", "running")
+    tbwatch.stop()
+    shutil.rmtree(logs / "run")
+    tbwatch, witness = watch("--forget-after=0"), trainer()
+    Log(logs / "witness", witness.pid, HOST).log(1)
+    until_state(tbwatch, "witness", "running")
+    process.kill()
+    witness.kill()
+    until_state(tbwatch, "witness", "ended")
+
+
+def test_a_sidecar_that_came_late_and_is_stopped_at_once_tells_of_the_crash(watch, logs, hook):
+    Log(logs / "run", 2, HOST, ago=HOUR).mark(0, ago=HOUR).log(1, 2, 3, ago=400)
+    watch("--final-drain", "--interval=1s").stop()
+    assert hook.told() == [("failed", "run")]
 
 
 def test_a_trainer_whose_clock_is_wrong_is_still_watched(watch, logs, hook):

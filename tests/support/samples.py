@@ -109,6 +109,7 @@ def make_samples():
     sample = DATA / "formats" / f"v{version(sqlite)}"
     for name in "rich.db", "out.db", "out.jsonl", "out.csv", "state/state.db", "state/prometheus.db":
         keep(name, sample / name)
+    keep("state/health.db", sample / "state/health.db")
     keep(f"logs/run/{A}", sample / "logs" / "run" / A)
     shutil.rmtree(directory)
 

@@ -37,6 +37,9 @@ class Detector:
         self._folder: Folder | None = None
         self._last: tuple[str, int | None, Origin] | None = None
 
+    def start_anew(self) -> None:
+        vars(self).update(vars(Detector(self._loss_tags)))
+
     def save(self) -> object:
         return {
             "incidents": [[each.kind.value, *each[1:5]] for each in self.incidents],
