@@ -123,7 +123,9 @@ class Judge:
         leads &= case.news_since is not None
         if verdict.state is RunState.RUNNING:
             return verdict._replace(is_news=leads)
-        if before and state_id(before) == state_id(verdict):
+        # Points that come late, as over NFS, make no second end.
+        is_same_end = before and (before.reason, before.start) == (verdict.reason, verdict.start)
+        if before and (is_same_end or state_id(before) == state_id(verdict)):
             return verdict._replace(is_news=before.is_news, step=before.step if before.is_news else run.step)
         is_deleted = verdict.state in _QUIET and case.is_gone
         if not leads or is_deleted or state_id(verdict) == case.told or _is_history(case, run):

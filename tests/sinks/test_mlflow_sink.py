@@ -731,6 +731,15 @@ def test_any_watcher_ends_the_runs_of_a_killed_one_but_not_those_that_pause(open
     }  # fmt: skip
 
 
+@pytest.mark.parametrize("sample", sorted(DATA.glob("mlflow/v*.db")), ids=lambda path: path.stem)
+def test_a_stored_file_of_verdicts_still_opens(opened, mlflow, tmp_path, sample):
+    tell(sink := opened(mlflow), verdict("ended"))
+    sink.close()
+    shutil.copy(sample, only((tmp_path / "state").glob("mlflow-*.db")))
+    opened(mlflow).write([batch(1)])
+    assert shown(mlflow) == {"run": ("FAILED", "failed")}
+
+
 def test_a_damaged_file_of_verdicts_names_the_remedy(opened, mlflow, tmp_path):
     tell(sink := opened(mlflow), verdict("failed"))
     sink.close()

@@ -23,6 +23,8 @@ _ALWAYS = (
 # By a part of the command line. A module that is missing here costs only time.
 _WHERE_NAMED = {
     " serve ": "tbwatch.server.run",
+    " check ": "tbwatch.health.check",
+    "--notify": "tbwatch.notify.notifier",
     "postgresql://": "psycopg",
     "gs://": "tbwatch.storage.clients.gcs",
     "s3://": "tbwatch.storage.clients.s3",

@@ -11,8 +11,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from tests.support.events import EPOCH, A, B, log, scalar, write
+from tests.support.events import EPOCH, A, B, header, log, scalar, write
 from tests.support.histories import Logged, Logs, Replaced, by_step, nans, points
+from tests.support.hook import Hook
+from tests.support.jobs import HOST
 from tests.support.outputs import DATA, sink_of
 from tests.support.postgresql import Postgresql, dump, find_programs
 from tests.support.stores import ask
@@ -109,9 +111,26 @@ def make_samples():
     sample = DATA / "formats" / f"v{version(sqlite)}"
     for name in "rich.db", "out.db", "out.jsonl", "out.csv", "state/state.db", "state/prometheus.db":
         keep(name, sample / name)
-    keep("state/health.db", sample / "state/health.db")
     keep(f"logs/run/{A}", sample / "logs" / "run" / A)
+    make_health_sample(directory / "health", version)
     shutil.rmtree(directory)
+
+
+def make_health_sample(directory, version):
+    """A command logs a loss of 1 up to step 200 and exits with 3, while nobody takes the message."""
+    write(directory / "points", header() + b"".join(scalar(step, value=1.0) for step in range(1, 201)))
+    script = f"mkdir -p logs/run; cp points logs/run/events.out.tfevents.$(date +%s).{HOST}.$$.0; exit 3"
+    with closing(Hook()) as hook:
+        hook.fail(404)
+        options = "--state=state", "--name=sample", "--sink=jsonl:/dev/null", "--notify", hook.url
+        command = [sys.executable, "-P", "-m", "tbwatch", "exec", *options, "logs", "--", "sh", "-c", script]
+        subprocess.run(command, cwd=directory)
+    sample = DATA / "health" / f"v{version(str(directory / 'state/health.db'))}"
+    if not sample.exists():
+        shutil.copytree(directory / "logs", sample / "logs")
+        shutil.copytree(
+            directory / "state", sample / "state", ignore=shutil.ignore_patterns("lock", "*.json", "*.db-*")
+        )
 
 
 if __name__ == "__main__":
