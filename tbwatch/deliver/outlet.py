@@ -90,6 +90,7 @@ class Outlet:
         except (Exception, SystemExit) as error:
             self.close()
             return error
+        self._account.writes += bool(report.verdicts)
         return None
 
     def hurry(self, longest_backoff: float, *, check_store: bool) -> None:

@@ -65,7 +65,7 @@ class Reporter:
 
     def stored(self, report: Report) -> None:
         """Raises StateError."""
-        if self._failures:
+        if self._failures > 1:
             log.info("report_recovered", sink=self._account.name)
         self._beat_at = time.monotonic() + report.valid_for / _BEATS
         self._failures, self._has_taken_leave = 0, not report.is_watching

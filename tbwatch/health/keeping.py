@@ -48,6 +48,7 @@ class Command:
         self.exit_status: int | None = None  # Negative for a signal.
         self.signal = 0  # The last with which it was told to stop.
         self._parent = parent
+        self._pids: set[int] = set()  # Of its children that were seen. One may leave a last file as it ends.
         self._descends: dict[str, bool] = {}
 
     @property
@@ -58,12 +59,13 @@ class Command:
         """While that process lives."""
         if (descends := processes.descends_from(writer, self._parent)) is not None:
             self._descends[path] = descends
+            self._pids |= {writer} if descends else set()
 
     def claim(self, file: FileFacts, *, is_on_this_machine: bool) -> Claim:
         if (file.origin.created or 0) < int(self.began) or file.name.endswith(STAND_IN):
             return Claim.NONE
         is_here, descends = processes.is_this_host(file.origin), self._descends.get(file.path)
-        if descends or (is_here and self.pid and file.pid == self.pid):
+        if descends or (is_here and file.pid and (file.pid == self.pid or file.pid in self._pids)):
             return Claim.SURE
         # Its writer was gone before it was seen, or is in a container.
         return Claim.LIKELY if descends is None and (is_here or is_on_this_machine) else Claim.NONE

@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -65,9 +66,10 @@ def test_a_backup_that_is_moved_into_place_is_sound_and_filled_up(store, daemon,
 @pytest.mark.parametrize("put", [os.rename, shutil.copyfile], ids=["mv", "cp"])
 def test_a_backup_is_put_in_place_under_a_watcher_and_a_server_at_rest(daemon, serve, logs, tmp_path, put):
     store = StoreUnderTest(str(tmp_path / "store.db"), None, tmp_path)
-    write(logs / "run" / A, log(1, 100))
+    write(logs / "run" / A, log(1, 100, wall_time=time.time()))
     watcher, api = daemon("--name=logs", store.sink, logs), serve("--db", store.database)
-    watcher.until(lambda: delivered(watcher) == 100)
+    # From then on its state stays as it is, so that only points are written.
+    watcher.until(lambda: delivered(watcher) == 100 and api.listed("runs", state="running"))
     backup = store.back_up()
     for step in range(101, 111):
         append(logs / "run" / A, scalars(step, step))

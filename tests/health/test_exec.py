@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Job:
         directory.mkdir()
         self._directory = directory
         script = f'cd "$0"; {before} "$1" -S -c "$2" & wait $!; {after} exit {status}'
+        launch = partial(launch, prefix=("env", "--default-signal"))  # A background job ignores SIGINT.
         self.tbwatch = launch("exec", *arguments, "--", "sh", "-c", script, directory, sys.executable, WAITS)
         self.tbwatch.until(lambda: (directory / "pid").exists() and (directory / "pid").read_text())
         self.pid = int((directory / "pid").read_text())
@@ -119,10 +121,14 @@ def test_ranks_with_a_folder_each_fail_once(job, logs, hook):
     assert hook.told() == [("failed", "rank0")]
 
 
-def test_a_failure_falls_on_the_last_trial_alone(job, logs, hook):
-    running = job(status=1)
+def test_a_failure_falls_on_the_last_trial_alone(job, logs, hook, tmp_path):
+    running = job(status=1, after="until [ -e ../over ]; do sleep 0.02; done;")
     Log(logs / "trial_0", running.pid, HOST).log(1, 2, 3, every=0)
+    running.until_stored("trial_0")
+    running.let_end()
+    wait_until(lambda: not os.path.exists(f"/proc/{running.pid}"))
     Log(logs / "trial_1", running.pid, HOST, number=1).log(1, every=0)
+    (tmp_path / "over").touch()
     running.end()
     assert sorted(hook.told()) == [("ended", "trial_0"), ("failed", "trial_1")]
 

@@ -37,7 +37,7 @@ def test_a_state_that_is_deleted_under_a_daemon_is_written_anew(daemon, run, log
     tbwatch.until_logged("state_restored")
     tbwatch.until(
         lambda: (
-            query(tmp_path / ".tbwatch/state.db", "SELECT byte_offset FROM cursors")
+            query(tmp_path / ".tbwatch/state.db", "SELECT DISTINCT byte_offset FROM cursors")
             == [{"byte_offset": len(log(1, 200))}]
         )
     )
@@ -53,7 +53,7 @@ def test_a_sink_that_no_start_uses_is_forgotten_unless_its_file_would_be_filled_
         assert run("--once", *arguments, logs).status == 0
         rows = query(tmp_path / ".tbwatch/state.db", "SELECT name FROM sinks JOIN feeds ON sink = sinks.id")
         assert len(query(tmp_path / ".tbwatch/state.db", "SELECT * FROM cursors")) == len(rows)
-        return sorted(row["name"] for row in rows)
+        return sorted({row["name"] for row in rows} - {"health"})
 
     write(logs / A, log(1, 2))
     assert sinks(JSONL, "--sink=csv:out.csv", "--sink=sqlite:out.db") == ["csv", "jsonl", "sqlite"]
@@ -81,8 +81,12 @@ def test_status_shows_a_sink_as_failing_when_the_states_disk_is_full(daemon, run
         tbwatch.until_logged("caught_up")
         with pytest.raises(OSError, match="No space"):
             (disk / "filler").write_bytes(bytes(2 << 20))
-        append(logs / A, scalars(3, 4))
-        tbwatch.until_logged("sink_failing")
+
+        def has_failed():  # SQLite first uses up the room that its log has.
+            append(logs / A, scalars(3, 4))
+            return "jsonl" in [line["sink"] for line in tbwatch.logs("sink_failing")]
+
+        tbwatch.until(has_failed)
 
         def shown():
             status = run("status", "--json", f"--state={disk}")

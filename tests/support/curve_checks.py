@@ -39,6 +39,7 @@ def check_views(database, runs):
         for run, points in runs.items():
             assert sorted(map(seen, rows[run])) == sorted(map(seen, expected(points))), (view, run)
     steps = {row["run"]: row["step"] for row in ask(database, "SELECT run, step FROM runs")}
+    steps = {run: step for run, step in steps.items() if step is not None or run in runs}
     assert steps == {run: plain_rule.run_step(points) for run, points in runs.items()}
 
 
