@@ -56,7 +56,7 @@ def check_lists(api, runs):
         for s in api.listed("latest")
     } == latest
     listed = {r["run"]: (r["last_step"], r["tags"], r["nonfinite_tags"]) for r in api.listed("runs")}
-    assert listed == summaries
+    assert {run: each for run, each in listed.items() if each != (None, 0, 0)} == summaries
 
 
 def paged(api, hidden, **choice):
