@@ -77,7 +77,8 @@ class Errand:
             if feed.stamp != stamp:
                 batches, stamp = feed.batches(step, file), feed.stamp
             own = [*batches, *self._left_out(place, before, after)] if declared else batches
-            piece = Piece(place, step.cursor, own, feed.hparams(step, file), declared, self.lane, self.cost)
+            hparams = feed.hparams(step, file) if step.decoded and step.decoded.hparams else []
+            piece = Piece(place, step.cursor, own, hparams, declared, self.lane, self.cost)
             readings.append(Reading(step, piece, after))
         return readings
 

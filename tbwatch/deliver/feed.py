@@ -66,7 +66,7 @@ class Feed:
         return [selected] if (selected := select_tags(batch, self._admits_tag)) else []
 
     def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
-        if not (self._wants_hparams and step.decoded and step.decoded.hparams):
+        if not (self._wants_hparams and step.decoded):
             return []
         from tbwatch.events.decode.hparams import parse_hparams  # Loads protobuf.
 
@@ -111,7 +111,7 @@ class HealthFeed(Feed):
 
     def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
         """Only which file has Transformers' arguments."""
-        has_args = step.decoded and step.decoded.hparams and step.decoded.has_args
+        has_args = step.decoded and step.decoded.has_args
         return [Hparams(self._sent_as, file.run, {}, 0.0, {ARGS: file.name})] if has_args else []
 
     def note_gone(self, file: FileInfo, offset: int, size: int, gone_since: float) -> None:

@@ -23,6 +23,8 @@ log = structlog.get_logger()
 
 _TICK = 0.1
 _SAVE_EVERY = 1.0  # The cursors of a sink that keeps each point once, to which a repeat does no harm.
+_SAVE_JUDGE_EVERY = 10.0  # To save what it knows costs as much as to learn it.
+_MOST_UNSAVED = 5000  # Their files stay in memory.
 _PROOF_WITHIN = 1.0
 _LAST_TRIES = 1.0  # At the end, how long files that cannot be read are tried, and the longest backoff.
 
@@ -176,7 +178,8 @@ class Writer:
 
     def _save_if_due(self) -> bool:
         """False if the state cannot be written."""
-        if self._inbox.unsaved and (self._is_finishing or time.monotonic() >= self._save_at):
+        is_due = self._is_finishing or time.monotonic() >= self._save_at
+        if self._inbox.unsaved and (is_due or len(self._inbox.unsaved) > _MOST_UNSAVED):
             try:
                 self._save()
             except StateError as error:
@@ -187,11 +190,15 @@ class Writer:
     def _save(self) -> None:
         ledger = self.account.ledger
         if cursors := self._inbox.unsaved.copy():
+            pause = _SAVE_EVERY * self.account.traits.ignores_repeats
+            if isinstance(sink := self.account.sink, Monitor):
+                sink.save()
+                pause = _SAVE_JUDGE_EVERY
             rows = ((place.feed.id, place.tailed.file.path, cursor) for place, cursor in cursors.items())
             ledger.state.commit(rows, self._unsaved_declared, ledger.receipt)
             self._unsaved_declared = []
             self._scheduler.saved(self._inbox, cursors)
-            self._save_at = time.monotonic() + _SAVE_EVERY * self.account.traits.ignores_repeats
+            self._save_at = time.monotonic() + pause
 
     def _start_anew(self) -> None:
         # What was held for minutes may be gone from the logs. Such a sink takes a repeat only once.

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from tbwatch.analysis.case import Case
@@ -59,7 +59,7 @@ class Docket:
         self._writers: dict[_Writer, set[tuple[Case, str]]] = {}
         self._question: _Question | None = None
         self._time_to_answer = min(max(5 * source.interval, 0.2), max(source.interval, 1.0))
-        self._looked_at = self._forget_at = -math.inf
+        self._looked_at = self._forget_at = self._take_at = -math.inf
         self._next_deadline = math.inf
         self._best_claim = Claim.NONE
         self._is_local = bool(keeping and (path := source.location.real_path) and is_on_this_machine(path))
@@ -83,6 +83,8 @@ class Docket:
             for path, process in writers.items():
                 self._keeping.meet(path, process.pid)
         self._listings.append((entries, time.time(), writers))
+        if not all(entry.has_grown for entry in entries):
+            self._take_at = 0.0
 
     def case(self, run: str) -> Case:
         return self.cases.get(run) or self.cases.setdefault(run, Case(run))
@@ -94,19 +96,17 @@ class Docket:
             self._stale.add(case)
 
     def take_listings(self) -> None:
-        latest: dict[str, tuple[Entry, float]] = {}
-        writers: dict[str, Process] = {}
-        while self._listings:
-            entries, at, found = self._listings.popleft()
-            for entry in entries:
-                old, _ = latest.get(entry.file.path, (entry, at))
-                is_same = old.has_grown and not entry.has_grown and old.file.size == entry.file.size
-                latest[entry.file.path] = entry._replace(has_grown=True) if is_same else entry, at
-            writers.update(found)
+        self._take_at = time.time() + 2 * self._time_to_answer  # Mere growth can wait.
+        listings = [self._listings.popleft() for _ in range(len(self._listings))]
+        latest = {entry.file.path: (entry, at) for entries, at, _ in listings for entry in entries}
+        writers = {path: writer for *_, found in listings for path, writer in found.items()}
+        if not all(entry.has_grown for entry, _ in latest.values()):  # A version may change without the size.
+            sizes = {entry.file[:2] for entries, *_ in listings for entry in entries if entry.has_grown}
+            latest = {p: (e._replace(has_grown=e.file[:2] in sizes), at) for p, (e, at) in latest.items()}
         unseen_since = max(self.watched.began, self.watched.looked_at - self.scanner.settings.rescan - LAG)
         for path, (entry, at) in latest.items():
             self._take(entry, at, unseen_since, writers.get(path))
-        for run in {entry.file.run for entry, _ in latest.values() if not entry.has_grown}:
+        for run in {entry.file.run for entries, *_ in listings for entry in entries if not entry.has_grown}:
             if (case := self.cases.get(run)) and case.forget_deleted():
                 self.note_change(case, is_telling=True)
 
@@ -118,7 +118,14 @@ class Docket:
     def inquire(self, now: float) -> None:
         """Ask for a last look at what seems dead or overdue, or take its outcome."""
         can_see = self.scanner.has_looked  # First: all that it has seen by now is in the listings.
-        self.take_listings()
+        if (
+            now >= self._take_at
+            or self._question
+            or self._stale
+            or self._judge.held
+            or now >= self._forget_at
+        ):
+            self.take_listings()
         if can_see:
             self.watched = self.watched._replace(looked_at=now)
             self._forget_if_due(now)
@@ -167,10 +174,13 @@ class Docket:
             command.end(case.file(command.stand_in), now)
             self.note_change(case, is_telling=True)
 
-    def judge(self, now: float, lacking: Collection[str], *, is_last: bool = False) -> Iterator[Change]:
-        """`lacking` has the paths whose bytes have not all come yet."""
+    def judge(
+        self, now: float, lacking_in: Callable[[str], Collection[str]], *, is_last: bool = False
+    ) -> Iterator[Change]:
+        """`lacking_in` gives a source's paths whose bytes have not all come yet."""
         if not (self._stale or self._judge.held):
             return
+        lacking = lacking_in(self.scanner.settings.name)
         behind, faults = {run_name(parent(path)) for path in lacking}, self.scanner.faults
 
         def is_behind(case: Case) -> bool:

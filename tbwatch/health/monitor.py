@@ -102,13 +102,18 @@ class Monitor:
                 trainer = self._memory(source, beside) if beside and beside in docket.cases else None
                 for batch in [join_batches(parts)] if len(parts[0]) < 100 else parts:
                     docket.note_change(case, is_telling=case.add(batch, memory, now, trainer))
-            self._save()
+            if len(self._memories) > 2 * _MEMORIES:
+                self._save()
 
     def write_hparams(self, hparams: Hparams) -> None:
         with self.lock:
             case = (docket := self.dockets[hparams.source]).case(hparams.run)
             case.file(str(hparams.values[ARGS])).has_args = True
             docket.note_change(case, is_telling=True)
+
+    def save(self) -> None:
+        """Unlike other sinks, it keeps what it learns in memory until its cursors are about to move."""
+        with self.lock:
             self._save()
 
     def close(self) -> None:
@@ -165,14 +170,14 @@ class Monitor:
 
     def _publish(self, now: float, *, is_last: bool) -> None:
         notices = []
-        for source, docket in self.dockets.items():
+        for docket in self.dockets.values():
             if is_last or docket.scanner.started.is_set():
-                changes = docket.judge(now, self.lacking(source), is_last=is_last)
+                changes = docket.judge(now, self.lacking, is_last=is_last)
                 notices += self._news_of(changes, docket.scanner.settings.selection.labels, now)
         dockets = list(self.dockets.values())
         if isinstance(self.keeping, Command) and not any(docket.has_kept_runs for docket in dockets):
             dockets[0].stand_in(self.keeping, now, has_ended=is_last and self.keeping.exit_status is not None)
-            changes = dockets[0].judge(now, self.lacking(next(iter(self.dockets))), is_last=is_last)
+            changes = dockets[0].judge(now, self.lacking, is_last=is_last)
             notices += self._news_of(changes, dockets[0].scanner.settings.selection.labels, now)
         if not self._unsaved_verdicts and not is_last:
             return

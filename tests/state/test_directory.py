@@ -37,7 +37,10 @@ def test_a_state_that_is_deleted_under_a_daemon_is_written_anew(daemon, run, log
     tbwatch.until_logged("state_restored")
     tbwatch.until(
         lambda: (
-            query(tmp_path / ".tbwatch/state.db", "SELECT DISTINCT byte_offset FROM cursors")
+            query(
+                tmp_path / ".tbwatch/state.db",
+                "SELECT max(byte_offset) AS byte_offset FROM cursors WHERE feed = 1",
+            )
             == [{"byte_offset": len(log(1, 200))}]
         )
     )
