@@ -43,9 +43,9 @@ class Piece(NamedTuple):
 class Inbox:
     """Changed under the scheduler's lock, but for the writer's times."""
 
-    def __init__(self, gathers_for: float) -> None:
-        """For that many seconds, a few points wait for more."""
-        self.gathers_for = gathers_for
+    def __init__(self, gathers_for: float, rests_for: float) -> None:
+        self.gathers_for = gathers_for  # For that many seconds, a few points wait for more.
+        self.rests_for = rests_for  # The same for a few bytes, before they are read.
         self.wake = threading.Event()
         self.pieces: list[Piece] = []
         self.due_at = 0.0

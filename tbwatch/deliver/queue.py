@@ -15,6 +15,8 @@ class FeedQueue:
     """The heaps are never searched. An entry that no longer holds is dropped when it comes to the top."""
 
     def __init__(self, feed: Feed, inbox: Inbox) -> None:
+        self.rests_until = 0.0  # Until then, it takes no small read of a live run.
+        self._has_read = False
         self.feed = feed
         self.inbox = inbox
         self.under_way: set[Place] = set()  # Queued, or being read.
@@ -33,6 +35,11 @@ class FeedQueue:
         place.phase = phase
         self.under_way.discard(place)
         (self.waiting.add if phase is Phase.WAITING else self.waiting.discard)(place)
+
+    def rest(self, now: float) -> None:
+        """Where reads are free, one of its own for many looks costs less than a share in each."""
+        if self._has_read and self.feed.scanner.storage.reads_are_free and not self.first(Lane.LIVE):
+            self.rests_until, self._has_read = now + self.inbox.rests_for, False
 
     def peek_later(self, place: Place) -> None:
         """Its sink cannot take it now. An old file in a bucket is not worth the request."""
@@ -69,6 +76,7 @@ class FeedQueue:
         """Of the run's next place. While a file's last bytes are read, the run's next file may be too."""
         feed_run = place.feed_run
         heappop(feed_run.queued)
+        self._has_read = True
         place.phase, feed_run.ticket, feed_run.is_blocked = Phase.READING, None, not is_last
         if feed_run.queued:
             self.offer(feed_run)

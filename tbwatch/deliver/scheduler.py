@@ -44,8 +44,8 @@ class Scheduler:
         for scanner in scanners:
             scanner.listeners.append(partial(self._listed, scanner))
 
-    def add_sink(self, feeds: Sequence[Feed], gathers_for: float) -> Inbox:
-        self._feeds[inbox := Inbox(gathers_for)] = feeds
+    def add_sink(self, feeds: Sequence[Feed], gathers_for: float, rests_for: float) -> Inbox:
+        self._feeds[inbox := Inbox(gathers_for, rests_for)] = feeds
         for feed in feeds:
             self._tailings[feed.scanner].queues[feed] = FeedQueue(feed, inbox)
         return inbox
@@ -55,9 +55,11 @@ class Scheduler:
         with self._lock:
             self._waits_for_sinks = self._once  # A daemon's drain is short, and a slow sink would use it up.
             for inbox in self._feeds:
-                inbox.gathers_for = 0.0
+                inbox.gathers_for = inbox.rests_for = 0.0
             for tailing in self._tailings.values():
                 tailing.finish(believe_at, time.monotonic() + grace)
+                for queue in tailing.queues.values():
+                    queue.rests_until = 0.0
         self._wake_all()
 
     # For scanners
@@ -78,12 +80,16 @@ class Scheduler:
             wake_at = tailing.next_timer
             for lane in _LANES:
                 for feed, queue in tailing.queues.items():
-                    if (place := queue.first(lane)) and queue.inbox.has_room(feed, lane):
+                    if now < queue.rests_until and lane is Lane.LIVE:
+                        wake_at = min(wake_at, queue.rests_until)
+                    elif (place := queue.first(lane)) and queue.inbox.has_room(feed, lane):
                         if errand := self._start(tailing, place, lane, now):
                             return errand
                         wake_at = min(wake_at, now + _LOOK_AGAIN)
             for queue in tailing.queues.values():
                 queue.inbox.flush()
+                if queue.inbox.rests_for:
+                    queue.rest(now)
                 if place := queue.next_to_peek_at():
                     return Peek(place, place.tailed.file)
             return wake_at - now
@@ -109,6 +115,8 @@ class Scheduler:
         unread, window = file.size - first.cursor.offset, scanner.storage.window
         places, is_small = [], lane is Lane.LIVE and unread < _SMALL
         for feed, place in first.tailed.places.items():
+            if is_small and now < tailing.queues[feed].rests_until:
+                continue
             if place is first or (next_in(place.feed_run) is place and place.is_level_with(first)):
                 inbox = tailing.queues[feed].inbox
                 if place is first or inbox.has_room(feed, lane):

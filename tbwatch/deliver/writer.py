@@ -38,7 +38,7 @@ class Writer:
         self.started = threading.Event()  # Opening the sink was tried.
         self._scheduler = scheduler
         self._settings = settings
-        self._inbox = scheduler.add_sink(account.ledger.feeds, _time_to_gather(account, settings))
+        self._inbox = scheduler.add_sink(account.ledger.feeds, *_times_to_wait(account, settings))
         self._outlet = Outlet(account, max([1.0, *(source.rescan for source in settings.sources)]))
         self._parcel = Parcel()  # Kept across retries: its files may be gone by then.
         self._unsaved_declared: list[tuple[int, str, str, str]] = []
@@ -178,7 +178,8 @@ class Writer:
 
     def _save_if_due(self) -> bool:
         """False if the state cannot be written."""
-        is_due = self._is_finishing or time.monotonic() >= self._save_at
+        can_wait = isinstance(self.account.sink, Monitor) and self._is_finishing and self.account.lacks_files
+        is_due = (self._is_finishing and not can_wait) or time.monotonic() >= self._save_at
         if self._inbox.unsaved and (is_due or len(self._inbox.unsaved) > _MOST_UNSAVED):
             try:
                 self._save()
@@ -262,9 +263,11 @@ class Writer:
         return min(outlet.check_at, report_at, self._write_at(), take_at, save_at, at_most)
 
 
-def _time_to_gather(account: Account, settings: Settings) -> float:
-    """What is only scraped or judged gains nothing from a write after each look. Several cost far less."""
-    if settings.once or not isinstance(account.sink, Exporter | Monitor):
-        return 0.0
-    looks = 10 if isinstance(account.sink, Monitor) else 5
-    return min(looks / 5, *((looks - 0.5) * source.interval for source in settings.sources))
+def _times_to_wait(account: Account, settings: Settings) -> tuple[float, float]:
+    """To gather and to rest. What is only scraped or judged gains nothing from a write after each look."""
+    if settings.once:
+        return 0.0, 0.0
+    interval = min(source.interval for source in settings.sources)
+    if isinstance(account.sink, Monitor):
+        return 0.0, min(2.0, 9.5 * interval)
+    return min(1.0, 4.5 * interval) * isinstance(account.sink, Exporter), 0.0  # It falls between two looks.
