@@ -11,7 +11,7 @@ from bench.daemon import Daemon, Watcher
 from bench.data import TAGS
 from bench.measure import make, scaled, verdict, verdicts
 from bench.rust import RustServer
-from bench.stored import count_stored, require_stored
+from bench.stored import count_stored, is_judged, require_stored
 from bench.versions import THIS, VERSIONS
 
 OLD_RUNS, OLD_POINTS, FRESH_RUNS = scaled(10_000), 10, scaled(20_000)
@@ -72,6 +72,8 @@ def _watch(scratch: Path, scalars: int, title: str, other_name: str, other: Daem
         for watcher in watchers.values():
             watcher.await_ready()
             watcher.await_delivered(scalars, "sqlite", pause=1)
+        ours = watchers[THIS.name]
+        ours.wait_until(lambda: is_judged(scratch / THIS.name / "out.db"), "every run's state", pause=3)
         held = _idle({other_name: other, **watchers})
     require_stored("sqlite", scratch / THIS.name / "out.db", scalars)
     print(f"\n{f'idle on {title}':36}{'of a core':>11}{'MB':>8}{'descriptors':>13}")

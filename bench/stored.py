@@ -21,6 +21,11 @@ def require_stored(kind: str, target: Path, expected: int) -> None:
     require(count == expected, f"{kind} holds {count} scalars, not {expected}")
 
 
+def is_judged(database: Path) -> bool:
+    with closing(sqlite3.connect(database)) as db:
+        return not db.execute("SELECT 1 FROM runs WHERE state IS NULL").fetchone()
+
+
 def count_stored(kind: str, target: Path) -> int:
     if kind == "sqlite":
         with closing(sqlite3.connect(target)) as db:

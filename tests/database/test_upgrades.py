@@ -220,7 +220,7 @@ def test_a_samples_verdicts_are_shown_and_weighed_against_new_ones(rich):
     ]
 
 
-@pytest.mark.parametrize("name", ["sqlite-3.db", "postgresql-2.sql"])
+@pytest.mark.parametrize("name", ["sqlite-3.db", pytest.param("postgresql-2.sql", marks=pytest.mark.slow)])
 def test_a_copy_that_the_format_before_left_half_done_is_finished(run, request, name, history, tmp_path):
     if name.endswith(".db"):
         database = str(shutil.copy(DATA / "interrupted" / name, tmp_path))
