@@ -19,7 +19,7 @@ def test_it_keeps_the_end_the_curve_and_the_message_that_waits(run, sample, tmp_
     (log,) = tmp_path.glob("logs/run/*")
     append(log, b"".join(scalar(step, value=9.0) for step in range(201, 260)))
     tbwatch = run("--once", "--state=state", "--name=sample", "--notify", hook.url, "logs")
-    assert (tbwatch.status, tbwatch.problems(), hook.told()) == (0, [], [("failed", "run")])
+    assert (tbwatch.status, tbwatch.logs("run_state"), hook.told()) == (0, [], [("failed", "run")])
     with closing(sqlite3.connect(tmp_path / "tbwatch.db")) as db:
         assert db.execute("SELECT state, reason FROM runs").fetchall() == [
             ("failed", "Its command exited with status 3.")

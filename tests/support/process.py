@@ -12,6 +12,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 TIMEOUT = 60
+NEWS = ("incident", "run_state")
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -59,7 +60,9 @@ class Tbwatch:
         return [line for line in lines if event in (None, line["event"])]
 
     def problems(self):
-        return [line["event"] for line in self.logs() if line["level"] in ("warning", "error")]
+        """Its own, and not the news of runs: made-up curves may well diverge."""
+        events = [line["event"] for line in self.logs() if line["level"] in ("warning", "error")]
+        return [event for event in events if event not in NEWS]
 
     def until(self, condition):
         def check():

@@ -19,7 +19,7 @@ from tests.long.stress.checks import faults_of_gauges, faults_of_rows
 from tests.long.stress.daemon import configure, until_caught_up
 from tests.long.stress.sinks import in_files
 from tests.long.stress.trainers import Trainers
-from tests.support.process import Tbwatch
+from tests.support.process import NEWS, Tbwatch
 
 # SQLite needs no space while it reuses its log, so not every filling stops every sink.
 _LONGEST_FILLING = 4
@@ -121,6 +121,7 @@ def _failing(daemon):
 
 def _faults_of_logs(daemons, exposed):
     problems = [line for daemon in daemons for line in daemon.logs() if line["level"] != "info"]
+    problems = [line for line in problems if line["event"] not in NEWS]
     failures = Counter(line["sink"] for line in problems if line["event"] == "sink_failing")
     unready = sum(not daemon.logs("ready") for daemon in daemons)
     print(f"Starts: {len(daemons)}, of which {unready} refused. `sink_failing`: {dict(failures)}")
