@@ -5,6 +5,7 @@ import random
 import statistics
 import sys
 import time
+import warnings
 
 from tensorboard.summary import Writer
 
@@ -29,4 +30,5 @@ def train(logdir: str) -> None:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "overflow")  # It is tbwatch that should say so.
     train(sys.argv[1])
