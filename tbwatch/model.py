@@ -21,6 +21,8 @@ COLUMNS = (
 )  # fmt: skip
 NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
 
+RunKey = tuple[str, str]  # Source and run.
+
 UNSURE = "?"
 CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
 

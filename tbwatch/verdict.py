@@ -1,5 +1,6 @@
 """What tbwatch says of a run: its state and its incidents. Every output shows this one value."""
 
+import json
 from collections.abc import Mapping, Sequence
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple
@@ -79,6 +80,14 @@ class Verdict(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"incidents": [incident._asdict() for incident in self.incidents]}
+
+    def as_text(self) -> str:
+        """As it is stored."""
+        return json.dumps(self.as_json(), separators=(",", ":"))
+
+    @classmethod
+    def from_text(cls, text: str) -> "Verdict":
+        return cls.from_json(json.loads(text))
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Verdict":

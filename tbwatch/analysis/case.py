@@ -58,11 +58,12 @@ class Case:
 
     def forget_deleted(self) -> bool:
         """Files that are gone, once others have taken their place, as after `rm -rf` and a new start."""
-        gone = [file for file in self.files.values() if file.is_gone]
-        began = min((file.began for file in self.files.values() if not file.is_gone), default=None)
-        if not gone or began is None or began + 1 < max(file.paused for file in gone):
+        if not (gone := [file for file in self.files.values() if file.is_gone]):
             return False
         last = max(file.paused for file in gone)
+        began = min((file.began for file in self.files.values() if not file.is_gone), default=None)
+        if began is None or began + 1 < last:
+            return False
         self.found = [incident for incident in self.found if (incident.wall_time or 0) > last]
         self.forget(file.name for file in gone)
         return True

@@ -10,7 +10,6 @@ from tbwatch.common.text import duration
 from tbwatch.verdict import Evidence, RunState
 
 _SIGNALS = {number.value: number.name for number in signal.Signals}
-_WHAT_ENDED = {Ending.POD: "Its pod has stopped"}
 _UNSAID = "it never said that it had finished"
 
 
@@ -44,7 +43,7 @@ def rule(job: Job, situation: Situation) -> Ruling:
     if ending and awaits_command and not (is_followed or is_overdue):
         return Ruling(RunState.RUNNING, "Its command is still running.", evidence)
     if ending:
-        over = _WHAT_ENDED.get(ending, "Its process is gone")
+        over = "Its pod has stopped" if ending is Ending.POD else "Its process is gone"
         if is_closed is False:
             return Ruling(RunState.FAILED, f"{over}, and {_UNSAID}.", evidence)
         return Ruling(RunState.ENDED, f"{over}, and nothing says how it went.", evidence)

@@ -36,7 +36,7 @@ class Threads:
         """End, and unless `at_once` let a daemon drain first. For signal handlers."""
         self.was_interrupted = True
         self.is_aborted |= at_once
-        self._wake.put(None)
+        self.wake()
 
     def wake(self) -> None:
         self._wake.put(None)
@@ -79,10 +79,10 @@ class Threads:
                 "crashed", message="This is a bug in tbwatch. Its cursors are safe: start it again."
             )
         self.has_crashed = True
-        return self._wake.put(None)
+        return self.wake()
 
     def _run(self, part: Part) -> None:
         self.guard(part.run)
         part.pulse.rest()
         self._ended.add(part)
-        self._wake.put(None)
+        self.wake()

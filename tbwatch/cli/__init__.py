@@ -56,6 +56,15 @@ def loading() -> Iterator[None]:
         gc.enable()
 
 
+def silence_libraries() -> None:
+    """For a command with no log. The cloud clients' own lines would bring tracebacks, and perhaps secrets."""
+    import logging
+    import warnings
+
+    logging.disable()
+    warnings.simplefilter("ignore")
+
+
 def start_logs(log_format: str | None, level: str) -> None:
     from tbwatch.telemetry.logs import configure_logs
 

@@ -1,14 +1,12 @@
 """`tbwatch check`: how each run is doing, for a person or as a gate in a script."""
 
-import logging
 import os
 import sys
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tbwatch.cli import loading
+from tbwatch.cli import loading, silence_libraries
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.output import as_json, print_lines, terminal_width
 from tbwatch.common.text import counted, printable
@@ -45,9 +43,7 @@ def main(arguments: Sequence[str]) -> int:
         parser.add_options(title, [OPTIONS[key] for key in keys])
     flags, logdirs = parser.parse_flags(arguments)
     settings = load_settings(flags | {"logdir": logdirs or None, "once": True}, os.environ)
-    # The cloud clients' own lines would bring tracebacks, and perhaps secrets.
-    logging.disable()
-    warnings.simplefilter("ignore")
+    silence_libraries()
     with loading():
         from tbwatch.health.check import check
 

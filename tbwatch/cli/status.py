@@ -1,11 +1,9 @@
 """`tbwatch status`: runs, their latest values, and each sink's lag and last error."""
 
-import logging
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 
-from tbwatch.cli import loading
+from tbwatch.cli import loading, silence_libraries
 from tbwatch.cli.arguments import Parser
 from tbwatch.cli.locate import existing_state
 from tbwatch.cli.output import as_json, print_lines, terminal_width
@@ -60,9 +58,7 @@ def main(arguments: Sequence[str]) -> int:
             "to watch a directory of this name, write ./status"
         )
     chosen, directory = from_flags(flags, _CHOICES), existing_state(flags)
-    # The cloud clients' own lines would bring tracebacks, and perhaps secrets.
-    logging.disable()
-    warnings.simplefilter("ignore")
+    silence_libraries()
     with loading():
         from tbwatch.status.document import is_healthy, status_of
         from tbwatch.status.text import status_lines

@@ -1,6 +1,5 @@
 """All that watchers have said of one run, to and from its rows: which verdict is shown, and what is news."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -100,7 +99,7 @@ def load(db: Connection, runs: Iterable[RunRow], now: float) -> dict[int, Judgem
     found = {run.id: Judgement(run) for run in runs}
     for run_id, watcher, nth, text, valid_until, has_vanished in db.rows_among(_VERDICTS, list(found)):
         own = found[run_id]
-        own.verdicts[watcher], own.nth = _parsed(text), nth
+        own.verdicts[watcher], own.nth = Verdict.from_text(text), nth
         if has_vanished or valid_until < now:
             own.absent[watcher] = _Absence.VANISHED if has_vanished else _Absence.OVERDUE
     known = [run_id for run_id, own in found.items() if own.verdicts]
@@ -108,7 +107,7 @@ def load(db: Connection, runs: Iterable[RunRow], now: float) -> dict[int, Judgem
         incident = Incident(Kind(kind), *rest)._replace(is_news=bool(is_news))
         found[run_id].incidents[incident.key] = found[run_id].stored_incidents[incident.key] = incident
     for run_id, told in db.rows_among("SELECT run_id, told FROM tbwatch_shown WHERE run_id IN ({})", known):
-        found[run_id].told = told and _parsed(told)
+        found[run_id].told = told and Verdict.from_text(told)
     return found
 
 
@@ -129,13 +128,13 @@ def save(db: Connection, judged: Collection[Judgement]) -> None:
                 each.reason,
                 each.host,
                 each.step,
-                _spelt(each),
+                each.as_text(),
             )
             for own, watcher, each in new
         ),
     )
     db.change_each(
-        _SHOW, ((own.run.id, own.shown, own.heir, own.told and _spelt(own.told)) for own in judged)
+        _SHOW, ((own.run.id, own.shown, own.heir, own.told and own.told.as_text()) for own in judged)
     )
     changed = [own for own in judged if own.incidents != own.stored_incidents]
     db.change_each("DELETE FROM tbwatch_incidents WHERE run_id = ?", ((own.run.id,) for own in changed))
@@ -147,11 +146,3 @@ def save(db: Connection, judged: Collection[Judgement]) -> None:
             for kind, tag, step, message, wall_time, is_news in own.incidents.values()
         ),
     )
-
-
-def _spelt(verdict: Verdict) -> str:
-    return json.dumps(verdict.as_json(), separators=(",", ":"))
-
-
-def _parsed(text: str) -> Verdict:
-    return Verdict.from_json(json.loads(text))

@@ -7,8 +7,8 @@ from tbwatch.analysis.informed import clipped
 from tbwatch.database import judgement, notices, prune, rows
 from tbwatch.database.connection import Connection
 from tbwatch.database.notices import Dated
-from tbwatch.database.rows import RunName, RunRow
-from tbwatch.model import Receipt, labels_json
+from tbwatch.database.rows import RunRow
+from tbwatch.model import Receipt, RunKey, labels_json
 from tbwatch.verdict import Notice, Report, Verdict
 
 _RENEW = """
@@ -85,9 +85,9 @@ def give_up(db: Connection, late: Overdue) -> None:
 
 def _judge(
     db: Connection,
-    runs: Mapping[RunName, RunRow],
+    runs: Mapping[RunKey, RunRow],
     watcher: str,
-    new: Mapping[RunName, Verdict],
+    new: Mapping[RunKey, Verdict],
     now: float,
     happened: float,
 ) -> None:

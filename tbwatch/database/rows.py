@@ -8,10 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 from tbwatch.database.connection import Connection, Row
+from tbwatch.model import RunKey
 
 USE_LABELS = "INSERT INTO tbwatch_run_labels VALUES (?, ?) ON CONFLICT DO NOTHING"
-
-RunName = tuple[str, str]  # With its source first.
 
 
 class RunRow(NamedTuple):
@@ -24,7 +23,7 @@ def labels_ids(db: Connection, spelt: Iterable[str]) -> dict[str, int]:
     return {labels: _row_of(db, "labels", "id", json=labels)[0] for labels in sorted(set(spelt))}
 
 
-def locked_runs(db: Connection, names: Iterable[RunName]) -> dict[RunName, RunRow]:
+def locked_runs(db: Connection, names: Iterable[RunKey]) -> dict[RunKey, RunRow]:
     return {
         (source, name): RunRow(
             *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)

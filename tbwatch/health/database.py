@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -25,8 +25,8 @@ from tbwatch.common.database import (
     open_database,
     transaction,
 )
-from tbwatch.errors import StateError
-from tbwatch.state.directory import describe_fault
+from tbwatch.model import RunKey
+from tbwatch.state.directory import guarded
 from tbwatch.verdict import Incident, Kind, Verdict
 
 log = structlog.get_logger()
@@ -57,8 +57,6 @@ ON CONFLICT (source, run) DO UPDATE SET facts = excluded.facts, memory = coalesc
 _content_of = attrgetter(*(field.name for field in fields(Content)))
 _facts_of = attrgetter(*(field.name for field in fields(FileFacts)[2:] if field.init))
 _as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-RunKey = tuple[str, str]  # Source and run.
 
 
 class Watched(NamedTuple):
@@ -105,7 +103,7 @@ class HealthDatabase:
             for run, name, facts in self._rows("run, name, facts FROM files", source):
                 cases[run].files[name] = _file(name, facts)
             for run, verdict in self._rows("run, verdict FROM verdicts", source):
-                cases[run].verdict = Verdict.from_json(json.loads(verdict))
+                cases[run].verdict = Verdict.from_text(verdict)
             if old_tags != loss_tags:
                 self._db.execute("UPDATE sources SET loss_tags = ? WHERE source = ?", (loss_tags, source))
                 self._db.execute("UPDATE cases SET memory = NULL WHERE source = ?", (source,))
@@ -131,7 +129,7 @@ class HealthDatabase:
         # By the clock, so that a database that is made anew does not start below what sinks have had.
         revision, saved = max(self.revision, time.time_ns() // 1000), []
         with self._writing():
-            rows = [(each.source, each.run, _as_json(each.as_json())) for each in verdicts]
+            rows = [(each.source, each.run, each.as_text()) for each in verdicts]
             for revision, row in enumerate(rows, revision + 1):  # noqa: B020
                 self._db.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", (revision, *row))
             for source, case, memory in cases:
@@ -152,7 +150,7 @@ class HealthDatabase:
             query = "SELECT revision, verdict FROM verdicts WHERE revision > ? ORDER BY revision LIMIT ?"
             rows = self._db.execute(query, (revision, limit)).fetchall()
             reached = rows[-1][0] if len(rows) == limit else max([self.revision, *(row[0] for row in rows)])
-        return [Verdict.from_json(json.loads(verdict)) for _, verdict in rows], reached
+        return [Verdict.from_text(verdict) for _, verdict in rows], reached
 
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:
         with self._guarded():
@@ -201,13 +199,8 @@ class HealthDatabase:
         with self._guarded(), transaction(self._db):
             yield
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except (OSError, sqlite3.Error, UnusableDatabase) as error:
-            raise StateError(describe_fault(error, self._directory)) from error
+    def _guarded(self) -> AbstractContextManager[None]:
+        return guarded(self._lock, self._directory)
 
 
 def read_verdicts(directory: str, runs: Iterable[RunKey]) -> dict[RunKey, Verdict]:
@@ -218,7 +211,7 @@ def read_verdicts(directory: str, runs: Iterable[RunKey]) -> dict[RunKey, Verdic
         check_meta(dict(db.execute("SELECT key, value FROM tbwatch_meta")), _SCHEMA.kind, _SCHEMA.version)
         for key in runs:
             for (verdict,) in db.execute("SELECT verdict FROM verdicts WHERE source = ? AND run = ?", key):
-                verdicts[key] = Verdict.from_json(json.loads(verdict))
+                verdicts[key] = Verdict.from_text(verdict)
     return verdicts
 
 

@@ -127,8 +127,7 @@ class Docket:
         ):
             self.take_listings()
         if can_see:
-            self.watched = self.watched._replace(looked_at=now)
-            self._forget_if_due(now)
+            self._note_look(now)
         if self._question and self.scanner.faults.is_down:
             self._question = self._question._replace(asked_at=now)
         elif self._question and can_see and now >= self._question.asked_at + self._time_to_answer:
@@ -150,8 +149,7 @@ class Docket:
         """After the last listing. `has_ended` is of the pod or the command."""
         self.take_listings()
         if self.scanner.has_looked:
-            self.watched = self.watched._replace(looked_at=now)
-            self._forget_if_due(now)
+            self._note_look(now)
             self._take_answer(_Question(now, self._question.dead if self._question else []))
         self._stale.update(self.cases.values())
         self._claim()
@@ -236,6 +234,10 @@ class Docket:
             file.process = None
         elif file.pid and file.process is not None:
             self._writers.setdefault((file.pid, file.process), set()).add((case, file.name))
+
+    def _note_look(self, now: float) -> None:
+        self.watched = self.watched._replace(looked_at=now)
+        self._forget_if_due(now)
 
     def _take_answer(self, question: _Question) -> None:
         self._question, self._looked_at = None, question.asked_at

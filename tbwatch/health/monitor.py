@@ -5,24 +5,23 @@ import math
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import structlog
 
 from tbwatch.analysis.case import Case, Memory, trainer_of
-from tbwatch.analysis.judge import Change
 from tbwatch.analysis.news import news
 from tbwatch.common.pulse import Pulse
 from tbwatch.config.settings import Settings
 from tbwatch.errors import StateError
 from tbwatch.events.decode.result import ARGS
-from tbwatch.health.database import HealthDatabase, RunKey
+from tbwatch.health.database import HealthDatabase
 from tbwatch.health.docket import Docket
 from tbwatch.health.keeping import Command, Pod
 from tbwatch.health.outbox import HealthOutbox
-from tbwatch.model import Batch, Hparams, join_batches
+from tbwatch.model import Batch, Hparams, RunKey, join_batches
 from tbwatch.scan.scanner import Scanner
 from tbwatch.verdict import CRITICAL, Kind, Notice, RunState, Verdict
 
@@ -57,9 +56,10 @@ class Monitor:
         self.lock = threading.Lock()
         self.keeping = command or (Pod(now) if is_sidecar else None)
         self.dockets = {
-            name: Docket(scanner, settings, self.keeping, *self.database.load(name, now))
-            for scanner in scanners
-            if (name := scanner.settings.name)
+            each.settings.name: Docket(
+                each, settings, self.keeping, *self.database.load(each.settings.name, now)
+            )
+            for each in scanners
         }
         for docket in self.dockets.values():
             docket.neighbours = self.dockets.values()
@@ -172,13 +172,11 @@ class Monitor:
         notices = []
         for docket in self.dockets.values():
             if is_last or docket.scanner.started.is_set():
-                changes = docket.judge(now, self.lacking, is_last=is_last)
-                notices += self._news_of(changes, docket.scanner.settings.selection.labels, now)
+                notices += self._news_of(docket, now, is_last=is_last)
         dockets = list(self.dockets.values())
         if isinstance(self.keeping, Command) and not any(docket.has_kept_runs for docket in dockets):
             dockets[0].stand_in(self.keeping, now, has_ended=is_last and self.keeping.exit_status is not None)
-            changes = dockets[0].judge(now, self.lacking, is_last=is_last)
-            notices += self._news_of(changes, dockets[0].scanner.settings.selection.labels, now)
+            notices += self._news_of(dockets[0], now, is_last=is_last)
         if not self._unsaved_verdicts and not is_last:
             return
         items = self.notifier.items(notices) if self.notifier else []
@@ -189,9 +187,9 @@ class Monitor:
         if self.notifier and items:
             self.notifier.wake()
 
-    def _news_of(self, changes: Iterable[Change], labels: Mapping[str, str], now: float) -> list[Notice]:
-        notices = []
-        for case, before in changes:
+    def _news_of(self, docket: Docket, now: float, *, is_last: bool) -> list[Notice]:
+        notices, labels = [], docket.scanner.settings.selection.labels
+        for case, before in docket.judge(now, self.lacking, is_last=is_last):
             assert case.verdict
             self._unsaved_verdicts[case.verdict.source, case.run] = case.verdict
             own = news(before, case.verdict._replace(labels=labels))

@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from tbwatch.analysis.curves import is_date
 from tbwatch.analysis.latest import SeriesPoint, contenders_by_tag, latest
-from tbwatch.model import CLOCK_SKEW, Batch, labels_json
-
-RunKey = tuple[str, str]  # Source and run.
+from tbwatch.model import CLOCK_SKEW, Batch, RunKey, labels_json
 
 _IDLE_AFTER = 3600.0
 

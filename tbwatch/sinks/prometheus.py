@@ -16,8 +16,8 @@ from tbwatch.common.database import Schema, UnusableDatabase, open_database, run
 from tbwatch.config import values
 from tbwatch.config.layers import parse
 from tbwatch.errors import ConfigError, StateError
-from tbwatch.model import Batch
-from tbwatch.sinks.latest import RunKey, Shown, ShownRun, ShownSeries
+from tbwatch.model import Batch, RunKey
+from tbwatch.sinks.latest import Shown, ShownRun, ShownSeries
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import compress
 from operator import attrgetter
 
-from tbwatch.model import Batch
-from tbwatch.sinks.latest import RunKey, Sighting, is_credible
+from tbwatch.model import Batch, RunKey
+from tbwatch.sinks.latest import Sighting, is_credible
 
 _KEPT_FOR = 14  # Times `expire_after`.
 _LARGEST_FLUSH = 1 << 18  # Of a writer that makes a new file for each.

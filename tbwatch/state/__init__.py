@@ -6,13 +6,13 @@ import threading
 import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
-from tbwatch.common.database import UnusableDatabase, transaction
+from tbwatch.common.database import transaction
 from tbwatch.errors import StateError
 from tbwatch.model import Cursor, FileInfo, Receipt, parent, run_name
-from tbwatch.state.directory import StateDirectory, describe_fault, open_state
+from tbwatch.state.directory import StateDirectory, describe_fault, guarded, open_state
 
 HEALTH = "tbwatch.health"  # The kind of the sink that judges the runs. No user can name it, or is shown it.
 USERS_SINKS = f"SELECT id, kind, target, name FROM sinks WHERE kind != '{HEALTH}' ORDER BY id"
@@ -362,10 +362,5 @@ class State:
         with self._guarded(), transaction(self._db):
             yield
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            with self._mutex:
-                yield
-        except (OSError, sqlite3.Error, UnusableDatabase) as error:
-            raise StateError(describe_fault(error, self._path)) from error
+    def _guarded(self) -> AbstractContextManager[None]:
+        return guarded(self._mutex, self._path)

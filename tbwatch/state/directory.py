@@ -6,10 +6,11 @@ import socket
 import sqlite3
 import sys
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 from tbwatch.common.database import NewerDatabase, UnusableDatabase, is_damage, open_database
-from tbwatch.errors import ConfigError, StateLocked, explain, sqlite_code
+from tbwatch.errors import ConfigError, StateError, StateLocked, explain, sqlite_code
 from tbwatch.state.schema import SCHEMA
 
 
@@ -122,6 +123,16 @@ def open_state(path: str) -> sqlite3.Connection:
     db, _ = open_database(path, SCHEMA, durable=False, verify=True)
     db.execute("PRAGMA foreign_keys = ON")
     return db
+
+
+@contextmanager
+def guarded(lock: AbstractContextManager[object], directory: str | None) -> Iterator[None]:
+    """Holds the lock, and turns every fault of a database in that directory into a StateError."""
+    try:
+        with lock:
+            yield
+    except (OSError, sqlite3.Error, UnusableDatabase) as error:
+        raise StateError(describe_fault(error, directory)) from error
 
 
 def describe_fault(error: Exception, directory: str | None) -> str:

@@ -3,7 +3,6 @@
 Those of running runs are put back after a restart. Others wait for their run's first point.
 """
 
-import json
 import sqlite3
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -51,8 +50,7 @@ class Held:
     def put(self, claims: Mapping[str, Claim]) -> None:
         if claims:
             rows = (
-                (key, verdict.state, watcher, json.dumps(verdict.as_json()))
-                for key, (watcher, verdict) in claims.items()
+                (key, verdict.state, watcher, verdict.as_text()) for key, (watcher, verdict) in claims.items()
             )
             with transaction(db := self._connected()):
                 db.executemany("INSERT OR REPLACE INTO held VALUES (?, ?, ?, ?)", rows)
@@ -67,7 +65,7 @@ class Held:
     def _where(self, column: str, value: str) -> dict[str, Claim]:
         query = f"SELECT key, watcher, verdict FROM held WHERE {column} = ?"
         rows = self._db.execute(query, (value,)) if self._db else ()
-        return {key: Claim(watcher, Verdict.from_json(json.loads(text))) for key, watcher, text in rows}
+        return {key: Claim(watcher, Verdict.from_text(text)) for key, watcher, text in rows}
 
     def _connected(self) -> sqlite3.Connection:
         try:
