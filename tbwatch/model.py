@@ -22,6 +22,7 @@ COLUMNS = (
 NUMBER_COLUMNS = {"step": "q", "wall_time": "d", "value": "d", "byte_offset": "q", "ordinal": "I", "crc": "I"}
 
 RunKey = tuple[str, str]  # Source and run.
+HparamValue = str | int | float | bool | None
 
 UNSURE = "?"
 CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
@@ -166,14 +167,31 @@ class Batch:
         return {name: columns[name] for name in COLUMNS}
 
 
+class Config(NamedTuple):
+    """The hyperparameters in one event, or in one file beside the event files. Secrets are blanked."""
+
+    tag: str  # Of a text summary. Empty for TensorBoard's hparams plugin, and for a file.
+    wall_time: float | None  # None for a file.
+    values: Mapping[str, HparamValue]
+
+
 class Hparams(NamedTuple):
-    """A run's hyperparameters, from one record of TensorBoard's hparams plugin."""
+    """All of a run's hyperparameters. They replace any that came before."""
 
     source: str
     run: str
     labels: Mapping[str, str]
     wall_time: float
-    values: Mapping[str, str | float | bool]
+    values: Mapping[str, HparamValue]
+    folders: Sequence[str] = ()  # The runs that `add_hparams` made below it, which are part of it.
+
+
+class Rename(NamedTuple):
+    """A run's files are gone, and all of them are in a new run."""
+
+    source: str
+    old: str
+    new: str
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:
