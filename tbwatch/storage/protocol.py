@@ -27,6 +27,7 @@ class Listing:
     repeats: set[str] = field(default_factory=set)  # Links to files that are read under other paths.
     to_list: set[str] = field(default_factory=set)  # Directories that a poll could not tell enough of.
     has_turned: bool = False  # The log directory is a link that now leads to other logs than these.
+    configs: list[FileInfo] = field(default_factory=list)  # Files of hyperparameters. A poll may omit them.
 
 
 @dataclass(frozen=True)
