@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.process import TIMEOUT, wait_until
 
+LOW, HIGH = 0.07, 0.93  # Where a chart has its lowest and its highest value.
+MARKUP = '<img src=x onerror="alert(1)">'
 ARGUMENTS = [
     "--no-sandbox",
     "--no-proxy-server",
