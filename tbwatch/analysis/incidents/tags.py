@@ -68,7 +68,7 @@ NOTHING = Meaning()
 
 def is_evaluation(name: str) -> bool:
     """For a tag or a folder's name."""
-    return not _EVALUATION.isdisjoint(_words(name))
+    return not _EVALUATION.isdisjoint(words_of(name))
 
 
 @lru_cache(maxsize=4096)
@@ -80,7 +80,7 @@ def meaning_of(tag: str, folder: "Folder", loss_tags: tuple[str, ...]) -> Meanin
 
 @lru_cache(maxsize=1024)
 def _meaning_of(tag: str, folder: "Folder", is_named: bool, has_names: bool) -> Meaning:
-    words = _words(tag)
+    words = words_of(tag)
     if words and folder.words[: len(words)] == tuple(words):
         words = list(folder.words)
     have = set(words)
@@ -114,7 +114,7 @@ class Folder(NamedTuple):
     @classmethod
     def of(cls, run: str) -> "Folder":
         *_, parent, name = ["", *run.split("/")]
-        words = _words(name)
+        words = words_of(name)
         # People call a training `lr_test` or `val_split_0.2`, so one such word is not enough.
         is_plain = set(words) <= _PLAIN and not name[-1:].isdigit()
         evaluates = (
@@ -127,7 +127,7 @@ class Folder(NamedTuple):
         return cls(evaluates, tuple(words), shows)
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     name = re.sub(r"(?i)\d[dg](?![a-z])|(?<![a-z])d\d", " ", name)  # `loss_3d` is no discriminator's.
     text = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
     return re.sub(r"\bcross ent(ropy)?\b", "xent", text).split()

@@ -1,4 +1,4 @@
-"""A table of runs, as the page, `tbwatch ls` and `tbwatch.runs` show it."""
+"""What the table knows of one run."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
