@@ -1,5 +1,6 @@
 """What counts as a scalar, told with TensorBoard's own protobuf classes."""
 
+import re
 import struct
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ from tensorboard.compat.proto import types_pb2 as types
 from tensorboard.compat.proto.event_pb2 import Event
 
 from tbwatch.events.decode.framing import has_too_many_values
-from tbwatch.events.decode.result import ARGS
+
+_CONFIG_TAG = re.compile("config|args|hparams|hyperparameters", re.IGNORECASE | re.ASCII)
 
 
 class Value(NamedTuple):
@@ -52,18 +54,31 @@ def has_hparams(values: list[Value]) -> bool:
     return any(value.is_hparams for value in values)
 
 
+def is_config_text(value: Any) -> bool:
+    """TensorFlow 1 names a tag's plugin only once. Its other summaries of strings have several."""
+    if value.tensor.dtype != types.DT_STRING or not _CONFIG_TAG.search(value.tag):
+        return False
+    plugin = value.metadata.plugin_data.plugin_name
+    return plugin == "text" or (not plugin and _has_one_element(value.tensor))
+
+
 def _value(value: Any) -> Value:
     plugin = value.metadata.plugin_data.plugin_name
-    declares, is_hparams = plugin == "scalars", plugin == "hparams" or value.tag == ARGS
     kind = value.WhichOneof("value")
+    declares = plugin == "scalars"
+    is_hparams = plugin == "hparams" or (kind == "tensor" and is_config_text(value))
     if kind == "tensor" and (declares or not plugin):
         return Value(value.tag, _only_element(value.tensor), declares, not declares, is_hparams)
     number = value.simple_value if kind == "simple_value" else None
     return Value(value.tag, number, declares, needs_declaration=False, is_hparams=is_hparams)
 
 
+def _has_one_element(tensor: Any) -> bool:
+    return all(dim.size == 1 for dim in tensor.tensor_shape.dim)
+
+
 def _only_element(tensor: Any) -> float | None:
-    if tensor.dtype not in _NUMERIC_TYPES or any(dim.size != 1 for dim in tensor.tensor_shape.dim):
+    if tensor.dtype not in _NUMERIC_TYPES or not _has_one_element(tensor):
         return None
     layout, field = _NUMERIC_TYPES[tensor.dtype]
     content = tensor.tensor_content

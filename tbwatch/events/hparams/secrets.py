@@ -1,0 +1,115 @@
+"""Which hyperparameters are secrets.
+
+`common/secrets.py` may blank anything with "key" or "token" in its name. Here those are everyday words.
+"""
+
+import re
+from functools import lru_cache
+
+BLANK = "***"
+
+# These three look at a name in small letters, with `_` between its words.
+_SECRET = re.compile(
+    r"password|passwd|passphrase|secrets?(?![a-z])|credential|authorization|connection_?string|webhook"
+    r"|(?<![a-z])(pwd|creds|cookies?|auth|(db|smtp|user|ftp|redis)_pass)$"
+    r"|(api|access|account|app|auth|client|comet|encryption|license|master|openai|private|sas|secret|signing"
+    r"|ssh|subscription|wandb)_?keys?(?![a-z])"
+    r"|(api|access|auth|bearer|bot|github|hf|hub|huggingface|refresh|sas|session|slack)_?token(?![a-z])"
+)
+_ABOUT_A_SECRET = re.compile(
+    r"_(bits|dim|dir|env|file|len|length|loss|name|path|scale|size|type|var|weight)$"
+)
+_TOKEN_OF_A_VOCABULARY = re.compile(
+    r"(?<![a-z])(audio|blank|bo[a-z]|class|cls|context|delimiter|end|eo[a-z]|first|image|img|initializer"
+    r"|instance|last|mask|media|modifier|oov|pad|padding|patch|per|placeholder|prefix|sep|separator|sil"
+    r"|silence|sos|space|special|start|stop|suffix|unk|unknown|video|vision)_?token$"
+)
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
+_RANDOM = re.compile(r"(?=\D*\d)(?=.*[A-Za-z0-9]{16})[\w+/=-]{20,200}")
+
+_IN_URL_OR_BY_SHAPE = re.compile(
+    r"(?<=://)([^/\s'\"]+|[^/\s:]+:(?!\d+/)[^\s@]{1,200})(?=@)"
+    r"|(?<=hooks\.slack\.com/)[\w/]+"
+    r"|(?<=\bBearer )[\w.~+/=-]{8,}"
+    r"|\b(hf_|gh[opsu]_)[A-Za-z0-9]{30,}|\b(sk-|xox[abp]-|glpat-|github_pat_)[\w-]{30,}"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*"
+)
+_IN_QUERY = re.compile(
+    r"([?&][\w-]{0,40}(?:sig|signature|token|key|keyid|credential|auth|code)=)[^\s&#'\"]+", re.I
+)
+# A name, up to where its value starts: `a=`, `"a": `, `--a `, `'--a', `, `('a', `, `'a', 'value': `.
+_NAMED = re.compile(
+    r"""(?<![\w.-])(?P<name>(?P<flag>(?=--))?(?P<pair>(?<=\(['"]))?[\w.-]{3,100}+)
+    (?: \\*['"]?[ \t]*[:=][ \t]*
+      | ['"],\s*['"]value['"]:\s*
+      | (?(flag) (?:[ \t]+|['"],\s*)(?!['"]?--) | (?(pair) ['"],\s* | (?!) ) ) )""",
+    re.X,
+)
+_VALUE = re.compile(
+    r"""(?P<quote>\\*['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?:(?:Bearer|Basic|Token)\ )?[^\s'"]+""", re.S
+)
+_BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.S)
+_WORTH_A_LOOK = re.compile(r"[:=]|--|, |Bearer |[\w-]{33}")
+_NOTHING = {"None": None, "null": None, "True": True, "true": True, "False": False, "false": False}
+
+
+def is_secret(key: str, value: object) -> bool:
+    """That there is no secret, as in `hub_token=None` or `use_auth_token=True`, is none."""
+    if value is None or isinstance(value, bool) or value == "":
+        return False
+    kind = _kind(key)
+    if kind == "secret":
+        return value not in (0, 1)  # PyTorch's booleans.
+    if kind == "token":
+        return not isinstance(value, int | float)
+    return kind == "key" and isinstance(value, str) and bool(_RANDOM.fullmatch(value))
+
+
+@lru_cache(maxsize=2048)
+def _kind(key: str) -> str | None:
+    """Whether the key or one above it names a "secret", or else some unknown "token" or "key"."""
+    kind, path = None, ""
+    for part in key.split("/"):
+        name = _WORD_BREAK.sub("_", part).lower().rstrip("_0123456789")
+        path += f"_{name}"  # For `wandb/key`.
+        if _SECRET.search(path if name == "key" else name) and not _ABOUT_A_SECRET.search(name):
+            return "secret"
+        if name.endswith("token") and not _TOKEN_OF_A_VOCABULARY.search(name):
+            kind = "token"
+    return kind or ("key" if path.endswith("_key") else None)
+
+
+def without_secrets(text: str) -> str:
+    """For text that may spell a URL, a dict, a call or a command line."""
+    if not _WORTH_A_LOOK.search(text):
+        return text
+    text = _IN_QUERY.sub(rf"\1{BLANK}", _IN_URL_OR_BY_SHAPE.sub(BLANK, text))
+    parts, kept, at = [], 0, 0
+    while named := _NAMED.search(text, at):
+        at = named.end()
+        if _kind(named["name"]):
+            start, end = _value_at(text, at, in_query=text[: named.start()][-1:] in ("?", "&"))
+            if is_secret(named["name"], _typed(text[start:end])):
+                parts += text[kept:start], BLANK
+                kept = at = end
+    return "".join(parts) + text[kept:]
+
+
+def _value_at(text: str, at: int, in_query: bool) -> tuple[int, int]:
+    """Where it starts and ends, without its quotes."""
+    if text.startswith(("[", "(", "{"), at):
+        depth = 0
+        for mark in _BRACKET_OR_STRING.finditer(text, at):
+            depth += (mark[0] in "[({") - (mark[0] in "])}")
+            if not depth:
+                return at, mark.end()
+        return at, len(text)
+    if not (value := _VALUE.match(text, at)):
+        return at, at
+    if value["quote"]:
+        return value.span("quoted")
+    return at, at + len(value[0].partition("&")[0] if in_query else value[0].rstrip(",;)]}\\"))
+
+
+def _typed(text: str) -> object:
+    return int(text) if text.isdecimal() and len(text) < 10 else _NOTHING.get(text, text)
