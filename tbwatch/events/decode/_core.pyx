@@ -4,8 +4,8 @@
 cimport cython
 from cpython cimport array
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcmp, memcpy
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcmp, memcpy, strlen
 
 import array
 
@@ -39,7 +39,7 @@ cdef enum Pause:
     FINISHED
     NEEDS_ROOM
     NEEDS_REFERENCE
-    HAS_HPARAMS
+    OUT_OF_MEMORY
 
 cdef struct Tag:
     Span name  # `at` is NULL in a free slot.
@@ -113,7 +113,10 @@ cdef class Decoding:
     cdef size_t slot_count, slots_used
     cdef int32_t tags_with_points
     cdef dict encoded_tags  # Keeps alive the names that do not point into the data.
-    cdef list invalid, hparams
+    cdef list invalid
+
+    cdef Span* hparams  # No list, since a config may come at every step, and would take the GIL each time.
+    cdef size_t hparams_count, hparams_capacity
 
     def __cinit__(self):
         self.event.values = <Value*>malloc(MAX_VALUES * sizeof(Value))
@@ -121,11 +124,12 @@ cdef class Decoding:
             raise MemoryError
         self.columns = {name: array.clone(empty, 0, False) for name, empty in EMPTY_COLUMNS}
         self.encoded_tags = {}
-        self.invalid, self.hparams = [], []
+        self.invalid = []
 
     def __dealloc__(self):
         free(self.event.values)
         free(self.slots)
+        free(self.hparams)
 
     cdef void* resize_column(self, str name, size_t size) except? NULL:
         cdef array.array column = self.columns[name]
@@ -251,19 +255,25 @@ cdef class Decoding:
                 return NEEDS_REFERENCE
             if not self.has_room(self.event.count):
                 return NEEDS_ROOM
+            if self.event.has_hparams and not self.keep_hparams(payload):
+                return OUT_OF_MEMORY
             count_before = self.count
             for ordinal in range(self.event.count):
                 self.add(&self.event.values[ordinal], ordinal, load_le32(payload.end))
-            if self.event.has_hparams:
-                return HAS_HPARAMS
-            if self.event.count == 1 and self.count > count_before:
+            if self.event.count == 1 and self.count > count_before and not self.event.has_hparams:
                 learn_shape(&self.last_tag.shape, payload, self.event.values[0].number_bytes)
             self.pass_record(length(payload))
 
-    cdef int keep_hparams(self) except -1:
-        cdef uint64_t size = load_le64(self.rest.at)
-        self.hparams.append((self.rest.at + HEADER_SIZE)[:size])
-        self.pass_record(size)
+    cdef bint keep_hparams(self, Span payload) noexcept nogil:
+        cdef Span* larger
+        if self.hparams_count == self.hparams_capacity:
+            larger = <Span*>realloc(self.hparams, (2 * self.hparams_capacity + 8) * sizeof(Span))
+            if larger == NULL:
+                return False
+            self.hparams, self.hparams_capacity = larger, 2 * self.hparams_capacity + 8
+        self.hparams[self.hparams_count] = payload
+        self.hparams_count += 1
+        return True
 
     cdef int ask_reference(self) except -1:
         from tbwatch.events.decode import events  # Loads protobuf, which most logs never need.
@@ -281,8 +291,8 @@ cdef class Decoding:
                 value.tag, value.declares, value.needs_declaration = self.encode(tag), declares, needs_declaration
                 value.has_number, value.number = number is not None, 0 if number is None else number
                 self.add(&value, ordinal, load_le32(payload + size))
-            if events.has_hparams(values):
-                return self.keep_hparams()
+            if events.has_hparams(values) and not self.keep_hparams(Span(payload, payload + size)):
+                raise MemoryError
         self.pass_record(size)
 
     cdef result(self):
@@ -301,7 +311,8 @@ cdef class Decoding:
             if tag.left_out:
                 undeclared.add(name)
         self.resize_columns(self.count)
-        return Decoded(self.offset, tags, self.columns, declared, undeclared, self.invalid, self.hparams, self.digest)
+        hparams = [self.hparams[index].at[:length(self.hparams[index])] for index in range(self.hparams_count)]
+        return Decoded(self.offset, tags, self.columns, declared, undeclared, self.invalid, hparams, self.digest)
 
 
 cdef inline bint has_valid_header(const uint8_t* at) noexcept nogil:
@@ -350,7 +361,7 @@ def decode(bytes data not None, size_t start, int64_t base, uint64_t max_record,
             return decoding.result()
         if pause == NEEDS_ROOM:
             decoding.make_room(decoding.event.count)
-        elif pause == HAS_HPARAMS:
-            decoding.keep_hparams()
-        else:
+        elif pause == NEEDS_REFERENCE:
             decoding.ask_reference()
+        else:
+            raise MemoryError

@@ -21,6 +21,8 @@ cdef struct Value:
     bint has_number
     bint declares
     bint needs_declaration
+    bint has_strings
+    bint has_one_element  # Set only for a tensor.
     bint is_hparams
 
 cdef struct Event:
@@ -227,6 +229,28 @@ cdef bint parse_shape(Span rest, bint* one_element) noexcept nogil:
     return True
 
 
+cdef inline bint spells(Span text, const char* word) noexcept nogil:
+    return length(text) == strlen(word) and memcmp(text.at, word, strlen(word)) == 0
+
+
+cdef inline bint starts_in_any_case(Span rest, const char* word) noexcept nogil:
+    """`word` is of small letters."""
+    while word[0] and rest.at < rest.end and rest.at[0] | 0x20 == word[0]:
+        rest.at, word = rest.at + 1, word + 1
+    return not word[0]
+
+
+cdef bint names_config(Span tag) noexcept nogil:
+    while length(tag) >= 4:
+        if (
+            starts_in_any_case(tag, b"config") or starts_in_any_case(tag, b"args")
+            or starts_in_any_case(tag, b"hparams") or starts_in_any_case(tag, b"hyperparameters")
+        ):
+            return True
+        tag.at += 1
+    return False
+
+
 cdef bint parse_tensor(Span rest, Value* value) noexcept nogil:
     cdef Span field
     cdef Span content = Span(NULL, NULL), floats = content, doubles = content
@@ -247,6 +271,7 @@ cdef bint parse_tensor(Span rest, Value* value) noexcept nogil:
             sure = doubles.at == NULL and take_bytes(&rest, &doubles) and length(doubles) % 8 == 0
         else:  # string_val
             sure = key == 0x42 and take_bytes(&rest, &field)
+    value.has_strings, value.has_one_element = dtype == DT_STRING, one_element
     if not sure or not one_element or dtype == DT_STRING:
         return sure
     if not length(content):
@@ -261,7 +286,7 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
     cdef Span field
     cdef Span tag = Span(rest.at, rest.at), plugin = tag
     cdef uint8_t key, kind = 0
-    value.has_number = False
+    value.has_number = value.has_strings = False
     while rest.at < rest.end:
         key = take_byte(&rest)
         if key == 0x0A:  # tag
@@ -289,10 +314,11 @@ cdef inline bint parse_value(Span rest, Value* value) noexcept nogil:
         else:
             return False
     value.tag = tag
-    value.declares = length(plugin) == 7 and memcmp(plugin.at, <const char*>b"scalars", 7) == 0
-    value.is_hparams = (
-        length(plugin) == 7 and memcmp(plugin.at, <const char*>b"hparams", 7) == 0
-        or length(tag) == 17 and memcmp(tag.at, <const char*>b"args/text_summary", 17) == 0
+    value.declares = spells(plugin, b"scalars")
+    value.is_hparams = spells(plugin, b"hparams") or (
+        value.has_strings
+        and (spells(plugin, b"text") or not length(plugin) and value.has_one_element)
+        and names_config(tag)
     )
     value.needs_declaration = kind == 0x42 and not value.declares
     if value.needs_declaration and length(plugin):
