@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import re
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ HparamValue = str | int | float | bool | None
 
 UNSURE = "?"
 CLOCK_SKEW = 86400.0  # A wall time further ahead than this is absurd.
+
+_TIME_NAMED = re.compile(r"(?:^|/)\d{10}\.\d{1,9}$")
 
 
 class FileInfo(NamedTuple):
@@ -56,6 +59,11 @@ def parent(path: str) -> str:
 
 def run_name(directory: str) -> str:
     return as_unicode(directory) or "."
+
+
+def possible_owner(run: str) -> str | None:
+    """The run above, if this one is named as `add_hparams` names its folders."""
+    return run_name(parent(run)) if _TIME_NAMED.search(run) else None
 
 
 class Cursor(NamedTuple):

@@ -1,24 +1,16 @@
 """From the configs in a run's events and files to its one mapping of hyperparameters."""
 
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tbwatch.model import Config, HparamValue, parent
-
-_TIME = re.compile(r"(?:^|/)\d{10}\.\d{1,9}$")
+from tbwatch.model import Config, HparamValue, possible_owner
 
 
 class Combined(NamedTuple):
     values: Mapping[str, HparamValue]
     wall_time: float  # Of the first event that gave any, or 0.
     folders: Sequence[str] = ()  # The oldest first.
-
-
-def possible_owner(run: str) -> str | None:
-    """The run above, if this one is named as `add_hparams` names its folders."""
-    return parent(run) or "." if _TIME.search(run) else None
 
 
 def combine(configs: Mapping[str, Iterable[Config]], with_curves: Container[str] = ()) -> dict[str, Combined]:
@@ -53,7 +45,7 @@ def _merge(configs: Iterable[Config]) -> dict[str, HparamValue]:
         for key, value in config.values.items():
             is_known = key in values and _is_same(values[key], value)
             if config.tag and texts.setdefault(key, config.tag) != config.tag and not is_known:
-                key = f"{config.tag.removesuffix('/text_summary')}/{key}"
+                key = f"{config.tag}/{key}"
             if not is_known or isinstance(value, bool):
                 values[key] = value
     return dict(sorted(values.items()))

@@ -59,10 +59,11 @@ def one_pass(watcher: Watcher, delivery: Delivery, limits: Limits) -> Result:
 
     def is_read() -> bool:
         """For the judge. Nobody waits for it once every sink has given up."""
+        assert monitor
         assert delivery.health_writer
         has_given_up = all(writer.account.error and has_ended(writer) for writer in delivery.writers)
         is_late = time.monotonic() >= limits.judge_at or (has_given_up and not watcher.settings.notify)
-        return is_late or has_ended(delivery.health_writer)
+        return is_late or (has_ended(delivery.health_writer) and not monitor.is_reading_configs)
 
     monitor = watcher.health and watcher.health.monitor
     if monitor:

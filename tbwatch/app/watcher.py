@@ -249,7 +249,8 @@ def refuse_wrong_settings(settings: Settings) -> None:
 
 def _needs_judge(settings: Settings, directory: str | None, accounts: Sequence[Account]) -> bool:
     """Nobody would hear it in `--once --sink jsonl:- | head`, and it would read on after `head` has left."""
-    return bool(directory or settings.notify or any(account.traits.write_report for account in accounts))
+    has_listeners = any(account.traits.takes_verdicts_or_hparams for account in accounts)
+    return bool(directory or settings.notify or has_listeners)
 
 
 def _recipients(settings: Settings) -> Sequence["Recipient"]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+Spawn = Callable[[Callable[[], None]], None]  # Runs a function on a thread of its own.
 
 
 def in_background(function: Callable[[*Arguments], T], *arguments: *Arguments) -> Future[T]:

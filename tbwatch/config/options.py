@@ -78,6 +78,7 @@ GROUPS = {
                "wait for a missing log directory (forever; 0 with --once)"),
         Option("forget_after", values.duration, "TIME", "keep the cursors of a file that vanished (7d)"),
         Option("follow_symlinks", values.boolean, None, "follow symbolic links (yes)"),
+        Option("hparams", values.boolean, None, "read hyperparameters (yes)"),
         Option("max_record_size", values.size, "SIZE", "step over larger records unread (64MiB)"),
     ],
 }

@@ -31,6 +31,7 @@ class SourceSettings:
     wait_for_logdir: float = math.inf
     forget_after: float = 7 * 86400.0
     follow_symlinks: bool = True
+    hparams: bool = True
     max_record_size: int = MAX_RECORD_SIZE
     is_unnamed: bool = False  # A path with no --name. `identity` settles its names.
     shared_name: str | None = None  # Its name in sinks that several machines write to, if that is another.

@@ -1,11 +1,14 @@
 """Joins the scanners to the sinks: one scheduler, readers for each source, and a writer for each sink."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from tbwatch.common.background import Spawn
 from tbwatch.config.settings import Settings, SinkSettings
 from tbwatch.deliver.account import Account
+from tbwatch.deliver.feed import HealthFeed
 from tbwatch.deliver.ledger import Ledger
-from tbwatch.deliver.readers import Readers, Spawn
+from tbwatch.deliver.readers import Readers
 from tbwatch.deliver.scheduler import Scheduler
 from tbwatch.deliver.writer import Writer
 from tbwatch.health.monitor import Monitor
@@ -23,6 +26,9 @@ class Health:
         self.account.ledger.adopt_store(monitor.database.id)
         self._feeds = {feed.scanner.settings.name: feed for feed in self.account.ledger.feeds}
         monitor.lacking = self._lacking
+        for source, feed in self._feeds.items():
+            assert isinstance(feed, HealthFeed)
+            feed.on_configs = partial(monitor.hear, source)
 
     def _lacking(self, source: str) -> set[str]:
         """While the state's disk is full nothing more will come, and a crash must still be told."""
@@ -45,8 +51,8 @@ class Delivery:
         self.health_writer = Writer(health.account, self._scheduler, settings, None) if health else None
         self.all_writers = [*self.writers, *filter(None, [self.health_writer])]
         # After the scheduler, so that a file which the judge knows of is also known to be unread.
-        for docket in monitor.dockets.values() if monitor else []:
-            docket.scanner.listeners.append(docket.listed)
+        if monitor:
+            monitor.listen(spawn)
 
     def finish(self, patience: float, believe_at: float, grace: float) -> None:
         """Have the writers end once all that is listed is delivered.

@@ -77,8 +77,9 @@ class Errand:
             if feed.stamp != stamp:
                 batches, stamp = feed.batches(step, file), feed.stamp
             own = [*batches, *self._left_out(place, before, after)] if declared else batches
-            hparams = feed.hparams(step, file) if step.decoded and step.decoded.hparams else []
-            piece = Piece(place, step.cursor, own, hparams, declared, self.lane, self.cost)
+            if step.decoded and step.decoded.hparams:
+                feed.note_configs(step, file)
+            piece = Piece(place, step.cursor, own, declared, self.lane, self.cost)
             readings.append(Reading(step, piece, after))
         return readings
 

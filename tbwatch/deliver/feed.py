@@ -3,12 +3,13 @@
 import json
 import math
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import structlog
 
 from tbwatch.config.settings import SinkSettings
 from tbwatch.events import findings
-from tbwatch.events.decode.result import ARGS
 from tbwatch.events.tail import Step
 from tbwatch.model import Batch, Cursor, FileInfo, Hparams, select_tags
 from tbwatch.scan.scanner import Scanner
@@ -18,6 +19,8 @@ from tbwatch.state import State
 from tbwatch.verdict import Verdict
 
 log = structlog.get_logger()
+
+AboutARun = TypeVar("AboutARun", Verdict, Hparams)
 
 
 class Feed:
@@ -35,14 +38,13 @@ class Feed:
         self.filtered_tags: set[str] = set()
         self._sink = sink
         self._sink_id = sink_id
-        self._wants_hparams = traits.write_hparams is not None
-        self._sent_as = (traits.is_shared and source.shared_name) or source.name
+        self.sent_as = (traits.is_shared and source.shared_name) or source.name
         self._labels = {**source.selection.labels, **sink.selection.labels}
         self._filters_tags = self._is_filtered and {source.selection.tags, sink.selection.tags} != {Globs()}
         # Feeds that agree in this can share their batches.
-        self.stamp = object() if self._filters_tags else repr((self._sent_as, self._labels))
+        self.stamp = object() if self._filters_tags else repr((self.sent_as, self._labels))
         selection = _fingerprint(source.selection, sink.selection)
-        self.id, before = state.register_feed(sink_id, source.name, self._sent_as, selection)
+        self.id, before = state.register_feed(sink_id, source.name, self.sent_as, selection)
         self._began = time.time() if before is None else -math.inf
         if self._is_filtered and before not in (None, selection) and state.has_progress(self.id):
             log.warning(
@@ -59,26 +61,20 @@ class Feed:
 
     def batches(self, step: Step, file: FileInfo) -> list[Batch]:
         """One, or none if the step has no point for this sink."""
-        if (batch := step.batch(self._sent_as, file, self._labels)) is None:
+        if (batch := step.batch(self.sent_as, file, self._labels)) is None:
             return []
         if not self._filters_tags:
             return [batch]
         return [selected] if (selected := select_tags(batch, self._admits_tag)) else []
 
-    def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
-        if not (self._wants_hparams and step.decoded):
-            return []
-        from tbwatch.events.decode.hparams import parse_hparams  # Loads protobuf.
+    def note_configs(self, step: Step, file: FileInfo) -> None:
+        """The step has events with hyperparameters. Sinks get those from the judge."""
 
-        sessions = (session for payload in step.decoded.hparams for session in parse_hparams(payload))
-        return [Hparams(self._sent_as, file.run, self._labels, *session) for session in sessions]
-
-    def verdict(self, verdict: Verdict) -> Verdict | None:
-        """None if the sink does not take its run."""
-        if self.scanner.settings.selection.runs.admits(verdict.run) and self._sink.selection.runs.admits(
-            verdict.run
-        ):
-            return verdict._replace(source=self._sent_as, labels=self._labels)
+    def own(self, about_a_run: AboutARun) -> AboutARun | None:
+        """With the source's name and the labels that this sink knows. None if it does not take the run."""
+        selections = self.scanner.settings.selection, self._sink.selection
+        if all(selection.runs.admits(about_a_run.run) for selection in selections):
+            return about_a_run._replace(source=self.sent_as, labels=self._labels)
         return None
 
     def start_anew(self) -> None:
@@ -88,7 +84,7 @@ class Feed:
 
     def note_gone(self, file: FileInfo, offset: int, size: int, gone_since: float) -> None:
         """The bytes from `offset` to `size` are gone unread, with the whole file or with its end."""
-        if size <= offset:
+        if size <= offset or file.directory in self.scanner.renames.known:
             return
         finding_log = self.scanner.finding_log
         if finding_log.is_first(file.path, "lost", f"{self._sink_id} {file.version}") and (
@@ -108,11 +104,10 @@ class HealthFeed(Feed):
     """The judge's, which gets every tag. What it misses is no loss to anyone."""
 
     _is_filtered = False
+    on_configs: Callable[[Step, FileInfo], None]
 
-    def hparams(self, step: Step, file: FileInfo) -> list[Hparams]:
-        """Only which file has Transformers' arguments."""
-        has_args = step.decoded and step.decoded.has_args
-        return [Hparams(self._sent_as, file.run, {}, 0.0, {ARGS: file.name})] if has_args else []
+    def note_configs(self, step: Step, file: FileInfo) -> None:
+        self.on_configs(step, file)
 
     def note_gone(self, file: FileInfo, offset: int, size: int, gone_since: float) -> None:
         pass

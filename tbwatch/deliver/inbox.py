@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tbwatch.deliver.feed import Feed
 from tbwatch.deliver.tailed import Place, TailedRun
-from tbwatch.model import Batch, Cursor, Hparams
+from tbwatch.model import Batch, Cursor
 
 QUANTUM = 1 << 20  # Bytes of event files that a writer takes from each lane at a time.
 
@@ -34,7 +34,6 @@ class Piece(NamedTuple):
     place: Place
     cursor: Cursor
     batches: list[Batch]
-    hparams: list[Hparams]
     declared: set[str]
     lane: Lane
     cost: int  # About how many bytes were read.

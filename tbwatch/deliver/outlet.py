@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar, TypeVarTuple, cast
@@ -11,9 +10,8 @@ from tbwatch.common.backoff import backoff
 from tbwatch.deliver.account import Account
 from tbwatch.deliver.portions import Portions
 from tbwatch.errors import ConfigError, NewStore, RemoteError, StateError, explain
-from tbwatch.model import Batch, Hparams
+from tbwatch.model import Batch
 from tbwatch.sinks.protocol import CountingSink, ReaderGone, TooLarge, is_count_by_reason
-from tbwatch.verdict import Report
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -31,7 +29,6 @@ class Outlet:
         self._account = account
         self._sink, self._traits = account.sink, account.traits
         self._unstored = Portions(self._traits.points_per_write)
-        self._hparams: deque[Hparams] = deque()
         # A sink with nothing to write would not learn that its store is new, and would show no lag.
         self._check_every = (
             (self._traits.check_every or check_every) if self._traits.check_store else math.inf
@@ -44,11 +41,10 @@ class Outlet:
     @property
     def is_loaded(self) -> bool:
         """Whether some of the last load is still to be written."""
-        return bool(self._hparams or self._unstored)
+        return bool(self._unstored)
 
-    def load(self, batches: Iterable[Batch], hparams: Iterable[Hparams]) -> None:
+    def load(self, batches: Iterable[Batch]) -> None:
         self._unstored.fill(batches)
-        self._hparams = deque(hparams)
 
     def open(self) -> None:
         ledger = self._account.ledger
@@ -82,15 +78,14 @@ class Outlet:
         if self.is_open:
             self.check_at = time.monotonic() + self._check_every
 
-    def report(self, report: Report) -> BaseException | None:
+    def tell(self, member: Callable[[T], None], what: T, *, is_a_write: bool = True) -> BaseException | None:
         """After a fault it is not open. Opening it again tells whether the points would fail too."""
-        assert self._traits.write_report
         try:
-            self._in_sink(self._traits.write_report, report)
+            self._in_sink(member, what)
         except (Exception, SystemExit) as error:
             self.close()
             return error
-        self._account.writes += bool(report.verdicts)
+        self._account.writes += is_a_write
         return None
 
     def hurry(self, longest_backoff: float, *, check_store: bool) -> None:
@@ -119,11 +114,7 @@ class Outlet:
             self._account.is_in_sink = False
 
     def _write(self) -> None:
-        if self._traits.write_hparams and self._hparams:
-            self._traits.write_hparams(self._hparams[0])
-            self._hparams.popleft()
-        else:
-            self._write_points()
+        self._write_points()
         if self.is_loaded:  # Else the commit that follows decides.
             self._account.recovered()
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from tbwatch.common.text import natural_order
 from tbwatch.deliver.inbox import Piece
 from tbwatch.deliver.tailed import Place
-from tbwatch.model import Batch, Cursor, Hparams, join_batches
+from tbwatch.model import Batch, Cursor, join_batches
 
 # Of a parcel that is held for a sink with rare writes. A point takes 40 bytes.
 _MOST_POINTS = 1 << 20
@@ -22,7 +22,6 @@ class Parcel:
     """Points, and the progress that may be committed once the sink has stored them."""
 
     batches: list[Batch] = field(default_factory=list)
-    hparams: list[Hparams] = field(default_factory=list)
     cursors: dict[Place, Cursor] = field(default_factory=dict)
     declared: list[tuple[int, str, str, str]] = field(default_factory=list)
     points: int = 0
@@ -40,10 +39,9 @@ class Parcel:
 
     def take(self, pieces: Iterable[Piece], now: float) -> None:
         batches = []
-        for place, cursor, own_batches, hparams, declared, _, cost in pieces:
+        for place, cursor, own_batches, declared, _, cost in pieces:
             self.cursors[place] = cursor
             self.cost += cost
-            self.hparams += hparams
             batches += own_batches
             if declared:
                 file = place.tailed.file

@@ -1,17 +1,15 @@
 """One source's pool of readers, local or remote alike. A read that hangs holds up no other source."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 
+from tbwatch.common.background import Spawn
 from tbwatch.common.pulse import Pulse
 from tbwatch.deliver.errand import Errand, Reading, tail_of
 from tbwatch.deliver.scheduler import Peek, Scheduler
 from tbwatch.scan.scanner import Scanner
 
 _SPARE_FOR = 30.0  # How long a reader other than the first stays with nothing to do.
-
-Spawn = Callable[[Callable[[], None]], None]
 
 
 class Readers:

@@ -181,6 +181,10 @@ class Scheduler:
                 self._tailings[feed.scanner].start_anew(feed, time.monotonic())
         self._wake_all()
 
+    def forget(self, feed: Feed, directory: str) -> bool:
+        with self._lock:
+            return self._tailings[feed.scanner].forget(feed, directory)
+
     def expects_more(self, inbox: Inbox) -> bool:
         """Whether a read is under way or worth another try, in a source that has not failed for too long."""
         with self._lock:

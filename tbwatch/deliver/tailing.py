@@ -69,6 +69,20 @@ class Tailing:
                 self._place(tailed, feed, Cursor())
         self.listed(self.scanner.inventory.entries(), now)
 
+    def forget(self, feed: Feed, directory: str) -> bool:
+        """Its progress in a run that is gone. False if that is back, or some of it is still on its way."""
+        files, run = self.scanner.inventory.gone_directory(directory), self._runs.get(directory)
+        places = [place for each in run.files.values() if (place := each.places.get(feed))] if run else []
+        if not files or any(
+            not place.is_settled or place in self.queues[feed].inbox.unsaved for place in places
+        ):
+            return False
+        feed.state.forget_run(feed.id, files[0].run, (file.path for file in files))
+        for place in places:
+            place.cursor = place.sent = place.stored = Cursor()
+            place.feed_run.declarations = None
+        return True
+
     def finish(self, believe_at: float, give_up_at: float) -> None:
         """Everything that waits gets another try now. From `believe_at` on, a doubt need not settle."""
         self._is_finishing, self._believe_at = True, believe_at

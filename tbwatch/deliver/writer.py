@@ -12,6 +12,7 @@ from tbwatch.config.settings import Settings
 from tbwatch.deliver.account import Account
 from tbwatch.deliver.outlet import Outlet
 from tbwatch.deliver.parcel import Parcel
+from tbwatch.deliver.renamer import Renamer
 from tbwatch.deliver.reporter import Reporter
 from tbwatch.deliver.scheduler import Scheduler
 from tbwatch.errors import ConfigError, StateError
@@ -47,10 +48,16 @@ class Writer:
         self._patience: float | None = None
         self._waiting_since: float | None = None
         self._reporter: Reporter | None = None
+        self._renamer: Renamer | None = None
         account.ledger.on_start_anew = self._start_anew
-        if monitor and account.traits.write_report:
-            self._reporter = Reporter(account, monitor, settings)
+        if monitor and account.traits.takes_verdicts_or_hparams:
+            self._reporter = Reporter(account, self._outlet, monitor, settings)
             monitor.listeners.append(self._inbox.wake.set)
+        if account.traits.write_renames:
+            self._renamer = Renamer(account, self._outlet, scheduler, self._reporter)
+            for feed in account.ledger.feeds:
+                feed.scanner.renames.listeners += [self._renamer.look_now, self._inbox.wake.set]
+        self._tellers = [each for each in (self._reporter, self._renamer) if each]
 
     @property
     def has_nothing_left(self) -> bool:
@@ -110,7 +117,7 @@ class Writer:
             self._opened_at = time.monotonic()
             if outlet.is_open and not self._parcel.is_sealed:
                 self._inbox.note_idle()
-        if not (outlet.is_open and self._report()):
+        if not (outlet.is_open and self._tell()):
             return account.error is None
         has_taken = not self._parcel.is_sealed and self._gather()
         outlet.advance()
@@ -128,19 +135,13 @@ class Writer:
             account.recovered()
         return has_taken or is_stored
 
-    def _report(self) -> bool:
-        """False after a fault."""
-        reporter = self._reporter
+    def _tell(self) -> bool:
+        """All that is no point. False after a fault."""
         try:
-            if reporter and (report := reporter.next()):
-                if error := self._outlet.report(report):
-                    reporter.failed(error)
-                    return False
-                reporter.stored(report)
+            return all(each.tell_if_due() for each in self._tellers)
         except StateError as error:
             self._outlet.failed(error, str(error))
             return False
-        return True
 
     def _awaits_proof(self) -> bool:
         """A sink that was failing has opened. Only a write can show that it has recovered."""
@@ -158,7 +159,7 @@ class Writer:
             if is_due or (self._is_finishing and not self._scheduler.expects_more(self._inbox)):
                 parcel.is_sealed = True
                 self._inbox.note_busy(parcel.cost)
-                self._outlet.load(parcel.batches, parcel.hparams)
+                self._outlet.load(parcel.batches)
         if pieces:
             self._scheduler.wake_for(self._inbox)
         return bool(pieces)
@@ -205,9 +206,9 @@ class Writer:
         # What was held for minutes may be gone from the logs. Such a sink takes a repeat only once.
         self._parcel = self._parcel.without_progress() if self.account.traits.write_every else Parcel()
         self._unsaved_declared, self.account.is_complete = [], False
-        self._outlet.load([], [])
-        if self._reporter:
-            self._reporter.start_anew()
+        self._outlet.load([])
+        for each in self._tellers:
+            each.start_anew()
         self._scheduler.start_anew(self._inbox)
 
     def _tell_if_caught_up(self) -> None:
@@ -232,7 +233,9 @@ class Writer:
         return isinstance(error, ReaderGone | ConfigError) or failing_for >= self._settings.drain_timeout
 
     def _has_finished(self) -> bool:
-        return self._has_all_points() and (not self._reporter or self._reporter.is_done)
+        if not self._has_all_points() or (self._reporter and not self._reporter.is_done):
+            return False
+        return not self._renamer or self._renamer.finish()
 
     def _has_all_points(self) -> bool:
         # First: it waits for a read being handed in.
@@ -259,8 +262,8 @@ class Writer:
         at_most = now + _TICK if self._is_finishing or error else math.inf
         take_at = inbox.due_at if inbox.pieces else math.inf
         save_at = self._save_at if inbox.unsaved else math.inf
-        report_at = self._reporter.due_at if self._reporter else math.inf
-        return min(outlet.check_at, report_at, self._write_at(), take_at, save_at, at_most)
+        tell_at = min((each.due_at for each in self._tellers), default=math.inf)
+        return min(outlet.check_at, tell_at, self._write_at(), take_at, save_at, at_most)
 
 
 def _times_to_wait(account: Account, settings: Settings) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""`health.db` in the state directory: the cases, their verdicts, and the messages that wait."""
+"""The state's `health.db`: the cases, their verdicts and hyperparameters, and the messages that wait."""
 
 import json
 import os
@@ -23,14 +23,27 @@ from tbwatch.common.database import (
     check_meta,
     connect_to_read,
     open_database,
+    run_script,
     transaction,
 )
-from tbwatch.model import RunKey
+from tbwatch.config.settings import Settings
+from tbwatch.model import Config, Hparams, RunKey, parent, run_name
 from tbwatch.state.directory import guarded
 from tbwatch.verdict import Incident, Kind, Verdict
 
 log = structlog.get_logger()
 
+# `configs` has what each file gave, and `hparams` what each run's come to. It shares the verdicts' revisions.
+_TO_VERSION_2 = """
+CREATE TABLE configs (
+    source TEXT, run TEXT, path BLOB, version TEXT NOT NULL, configs TEXT NOT NULL, is_new INTEGER NOT NULL,
+    PRIMARY KEY (source, run, path)
+);
+CREATE TABLE hparams (
+    revision INTEGER PRIMARY KEY, source TEXT NOT NULL, run TEXT NOT NULL, wall_time REAL NOT NULL,
+    folders TEXT NOT NULL, mapping TEXT NOT NULL, UNIQUE (source, run)
+)
+"""
 # Facts are JSON lists, in the order of their fields. So a new field goes last, with a default.
 _SCHEMA = Schema(
     "health",
@@ -48,8 +61,16 @@ CREATE TABLE verdicts (
 );
 CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, recipient TEXT NOT NULL, item TEXT NOT NULL)
 """,
+    [lambda db: run_script(db, _TO_VERSION_2)],
 )
 _NAME = "health.db"
+_MOST_CHANGES, _MOST_BYTES = 200, 1 << 20  # For a sink at a time.
+_LAST_REVISION = "SELECT max(revision) FROM verdicts UNION SELECT max(revision) FROM hparams"
+_CHANGES = """
+SELECT revision, verdict, NULL, NULL, NULL, NULL FROM verdicts WHERE revision > ?1
+UNION ALL SELECT revision, mapping, folders, source, run, wall_time FROM hparams WHERE revision > ?1
+ORDER BY revision
+"""
 _SAVE_CASE = """
 INSERT INTO cases VALUES (?, ?, ?, ?)
 ON CONFLICT (source, run) DO UPDATE SET facts = excluded.facts, memory = coalesce(excluded.memory, memory)
@@ -66,19 +87,40 @@ class Watched(NamedTuple):
     looked_at: float
 
 
+class FileConfigs(NamedTuple):
+    version: str
+    configs: list[Config]
+
+
+class KnownHparams(NamedTuple):
+    """Of one source."""
+
+    versions: dict[str, str]  # By path.
+    uncombined: set[str]  # The runs with configs that their hyperparameters may lack.
+    folders: frozenset[str]
+
+
+class Changes(NamedTuple):
+    verdicts: list[Verdict]
+    hparams: list[Hparams]
+    revision: int  # That they reach.
+
+
 class HealthDatabase:
     """Safe to share between threads. Every failure is a StateError."""
 
-    def __init__(self, directory: str | None, loss_tags: tuple[str, ...]) -> None:
+    def __init__(self, directory: str | None, settings: Settings) -> None:
         """With no directory, all is kept in memory."""
         self._directory = directory
         self._path = os.path.join(directory, _NAME) if directory else ":memory:"
-        self._loss_tags = loss_tags
+        self._loss_tags = settings.loss_tag
         self._lock = threading.RLock()
         with self._guarded():
             self._db, database_id = self._open()
-            self.revision: int = self._db.execute("SELECT max(revision) FROM verdicts").fetchone()[0] or 0
-        self.id = f"{database_id} {_as_json(loss_tags)}"  # With another, all is read again.
+            self.revision: int = max(last or 0 for (last,) in self._db.execute(_LAST_REVISION))
+        without_hparams = sorted(source.name for source in settings.sources if not source.hparams)
+        # With another, all is read again.
+        self.id = f"{database_id} {_as_json([self._loss_tags, without_hparams])}"
 
     def close(self) -> None:
         with self._lock:
@@ -126,8 +168,7 @@ class HealthDatabase:
         items: Iterable[tuple[str, str]],
     ) -> None:
         """At once, so that a crash neither loses a message nor makes it twice. A case with no files goes."""
-        # By the clock, so that a database that is made anew does not start below what sinks have had.
-        revision, saved = max(self.revision, time.time_ns() // 1000), []
+        revision, saved = self._free_revision(), []
         with self._writing():
             rows = [(each.source, each.run, each.as_text()) for each in verdicts]
             for revision, row in enumerate(rows, revision + 1):  # noqa: B020
@@ -144,13 +185,71 @@ class HealthDatabase:
             update = "UPDATE sources SET looked_at = ? WHERE source = ?"
             self._db.executemany(update, ((at, source) for source, at in looked_at.items()))
 
-    def verdicts_after(self, revision: int, limit: int) -> tuple[list[Verdict], int]:
-        """And the revision that they reach."""
+    def changes_after(self, revision: int) -> Changes:
+        """As many as a sink takes at a time."""
+        verdicts, hparams, size = list[Verdict](), list[Hparams](), 0
+        with self._guarded(), closing(self._db.execute(_CHANGES, (revision,))) as rows:
+            for reached, text, folders, source, run, wall_time in rows:
+                if folders:
+                    hparams.append(Hparams(source, run, {}, wall_time, json.loads(text), json.loads(folders)))
+                    size += len(text) + len(folders)
+                else:
+                    verdicts.append(Verdict.from_text(text))
+                if max(len(verdicts), len(hparams)) == _MOST_CHANGES or size >= _MOST_BYTES:
+                    return Changes(verdicts, hparams, reached)
+                revision = reached
+            return Changes(verdicts, hparams, max(revision, self.revision))
+
+    # Hyperparameters
+
+    def load_hparams(self, source: str, *, is_wanted: bool) -> KnownHparams:
+        with self._writing():
+            for table in () if is_wanted else ("configs", "hparams"):
+                self._db.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
+            files = list(self._rows("path, version, run, is_new FROM configs", source))
+            folders = [json.loads(each) for (each,) in self._rows("folders FROM hparams", source)]
+        versions = {os.fsdecode(path): version for path, version, *_ in files if version}
+        return KnownHparams(
+            versions, {run for *_, run, is_new in files if is_new}, frozenset().union(*folders)
+        )
+
+    def configs_of(self, source: str, run: str) -> dict[str, FileConfigs]:
+        """By path."""
+        query = "SELECT path, version, configs FROM configs WHERE source = ? AND run = ? ORDER BY path"
         with self._guarded():
-            query = "SELECT revision, verdict FROM verdicts WHERE revision > ? ORDER BY revision LIMIT ?"
-            rows = self._db.execute(query, (revision, limit)).fetchall()
-            reached = rows[-1][0] if len(rows) == limit else max([self.revision, *(row[0] for row in rows)])
-        return [Verdict.from_text(verdict) for _, verdict in rows], reached
+            rows = self._db.execute(query, (source, run)).fetchall()
+        return {
+            os.fsdecode(path): FileConfigs(version, [Config(*each) for each in json.loads(configs)])
+            for path, version, configs in rows
+        }
+
+    def save_configs(self, source: str, files: Mapping[str, FileConfigs]) -> None:
+        rows = (
+            (source, run_name(parent(path)), os.fsencode(path), version, _as_json(configs))
+            for path, (version, configs) in files.items()
+        )
+        with self._writing():
+            self._db.executemany("INSERT OR REPLACE INTO configs VALUES (?, ?, ?, ?, ?, 1)", rows)
+
+    def save_hparams(self, source: str, runs: Mapping[str, Hparams | None]) -> bool:
+        """True if the sinks have something new to hear. With None, they hear no more of that run's."""
+        first = revision = self._free_revision()
+        with self._writing():
+            for run, hparams in runs.items():
+                key, of_run = (source, run), "WHERE source = ? AND run = ?"
+                self._db.execute(f"UPDATE configs SET is_new = 0 {of_run} AND is_new", key)
+                before = self._db.execute(f"SELECT folders, mapping FROM hparams {of_run}", key).fetchone()
+                if not hparams:
+                    self._db.execute(f"DELETE FROM hparams {of_run}", key)
+                elif (texts := (_as_json(hparams.folders), _as_json(hparams.values))) != (
+                    before or ("[]", "{}")
+                ):
+                    row = (revision := revision + 1), *key, hparams.wall_time, *texts
+                    self._db.execute("INSERT OR REPLACE INTO hparams VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.revision = revision if revision > first else self.revision
+        return revision > first
+
+    # Messages
 
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:
         with self._guarded():
@@ -162,6 +261,10 @@ class HealthDatabase:
             self._db.executemany("DELETE FROM outbox WHERE number = ?", zip(numbers))
             if item is not None:
                 self._db.execute("INSERT INTO outbox VALUES (?, ?, ?)", (numbers[0], recipient, item))
+
+    def _free_revision(self) -> int:
+        """By the clock, so that a database that is made anew does not start below what sinks have had."""
+        return max(self.revision, time.time_ns() // 1000)
 
     def _open(self) -> tuple[sqlite3.Connection, str]:
         try:
@@ -179,7 +282,7 @@ class HealthDatabase:
     def _save_case(self, source: str, case: Case, memory: Memory | None) -> list[FileFacts]:
         key = source, case.run
         if case.has_lost_files:
-            for table in ("files",) if case.files else ("files", "cases", "verdicts"):
+            for table in ("files",) if case.files else ("files", "cases", "verdicts", "configs", "hparams"):
                 self._db.execute(f"DELETE FROM {table} WHERE source = ? AND run = ?", key)
         files = [file for file in case.files.values() if case.has_lost_files or not file.is_saved]
         if case.files:

@@ -9,14 +9,16 @@ from typing import NamedTuple
 from tbwatch.analysis.case import Case
 from tbwatch.analysis.facts import LAG, LEAST_LIMIT, Ending, FileFacts, Keeper
 from tbwatch.analysis.judge import Change, Hearing, Judge
+from tbwatch.analysis.renamed import hand_over, is_retired, retire
 from tbwatch.common.mounts import is_on_this_machine
 from tbwatch.config.settings import Settings
 from tbwatch.health import processes
 from tbwatch.health.database import Watched
 from tbwatch.health.keeping import STAND_IN, Claim, Command, Pod
 from tbwatch.health.processes import Process
-from tbwatch.model import parent, run_name
+from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.scan.inventory import Entry
+from tbwatch.scan.renames import Renamed
 from tbwatch.scan.scanner import Scanner
 from tbwatch.verdict import RunState
 
@@ -33,7 +35,7 @@ class _Question(NamedTuple):
 
 
 class Docket:
-    """Only `listed` is for the scanner's thread. The rest needs the owner's lock."""
+    """Only `listed` and `with_args` are for other threads. The rest needs the owner's lock."""
 
     def __init__(
         self,
@@ -47,6 +49,9 @@ class Docket:
         self.scanner = scanner
         self.cases = {run: case for run, case in cases.items() if source.selection.runs.admits(run)}
         self.unsaved: set[Case] = set()
+        self.touched: set[str] = set()  # The runs that have done more than go on. Its reader empties it.
+        self.with_args: deque[FileInfo] = deque()  # The files in which Transformers' arguments were met.
+        self.renamed: dict[str, Renamed] = {}  # By the old run, which is judged no more.
         self.watched = watched
         self.neighbours: Collection[Docket] = ()  # Those of all the watcher's sources.
         self._keeping = keeping
@@ -57,6 +62,8 @@ class Docket:
         self._stale = set(self.cases.values())
         self._listings: deque[tuple[list[Entry], float, dict[str, Process]]] = deque()
         self._writers: dict[_Writer, set[tuple[Case, str]]] = {}
+        self._renames: dict[str, Renamed] = {}  # The scanner's, as they were last taken.
+        self._handed_over: list[Change] = []
         self._question: _Question | None = None
         self._time_to_answer = min(max(5 * source.interval, 0.2), max(source.interval, 1.0))
         self._looked_at = self._forget_at = self._take_at = -math.inf
@@ -75,6 +82,11 @@ class Docket:
     def has_kept_runs(self) -> bool:
         return self._best_claim is not Claim.NONE
 
+    @property
+    def retired(self) -> Collection[str]:
+        """The renamed runs whose last verdicts have been handed on."""
+        return () if self._handed_over else self.renamed
+
     def listed(self, entries: list[Entry]) -> None:
         """A new file's process is looked for at once, since a short job may be over in a moment."""
         new = [entry.file for entry in entries if not entry.has_grown and entry.gone_since is None]
@@ -89,11 +101,20 @@ class Docket:
     def case(self, run: str) -> Case:
         return self.cases.get(run) or self.cases.setdefault(run, Case(run))
 
+    def present(self, run: str) -> Case | None:
+        return case if (case := self.cases.get(run)) and case.files and run not in self.renamed else None
+
+    def is_read(self, run: str) -> bool:
+        """Far enough to be judged."""
+        case = self.present(run)
+        return not case or bool(case.verdict and case not in self._judge.held and case not in self._stale)
+
     def note_change(self, case: Case, *, is_telling: bool) -> None:
         """That a running run goes on needs no new judging."""
         self.unsaved.add(case)
         if is_telling or case not in self._judge.deadlines:
             self._stale.add(case)
+            self.touched.add(case.run)
 
     def take_listings(self) -> None:
         self._take_at = time.time() + 2 * self._time_to_answer  # Mere growth can wait.
@@ -109,6 +130,10 @@ class Docket:
         for run in {entry.file.run for entries, *_ in listings for entry in entries if not entry.has_grown}:
             if (case := self.cases.get(run)) and case.forget_deleted():
                 self.note_change(case, is_telling=True)
+        for info in [self.with_args.popleft() for _ in range(len(self.with_args))]:
+            self.case(info.run).file(info.name).has_args = True
+            self.note_change(self.case(info.run), is_telling=True)
+        self._take_renames()
 
     def last_write_by(self, file: FileFacts) -> float:
         """Of its process, in this source."""
@@ -122,6 +147,7 @@ class Docket:
             now >= self._take_at
             or self._question
             or self._stale
+            or self._renames is not self.scanner.renames.known
             or self._judge.held
             or now >= self._forget_at
         ):
@@ -176,6 +202,8 @@ class Docket:
         self, now: float, lacking_in: Callable[[str], Collection[str]], *, is_last: bool = False
     ) -> Iterator[Change]:
         """`lacking_in` gives a source's paths whose bytes have not all come yet."""
+        changes, self._handed_over = self._handed_over, []
+        yield from changes
         if not (self._stale or self._judge.held):
             return
         lacking = lacking_in(self.scanner.settings.name)
@@ -200,6 +228,7 @@ class Docket:
         self._drop_pretenders()
         hosts = {case.outline.main.origin.host for case in self._stale | self._judge.held if case.files}
         cases = [case for case in self.cases.values() if case.outline.main.origin.host in hosts]
+        cases = [case for case in cases if case.run not in self.renamed]
         self._stale = set()
         for case, before in self._judge.judge(
             cases, Hearing(now, self._looked_at, is_behind, written_elsewhere, is_last)
@@ -228,6 +257,33 @@ class Docket:
             case.file(file.name).note_writer(writer.pid, writer.token)
             self._follow(case, file)
             self.note_change(case, is_telling=True)
+
+    def _take_renames(self) -> None:
+        if (known := self.scanner.renames.known) is self._renames:
+            return
+        before, self._renames = self.renamed, known
+        self.renamed = {run_name(old): each for old, each in known.items()}
+        for run in (before.keys() - self.renamed.keys()) & self.cases.keys():
+            self.note_change(self.cases[run], is_telling=True)
+        for run, each in self.renamed.items():
+            if each is not before.get(run) and (old := self.cases.get(run)):
+                self._rename(old, run_name(each.new))
+
+    def _rename(self, old: Case, name: str) -> None:
+        if not is_retired(old):
+            hand_over(old, new := self.case(name))
+            self._note_handed_over(new)
+            for file in new.files.values():
+                self._follow(new, file)
+        before = old.verdict
+        retire(old, name)
+        self._judge.drop(old)
+        if old.verdict != before:
+            self._note_handed_over(old)
+
+    def _note_handed_over(self, case: Case) -> None:
+        self.note_change(case, is_telling=True)
+        self._handed_over += [(case, case.verdict)] if case.verdict else []
 
     def _follow(self, case: Case, file: FileFacts) -> None:
         if not processes.is_this_host(file.origin):  # The state has moved to another machine.

@@ -27,6 +27,7 @@ class HealthMetrics:
 
     def collect(self) -> Iterator[Metric]:
         """It takes no lock, since the judge may be what hangs."""
+        books = self._monitor.books
         runs = [
             (
                 {**docket.scanner.settings.selection.labels, "source": source, "run": case.run},
@@ -35,7 +36,8 @@ class HealthMetrics:
             )
             for source, docket in self._monitor.dockets.items()
             for case in list(docket.cases.values())
-            if (verdict := case.verdict) and ((news_at := dict(case.news_at)) or not case.is_gone)
+            if (verdict := case.verdict)
+            and ((news_at := dict(case.news_at)) or not (case.is_gone or case.run in books[source].folders))
         ]
         return self._families(heapq.nlargest(_MOST_RUNS, runs, key=_rank))
 

@@ -7,21 +7,24 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import structlog
 
 from tbwatch.analysis.case import Case, Memory, trainer_of
 from tbwatch.analysis.news import news
+from tbwatch.common.background import Spawn
 from tbwatch.common.pulse import Pulse
 from tbwatch.config.settings import Settings
 from tbwatch.errors import StateError
-from tbwatch.events.decode.result import ARGS
+from tbwatch.events.tail import Step
 from tbwatch.health.database import HealthDatabase
 from tbwatch.health.docket import Docket
+from tbwatch.health.hparams import HparamsBook
 from tbwatch.health.keeping import Command, Pod
 from tbwatch.health.outbox import HealthOutbox
-from tbwatch.model import Batch, Hparams, RunKey, join_batches
+from tbwatch.model import Batch, FileInfo, RunKey, join_batches
 from tbwatch.scan.scanner import Scanner
 from tbwatch.verdict import CRITICAL, Kind, Notice, RunState, Verdict
 
@@ -52,7 +55,7 @@ class Monitor:
     ) -> None:
         now, is_sidecar = time.time(), settings.is_sidecar
         self.pulse = Pulse("The judge of runs")
-        self.database = HealthDatabase(directory, settings.loss_tag)
+        self.database = HealthDatabase(directory, settings)
         self.lock = threading.Lock()
         self.keeping = command or (Pod(now) if is_sidecar else None)
         self.dockets = {
@@ -63,6 +66,8 @@ class Monitor:
         }
         for docket in self.dockets.values():
             docket.neighbours = self.dockets.values()
+        self.books = {source: HparamsBook(docket, self.database) for source, docket in self.dockets.items()}
+        self.retired_at: dict[RunKey, int] = {}  # The revision from which nothing is said of a renamed run.
         self.lacking: Callable[[str], Collection[str]] = lambda source: ()  # The paths that are yet to come.
         self.listeners: list[Callable[[], None]] = []  # Of new verdicts.
         self.is_concluded = self.is_last_word = False
@@ -78,6 +83,23 @@ class Monitor:
     @property
     def has_running(self) -> bool:
         return any(docket.has_running for docket in self.dockets.values())
+
+    @property
+    def is_reading_configs(self) -> bool:
+        return any(book.files.is_reading for book in self.books.values())
+
+    def listen(self, spawn: Spawn) -> None:
+        for source, docket in self.dockets.items():
+            docket.scanner.listeners.append(docket.listed)
+            if docket.scanner.settings.hparams:
+                docket.scanner.on_listing = partial(self.books[source].files.listed, spawn)
+
+    def hear(self, source: str, step: Step, file: FileInfo) -> None:
+        """On a reader's thread, of a step that has events with hyperparameters."""
+        assert step.decoded
+        if step.decoded.has_args:
+            self.dockets[source].with_args.append(file)
+        self.books[source].hear_events(file.path, step.cursor.head, step.decoded.hparams)
 
     # As a sink
 
@@ -105,15 +127,11 @@ class Monitor:
             if len(self._memories) > 2 * _MEMORIES:
                 self._save()
 
-    def write_hparams(self, hparams: Hparams) -> None:
-        with self.lock:
-            case = (docket := self.dockets[hparams.source]).case(hparams.run)
-            case.file(str(hparams.values[ARGS])).has_args = True
-            docket.note_change(case, is_telling=True)
-
     def save(self) -> None:
         """Unlike other sinks, it keeps what it learns in memory until its cursors are about to move."""
         with self.lock:
+            for docket in self.dockets.values():
+                docket.take_listings()
             self._save()
 
     def close(self) -> None:
@@ -177,12 +195,20 @@ class Monitor:
         if isinstance(self.keeping, Command) and not any(docket.has_kept_runs for docket in dockets):
             dockets[0].stand_in(self.keeping, now, has_ended=is_last and self.keeping.exit_status is not None)
             notices += self._news_of(dockets[0], now, is_last=is_last)
-        if not self._unsaved_verdicts and not is_last:
-            return
+        with suppress(StateError):  # The writers meet the same fault, and say it.
+            if sum(book.publish() for book in self.books.values()):
+                self._tell_listeners()
+        if self._unsaved_verdicts or is_last:
+            self._save_and_tell(notices)
+        if not self._unsaved_verdicts:
+            renamed = ((source, run) for source, docket in self.dockets.items() for run in docket.retired)
+            self.retired_at = {key: self.retired_at.get(key, self.database.revision) for key in renamed}
+
+    def _save_and_tell(self, notices: list[Notice]) -> None:
         items = self.notifier.items(notices) if self.notifier else []
         try:
             self._save(items)
-        except StateError:  # The writers meet the same fault, and say it.
+        except StateError:
             self._outbox.keep(items)
         if self.notifier and items:
             self.notifier.wake()
@@ -208,6 +234,8 @@ class Monitor:
             for source, docket in self.dockets.items()
             for case in docket.unsaved
         ]
+        for book in self.books.values():
+            book.save()
         self.database.save(cases, self._unsaved_verdicts.values(), items)
         for source, case, _ in cases:
             case.has_lost_files = False

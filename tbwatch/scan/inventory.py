@@ -34,6 +34,8 @@ class Inventory:
 
     def __init__(self, settings: SourceSettings, state: State, finding_log: FindingLog) -> None:
         self.present = 0
+        self.fresh: set[str] = set()  # The paths that have appeared since the last listing of the whole tree.
+        self.has_other_members = False  # After the last update.
         self._settings = settings
         self._state = state
         self._finding_log = finding_log
@@ -57,6 +59,23 @@ class Inventory:
     def present_files(self) -> list[FileInfo]:
         return [entry.file for entry in self.entries() if entry.gone_since is None]
 
+    def gone_directory(self, directory: str) -> list[FileInfo]:
+        """Its files as they were last seen, if all are gone."""
+        entries = [self.get(path) for path in self._directories.get(directory, ())]
+        gone = [entry.file for entry in entries if entry and entry.gone_since is not None]
+        return gone if len(gone) == len(entries) else []
+
+    def gone_directories(self) -> dict[str, list[FileInfo]]:
+        if self.present == len(self._entries):
+            return {}
+        some_gone = {parent(path) for path, entry in self._entries.items() if entry.gone_since is not None}
+        return {directory: files for directory in some_gone if (files := self.gone_directory(directory))}
+
+    def has_only_gone_files(self, directory: str) -> bool:
+        """As far as is known, which may be from the last start."""
+        paths = self._directories.get(directory, ())
+        return bool(paths) and all(self._entries[path].gone_since is not None for path in paths)
+
     def absent_from(self, files: Iterable[FileInfo], unlisted: Container[str]) -> list[str]:
         """The known paths that a listing of the whole tree shows to be gone."""
         absent = set(self._entries).difference(file.path for file in files)
@@ -69,7 +88,7 @@ class Inventory:
             if (old := known(path)) and (old.gone_since is None or not old.is_current):
                 self._put(entry := Entry(old.file, old.gone_since or now))
                 changed.append(entry)
-        has_other_members = bool(changed)
+        self.has_other_members = bool(changed)
         news = [
             (file, old)
             for file in files
@@ -78,11 +97,13 @@ class Inventory:
         # Before any is entered: of files found in one scan, nobody knows which was written first.
         self._check_order([file for file, old in news if file.size > (old.file.size if old else 0)])
         for file, old in news:
-            has_other_members |= old is None or old.gone_since is not None
+            if old is None or old.gone_since is not None:
+                self.has_other_members = True
+                self.fresh.add(file.path)
             has_grown = old is not None and old.is_current and old.file.size < file.size
             self._put(entry := Entry(file, None, watching or now - file.modified < _RECENT, has_grown))
             changed.append(entry)
-        if has_other_members:
+        if self.has_other_members:
             self.save()
         return changed
 
@@ -96,6 +117,10 @@ class Inventory:
     def forget_long_gone(self) -> None:
         horizon = time.time() - self._settings.forget_after
         self._forget({path for path, e in self._entries.items() if e.gone_since and e.gone_since < horizon})
+
+    def forget_gone(self, directories: Iterable[str]) -> None:
+        paths = (path for directory in directories for path in self._directories.get(directory, ()))
+        self._forget({path for path in paths if self._entries[path].gone_since is not None})
 
     def disown(self, paths: Iterable[str]) -> None:
         """An earlier start took these for files of their own. That they are no longer listed is no loss."""

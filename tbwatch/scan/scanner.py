@@ -19,6 +19,7 @@ from tbwatch.scan.faults import Faults, is_under_any
 from tbwatch.scan.finding_log import FindingLog
 from tbwatch.scan.inventory import Entry, Inventory
 from tbwatch.scan.logdir import Logdir
+from tbwatch.scan.renames import Renames
 from tbwatch.scan.schedule import Schedule
 from tbwatch.scan.source import Source
 from tbwatch.state import State
@@ -41,8 +42,10 @@ class Scanner:
         self.faults = Faults(settings.name, storage.locate)
         self.finding_log = FindingLog(settings.name, storage.locate, state)
         self.inventory = Inventory(settings, state, self.finding_log)
+        self.renames = Renames(settings.name, storage, state, self.inventory)
         self.logdir = Logdir(settings, self.faults, once=once)
         self.listeners: list[Callable[[list[Entry]], None]] = []
+        self.on_listing: Callable[[Listing, bool], None] = lambda listing, is_whole: None
         self.pulse = Pulse(f"The scanner of {settings.name}")
         self.reader_pulses: set[Pulse] = set()
         self.started = threading.Event()  # The first listing was tried.
@@ -206,6 +209,7 @@ class Scanner:
             self.faults.listed("", listing.failures)
             if not (self._has_listed or listing.files or listing.failures):
                 self.logdir.note_empty()
+            self.on_listing(listing, True)
         # What was polled meanwhile is newer than the listing, or about as new.
         gone = [
             path for path in self.inventory.absent_from(listing.files, listing.failures) if path not in polled
@@ -213,6 +217,8 @@ class Scanner:
         self._update([file for file in listing.files if file.path not in polled], gone)
         self._has_listed |= not self.logdir.is_missing and "" not in listing.failures
         self.inventory.forget_long_gone()
+        self.inventory.fresh.clear()  # What has been seen beside its original is a copy.
+        self.renames.update(self.pulse.beat)
         return listing
 
     def _list_hinted(self, directories: set[str]) -> None:
@@ -225,6 +231,7 @@ class Scanner:
                 break
             listing = self.storage.list(top, self.pulse.beat)
             files += listing.files
+            self.on_listing(listing, False)
             if self.faults.listed(top, listing.failures):
                 self._hint("")
         self._update(files, [])
@@ -246,6 +253,8 @@ class Scanner:
     def _update(self, files: list[FileInfo], gone: list[str]) -> None:
         if not (changed := self.inventory.update(files, gone, watching=self._has_listed)):
             return
+        if self.inventory.has_other_members:
+            self.renames.update(self.pulse.beat)
         now, wall_now, changes = time.monotonic(), time.time(), {}
         for file, gone_since, *_ in changed:
             if gone_since is not None:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -76,9 +76,9 @@ class Shown:
             expired = takewhile(lambda series: series.received <= horizon, run.series.values())
             self._remove_oldest(key, len(list(expired)))
 
-    def keep_only(self, wanted: Callable[[str], bool]) -> None:
-        for key, run in list(self.runs.items()):
-            if not wanted(key[1]):
+    def drop(self, runs: Iterable[RunKey]) -> None:
+        for key in runs:
+            if run := self.runs.get(key):
                 self._remove_oldest(key, len(run.series))
 
     def enforce_cap(self, now: float) -> None:

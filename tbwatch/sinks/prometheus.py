@@ -16,7 +16,7 @@ from tbwatch.common.database import Schema, UnusableDatabase, open_database, run
 from tbwatch.config import values
 from tbwatch.config.layers import parse
 from tbwatch.errors import ConfigError, StateError
-from tbwatch.model import Batch, RunKey
+from tbwatch.model import Batch, Rename, RunKey
 from tbwatch.sinks.latest import Shown, ShownRun, ShownSeries
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.options import refuse_unknown_options
@@ -103,7 +103,7 @@ class PrometheusSink:
         with self._lock:
             self._shown.restore(runs)
             if self._shard:  # A run that has moved to another shard would look stalled here.
-                self._shown.keep_only(self._shard.owns)
+                self._shown.drop([key for key in runs if not self._shard.owns(key[1])])
             self._shown.expire(time.time())
             self._shown.enforce_cap(time.time())
         return database_id
@@ -132,6 +132,12 @@ class PrometheusSink:
                 "Raise it, or narrow this sink with include_tag or include_run."
             )
             log.warning("series_evicted", message=message)
+
+    def write_renames(self, renames: Sequence[Rename]) -> None:
+        assert self._db
+        with transaction(self._db), self._lock:
+            self._shown.drop((rename.source, rename.old) for rename in renames)
+            _save(self._db, self._shown)
 
     def close(self) -> None:
         if self._db:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from tbwatch.common.text import as_unicode
-from tbwatch.model import Batch, Hparams, Receipt
+from tbwatch.model import Batch, Hparams, Receipt, Rename
 from tbwatch.selection import Shard
 from tbwatch.verdict import Report
 
@@ -61,8 +61,13 @@ class Traits:
     write_every: float = 0.0  # Seconds for which points are gathered, where each write is costly.
     check_store: Callable[[], None] | None = None  # Called while idle. Raises NewStore as `write` would.
     check_every: float | None = None  # Seconds between those calls.
-    write_hparams: Callable[[Hparams], None] | None = None
-    write_report: Callable[[Report], None] | None = None  # It may come before its runs' points.
+    write_hparams: Callable[[Sequence[Hparams]], None] | None = None  # They may come before the points.
+    write_report: Callable[[Report], None] | None = None  # So may this.
+    write_renames: Callable[[Sequence[Rename]], None] | None = None  # After the new runs' points.
+
+    @property
+    def takes_verdicts_or_hparams(self) -> bool:
+        return bool(self.write_report or self.write_hparams)
 
     @classmethod
     def of(cls, sink: Sink) -> Self:

@@ -152,7 +152,7 @@ class State:
             self._db.execute("DELETE FROM sinks WHERE id = ?", (sink.id,))
             insert = "INSERT INTO sinks (kind, target, name, was_reset) VALUES (?, ?, ?, 1)"
             self._db.execute(insert, (sink.kind, os.fsencode(sink.target), sink.name))
-        self._sync()
+        self.sync()
 
     def absent_sinks(self, present: Collection[int], longer_than: float) -> list[KnownSink]:
         """Those that every start has gone without for that many seconds."""
@@ -202,13 +202,13 @@ class State:
                 return False
             self._forget_progress(sink)
             self._db.execute("UPDATE sinks SET store_id = ?, writes = 0 WHERE id = ?", (store_id, sink))
-        self._sync()
+        self.sync()
         return True
 
     def forget_progress(self, sink: int) -> None:
         with self._writing():
             self._forget_progress(sink)
-        self._sync()
+        self.sync()
 
     def register_feed(self, sink: int, source: str, sent_as: str, selection: str) -> tuple[int, str | None]:
         """The feed's id, and the selection that it had before; None if it is new.
@@ -233,6 +233,19 @@ class State:
     def cursor(self, feed: int, path: str) -> Cursor:
         rows = self._rows("SELECT * FROM cursors WHERE feed = ? AND path = ?", feed, os.fsencode(path))
         return Cursor(*rows[0][2:]) if rows else _AT_THE_START
+
+    def furthest_cursor(self, source: str, path: str) -> Cursor:
+        """Of any sink."""
+        query = f"SELECT * FROM cursors WHERE feed IN {_FEEDS_OF_SOURCE} AND path = ? ORDER BY byte_offset"
+        rows = self._rows(query, source, os.fsencode(path))
+        return Cursor(*rows[-1][2:]) if rows else _AT_THE_START
+
+    def forget_run(self, feed: int, run: str, paths: Iterable[str]) -> None:
+        """It is sure to hold after a power cut only once `sync` was called."""
+        with self._writing():
+            keys = ((feed, os.fsencode(path)) for path in paths)
+            self._db.executemany("DELETE FROM cursors WHERE feed = ? AND path = ?", keys)
+            self._db.execute("DELETE FROM declared WHERE feed = ? AND run = ?", (feed, run))
 
     def has_progress(self, feed: int) -> bool:
         return bool(self._rows("SELECT 1 FROM cursors WHERE feed = ? AND byte_offset LIMIT 1", feed))
@@ -289,6 +302,17 @@ class State:
                 f"DELETE FROM declared WHERE feed IN {_FEEDS_OF_SOURCE} AND run = ?",
                 ((source, run) for run in emptied_runs),
             )
+
+    def renames(self, source: str) -> list[tuple[str, str]]:
+        """Old and new directories."""
+        rows = self._rows("SELECT old, new FROM renames WHERE source = ?", source)
+        return [(os.fsdecode(old), os.fsdecode(new)) for old, new in rows]
+
+    def save_renames(self, source: str, renames: Iterable[tuple[str, str]]) -> None:
+        with self._writing():
+            self._db.execute("DELETE FROM renames WHERE source = ?", (source,))
+            rows = ((source, os.fsencode(old), os.fsencode(new)) for old, new in renames)
+            self._db.executemany("INSERT INTO renames VALUES (?, ?, ?)", rows)
 
     # Findings, in the table `reports`
 
@@ -349,7 +373,7 @@ class State:
         except sqlite3.Error as error:
             raise StateError(describe_fault(error, self._path)) from error
 
-    def _sync(self) -> None:
+    def sync(self) -> None:
         """A lost commit only repeats points, except one that forgets progress: that must reach the disk."""
         self._rows("PRAGMA wal_checkpoint(FULL)")
 

@@ -66,6 +66,10 @@ def _add_reports(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE sinks ADD reported INTEGER NOT NULL DEFAULT 0")
 
 
+def _add_renames(db: sqlite3.Connection) -> None:
+    db.execute("CREATE TABLE renames (source TEXT, old BLOB, new BLOB NOT NULL, PRIMARY KEY (source, old))")
+
+
 # Paths are BLOBs, since file names need not be UTF-8. A feed is one source as one sink gets it.
 SCHEMA = Schema(
     "state",
@@ -94,5 +98,5 @@ CREATE TABLE reports (
     source TEXT, path BLOB, event TEXT, key TEXT, PRIMARY KEY (source, path, event, key)
 ) WITHOUT ROWID
 """,
-    [_add_receipts, _add_places, _add_digests, _add_reports],
+    [_add_receipts, _add_places, _add_digests, _add_reports, _add_renames],
 )

@@ -365,7 +365,7 @@ NAMES = {
 
 def test_metrics_params_and_tags_get_the_documented_names(opened, mlflow):
     sink, labels = opened(mlflow), dict.fromkeys(NAMES, "v")
-    sink.write_hparams(hparams(labels))
+    sink.write_hparams([hparams(labels)])
     assert not sink.write([batch(1, tag=name, labels=labels) for name in NAMES])
     made = only(mlflow.runs())
     assert made["metrics"].keys() == made["params"].keys() == set(NAMES.values()) <= made["tags"].keys()
@@ -380,7 +380,7 @@ def test_a_server_that_takes_no_colons_gets_other_names(opened, mlflow, relay):
         any(":" in each["key"] for kind in ("metrics", "params", "tags") for each in fields.get(kind, []))
         and (400, json.dumps({"error_code": "INVALID_PARAMETER_VALUE", "message": words}))
     )
-    opened(relay).write_hparams(hparams({"a:b": "1"}))
+    opened(relay).write_hparams([hparams({"a:b": "1"})])
     for step in (1, 2):
         assert not opened(relay).write([batch(step, tag="a:b"), batch(step, tag="a_b")])
     assert mlflow.points() == stored(1, 2, tag="a_b") + stored(1, 2, tag="a_b__6783a31eabf6")
@@ -464,7 +464,7 @@ def test_a_server_that_ignores_filters_keeps_the_runs_of_others(opened, mlflow, 
 
 
 def test_a_run_that_is_on_two_pages_is_not_its_own_twin(opened, mlflow, relay):
-    opened(mlflow).write_hparams(hparams({}))
+    opened(mlflow).write_hparams([hparams({})])
     found = mlflow.post("runs/search", experiment_ids=[mlflow.experiment_id()])
     relay.fault = lambda route, fields: (
         route == "runs/search"
@@ -490,7 +490,7 @@ def test_labels_change_with_new_points_or_after_a_reset(run, logs, mlflow):
 def test_a_resumed_job_relabels_its_run_and_repeated_hyperparameters_do_not(opened, mlflow):
     opened(mlflow).write([batch(1, 9, labels={"team": "a"})])
     sink = opened(mlflow)
-    sink.write_hparams(Hparams("logs", "run", {"team": "b"}, EPOCH, {"lr": 1.0}))
+    sink.write_hparams([Hparams("logs", "run", {"team": "b"}, EPOCH, {"lr": 1.0})])
     sink.write([batch(1, 9, labels={"team": "b"})])
     assert only(mlflow.runs())["tags"]["team"] == "a"
     sink.write([batch(5, began=EPOCH + 100, labels={"team": "b"})])
@@ -540,7 +540,7 @@ def test_a_deleted_run_stays_deleted_and_holds_up_no_other(opened, mlflow):
     with capture_logs() as lines:
         assert sink.write([batch(2, 3), batch(1, run="other")]) == {"run_deleted": 2}
         assert sink.write([batch(4)]) == {"run_deleted": 1}
-        sink.write_hparams(hparams({"lr": 1.0}))
+        sink.write_hparams([hparams({"lr": 1.0})])
     assert f"mlflow runs restore --run-id {run_id}" in only(lines)["message"]
     assert opened(mlflow).write([batch(1)]) == {"run_deleted": 1}
     mlflow.post("runs/restore", run_id=run_id)
@@ -802,7 +802,7 @@ def test_many_long_and_changed_hyperparameters_are_kept_and_reported(opened, mlf
     records = [hparams(many | {"lr": 0.1, "config": "x" * 7000, "raw": "a\0\ud800"}), hparams({"lr": 0.01})]
     with capture_logs() as lines:
         for record in records * 2:
-            opened(mlflow).write_hparams(record)
+            opened(mlflow).write_hparams([record])
     assert only(mlflow.runs())["params"] == many | {
         "lr": "0.1", "lr__95b900a32b6d": "0.01", "config": "x" * 5999 + "…", "raw": r"a\x00\ud800",
     }  # fmt: skip
@@ -813,12 +813,12 @@ def test_a_refused_param_costs_only_itself_unless_all_is_refused(opened, mlflow,
     sink, record = opened(relay), hparams({"a": "1", "long": "x" * 501, "z": "2"})
     relay.fault = lambda route, _: route == "runs/log-batch" and INVALID
     with pytest.raises(RemoteError, match="Not here"):
-        sink.write_hparams(record)
+        sink.write_hparams([record])
     relay.fault = lambda _, fields: (
         any(len(each["value"]) > 500 for each in fields.get("params", [])) and INVALID
     )
     with capture_logs() as lines:
-        sink.write_hparams(record)
+        sink.write_hparams([record])
     assert only(mlflow.runs())["params"] == {"a": "1", "z": "2"}
     assert only(lines)["message"].endswith("1 param: long.")
 

@@ -44,8 +44,9 @@ class Sink:
         self._save(store)
         self.receipt.writes = store["writes"]
 
-    def write_hparams(self, hparams):
-        self._save(self._checked() | {"hparams": {hparams.run: dict(hparams.values)}})
+    def write_hparams(self, runs):
+        store = self._checked()
+        self._save(store | {"hparams": store["hparams"] | {each.run: dict(each.values) for each in runs}})
 
     def check_store(self):
         self._checked()

@@ -1,5 +1,6 @@
 """The process that the user started. It lists the logs and keeps the cursors, and touches no point."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -17,11 +18,12 @@ from tbwatch.common.text import counted
 from tbwatch.config.settings import Settings
 from tbwatch.deliver.account import Account
 from tbwatch.errors import ConfigError
-from tbwatch.model import FileInfo
+from tbwatch.model import FileInfo, possible_owner
 from tbwatch.scan.scanner import Scanner
 from tbwatch.sinks import make_sinks
 from tbwatch.sinks.protocol import Traits
 from tbwatch.state import Excerpt
+from tbwatch.storage.protocol import Listing
 
 log = structlog.get_logger()
 
@@ -48,9 +50,9 @@ def refuse_unshared_sinks(settings: Settings) -> None:
 
 def on_dask(watcher: Watcher) -> Result:
     """Each job is one pass over some runs. The watcher's accounts add up what the jobs did."""
+    driver = _Driver(watcher)
     watcher.start()
     watcher.serve()
-    driver = _Driver(watcher)
     with closing(driver.cluster):
         driver.deliver()
     return watcher.end()
@@ -61,6 +63,9 @@ class _Driver:
         assert watcher.settings.dask
         self._watcher = watcher
         self._least_writes: dict[Account, int] = {}  # That each store must count, by the jobs' own writes.
+        self._configs: defaultdict[tuple[Scanner, str], list[FileInfo]] = defaultdict(list)  # By run.
+        for scanner in watcher.scanners:
+            scanner.on_listing = partial(self._note_configs, scanner)
         self.cluster = Cluster(watcher.settings.dask, watcher.settings.drain_timeout, self._should_stop)
 
     def deliver(self) -> None:
@@ -73,6 +78,7 @@ class _Driver:
             self._note_lacking(account)
         slots = self.cluster.slots()
         plan = [(each, files) for each in self._watcher.scanners for files in self._shares(each, slots)]
+        done = 0
         # Each job is made late, so that it leaves out a sink that has failed meanwhile.
         for done, (job, result) in enumerate(self.cluster.run(starmap(self._job, plan)), 1):
             self._take(job, result)
@@ -85,6 +91,18 @@ class _Driver:
             self._open_sinks()  # A store may have gone back meanwhile.
         for account in self._healthy():
             account.is_complete = not account.lacks_files
+            if self._has_had_only_points(account) and len(plan) == done:
+                account.ledger.state.save_reported(account.ledger.id, 1, account.ledger.receipt)
+
+    def _note_configs(self, scanner: Scanner, listing: Listing, is_whole: bool) -> None:
+        for file in listing.configs:
+            self._configs[scanner, file.run].append(file)
+
+    def _has_had_only_points(self, account: Account) -> bool:
+        """As from an earlier release. Then every run needs a job, for its state and its hyperparameters."""
+        return account.traits.takes_verdicts_or_hparams and not account.ledger.state.reported(
+            account.ledger.id
+        )
 
     def _should_stop(self) -> bool:
         self._watcher.look()
@@ -119,14 +137,17 @@ class _Driver:
                     feed.note_gone(file, cursor.offset, file.size, gone_since)
 
     def _shares(self, scanner: Scanner, slots: int) -> Iterator[list[FileInfo]]:
-        """Whole runs, since a file may rely on the tags that another of its run declares."""
-        costs: dict[str, int] = {}
+        """Whole runs, with their folders, since a file may rely on the tags that another declares."""
+        present = sorted(scanner.inventory.present_files())
+        needs_all = any(map(self._has_had_only_points, self._healthy()))
+        costs = {file.path: _COST_OF_A_FILE + file.size for file in present if needs_all}
         for account in self._healthy():
             for path, unread in account.ledger.feeds[self._watcher.scanners.index(scanner)].lacking.items():
                 costs[path] = max(_COST_OF_A_FILE + unread, costs.get(path, 0))
-        runs: dict[str, list[FileInfo]] = {}
-        for file in sorted(scanner.inventory.present_files()):
-            runs.setdefault(file.directory, []).append(file)
+        names, runs = {file.run for file in present}, defaultdict[str, list[FileInfo]](list)
+        for file in present:
+            owner = possible_owner(file.run)
+            runs[owner if owner in names else file.run].append(file)
 
         size = min(sum(costs.values()) / (_JOBS_PER_SLOT * max(slots, 1)), _FULL_JOB)
         files, filled = list[FileInfo](), 0
@@ -152,10 +173,13 @@ class _Driver:
         receipts = {account.name: replace(account.ledger.receipt) for account in healthy}
         if not scanner:  # It only asks for the stores' counts. The driver has the cursors, so it compares.
             return DaskJob(
-                settings, [], Excerpt(), {name: replace(r, writes=0) for name, r in receipts.items()}
+                settings, [], [], Excerpt(), {name: replace(r, writes=0) for name, r in receipts.items()}
             )
         excerpt = self._watcher.state.excerpt(scanner.settings.name, [file.path for file in files])
-        return DaskJob(settings, files, excerpt, receipts)
+        configs = [
+            each for run in {file.run for file in files} for each in self._configs.get((scanner, run), ())
+        ]
+        return DaskJob(settings, files, configs, excerpt, receipts)
 
     def _take(self, job: DaskJob, result: JobResult) -> None:
         source = self._watcher.settings.sources.index(job.settings.sources[0])

@@ -15,6 +15,7 @@ class DaskJob:
 
     settings: Settings
     files: list[FileInfo]
+    configs: list[FileInfo]  # The files of hyperparameters beside them.
     state: Excerpt
     receipts: dict[str, Receipt]  # By the sink's name.
 

@@ -16,7 +16,6 @@ from tbwatch.app.watcher import Watcher
 from tbwatch.config.settings import SourceSettings
 from tbwatch.deliver.account import Account
 from tbwatch.errors import ConfigError, RemoteError
-from tbwatch.model import FileInfo
 from tbwatch.scan.source import Source
 from tbwatch.state import State
 from tbwatch.storage.protocol import Listing, Storage
@@ -41,23 +40,21 @@ class _BorrowedState(State):
 class _Listed:
     """A storage that the driver has listed already."""
 
-    def __init__(self, storage: Storage, files: list[FileInfo]) -> None:
-        self._storage, self._files = storage, files
+    def __init__(self, storage: Storage, job: DaskJob) -> None:
+        self._storage, self._job = storage, job
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._storage, name)
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
-        return Listing(self._files)
+        return Listing(self._job.files, configs=self._job.configs)
 
 
 def run(job: DaskJob) -> JobResult:
     parent, threads = os.getppid(), Threads()
     state = _BorrowedState(None) if job.settings.sources else State(None)
     state.absorb(job.state)
-    watcher = Watcher(
-        job.settings, threads, state, [_listed(each, job.files) for each in job.settings.sources]
-    )
+    watcher = Watcher(job.settings, threads, state, [_listed(each, job) for each in job.settings.sources])
     watcher.on_status = lambda _: threads.interrupt() if os.getppid() != parent else None
     for account in watcher.accounts:
         account.ledger.receipt = job.receipts[account.name]
@@ -72,13 +69,13 @@ def run(job: DaskJob) -> JobResult:
     return JobResult(state.excerpt(job.state.source, job.state.paths), sinks)
 
 
-def _listed(settings: SourceSettings, files: list[FileInfo]) -> Source:
+def _listed(settings: SourceSettings, job: DaskJob) -> Source:
     source, root = Source(settings), settings.location.name
-    if root.endswith("/" + files[0].path):
+    if root.endswith("/" + job.files[0].path):
         return source  # It is that one file, which the storage must find out for itself.
     if (path := settings.location.real_path) and not _has_entries(path):
         raise ConfigError(f"it does not see the files in {root}. Mount them there on every worker.")
-    source.storage = cast(Storage, _Listed(source.storage, files))
+    source.storage = cast(Storage, _Listed(source.storage, job))
     return source
 
 

@@ -53,11 +53,16 @@ class MlflowSink:
                 return self._write(batches)
             return self._write(batches)
 
-    def write_hparams(self, hparams: Hparams) -> None:
+    def write_hparams(self, runs: Sequence[Hparams]) -> None:
         with self._calling():
-            with suppress(NoColons):
-                return self._write_hparams(hparams)
-            return self._write_hparams(hparams)
+            for hparams in runs:
+                if hparams.values and hparams not in self._with_params:
+                    try:
+                        self._write_hparams(hparams)
+                    except NoColons:
+                        self._write_hparams(hparams)
+                    self._with_params.append(hparams)
+            self._with_params.clear()
 
     def write_report(self, report: Report) -> None:
         with self._calling():
@@ -123,6 +128,7 @@ class MlflowSink:
         )
         self._writer = PointWriter(self._api)
         self._unfinished = Unfinished[dict[tuple[str, str], Counter[str]]]()  # What each run refused.
+        self._with_params: list[Hparams] = []  # Of a call that failed, so that a rate limit cannot stop it.
         self._is_sound = False  # Whether the last call succeeded.
 
     def _was_reset(self) -> bool:

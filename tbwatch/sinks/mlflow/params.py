@@ -3,7 +3,7 @@
 import structlog
 
 from tbwatch.common.text import counted
-from tbwatch.model import Hparams
+from tbwatch.model import Hparams, HparamValue
 from tbwatch.sinks.http.replies import Refused
 from tbwatch.sinks.http.writes import refused_alone
 from tbwatch.sinks.mlflow.api import Api, in_requests, is_invalid
@@ -22,7 +22,7 @@ def write_params(api: Api, run: MlflowRun, present: dict[str, str], hparams: Hpa
     for name, value in hparams.values.items():
         text = _spelt(value)
         key, kept = api.key(name), fitted(text, _LONGEST_VALUE)
-        if has_changed := present.get(key, kept) != kept:
+        if has_changed := not _agree(present.get(key, kept), kept):
             key = with_digest(name, text, colons=api.takes_colons)
         if key not in present:
             new[key] = kept
@@ -34,9 +34,15 @@ def write_params(api: Api, run: MlflowRun, present: dict[str, str], hparams: Hpa
     _warn(hparams, "rejected", rejected, "MLflow takes other requests, but not")
 
 
-def _spelt(value: str | float | bool) -> str:
-    """The plugin has only floats, and a batch size of 32 should not read 32.0."""
+def _spelt(value: HparamValue) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def _agree(present: str, new: str) -> bool:
+    """The hparams plugin holds only floats, so a file that is read later may spell a value more exactly."""
+    if new in ("True", "False"):
+        return present in (new, str(int(new == "True")))
+    return present == new or (new.isdecimal() and len(new) < 40 and present == _spelt(float(new)))
 
 
 def _store(api: Api, run: MlflowRun, params: list[dict[str, str]]) -> list[str]:
