@@ -72,8 +72,7 @@ def main(arguments: Sequence[str]) -> int:
         located_store(settings.db) as database,
         closing(database.connect(create=False, read_only=dry_run)) as db,
     ):
-        with db.reading():
-            runs = catalog.runs(db)
+        runs = prune.candidates(db)
         named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]
         counts = _prune(db, list(filter(is_old, named)), dry_run=dry_run, by_age=horizon is not None)
     _say(

@@ -9,7 +9,8 @@ from tbwatch.analysis.curves import File, Moment, Stretch
 from tbwatch.database import rollups, series, stretches
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.files import moment_in
-from tbwatch.database.series import Series, steps_of
+from tbwatch.database.schema import VALUE
+from tbwatch.database.series import Series, steps_of, values_of
 
 
 class SeriesPiece(NamedTuple):
@@ -50,6 +51,7 @@ def append(db: Connection, pieces: Sequence[SeriesPiece]) -> None:
         stretch = own.newest or Stretch(0, moment_in(file, points[0]), ended, steps[0], steps[0])
         stretch.grow(steps, ended)
         own.newest, own.top = stretch, stretch.last_step
+        own.top_value, own.extremes = points[-1][VALUE], own.extremes.widened(values_of(points))
         own.note(file, points, steps)
         parts.append((points, own.place_of(stretch)))
         summaries.append(stretches.as_row(own.files, own.id, stretch))

@@ -3,29 +3,29 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File
 from tbwatch.analysis.latest import SeriesPoint, newest_file, run_step
-from tbwatch.database.connection import Connection, Row, as_float
-from tbwatch.database.run_views import IS_LISTED, LATEST, judged_runs, state_and_reason
+from tbwatch.database.connection import Connection, as_float
+from tbwatch.database.run_views import IS_LISTED, IS_PRESENT, LATEST, WRITTEN, judged_runs, state_and_reason
 from tbwatch.verdict import Kind, RunState
 
 # NaN is NULL in SQLite, and above every number in PostgreSQL.
 _IS_NONFINITE = f"(value IS NULL OR abs(value) > {sys.float_info.max})"
 _STEPS = f"""
-SELECT latest.run_id, number, name, generation, step, wall_time,
-    count(*), count(CASE WHEN {_IS_NONFINITE} THEN 1 END)
-FROM {LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
-WHERE latest.run_id IN ({{}}) GROUP BY latest.run_id, number, name, generation, step, wall_time
+SELECT run_id, file, step, {WRITTEN}, count(*), count(CASE WHEN {_IS_NONFINITE} THEN 1 END)
+FROM {LATEST} WHERE run_id IN ({{}}) AND file IS NOT NULL GROUP BY run_id, file, step
 """
 _STEPS_IN_FILE = f"""
-SELECT (
+SELECT run_id, (
     SELECT last_step FROM tbwatch_stretches WHERE series_id = latest.id AND file = ? AND last_step != 0
     ORDER BY stretch DESC LIMIT 1
-) FROM {LATEST} WHERE run_id = ? AND file != ?
+) FROM {LATEST} WHERE file != ? AND run_id IN ({{}})
 """
+_FILES = "SELECT run_id, number, name, generation FROM tbwatch_files WHERE number = ? AND run_id IN ({})"
 
 
 class StoredSource(NamedTuple):
@@ -79,6 +79,16 @@ class Summary(NamedTuple):
     nonfinite_tags: int
 
 
+class _Alike(NamedTuple):
+    """The tags of a run whose latest points share a file and a step."""
+
+    file: int
+    step: int
+    written: float | None
+    tags: int
+    nonfinite_tags: int
+
+
 class LatestRow(NamedTuple):
     source: str
     run: str
@@ -100,18 +110,34 @@ def sources(db: Connection, limit: int, offset: int) -> list[StoredSource]:
 
 def runs(db: Connection, source: str | None = None) -> list[StoredRun]:
     """Of a store in any format."""
-    where, names = _where({"source": source})
+    where, names = matching({"source": source})
     query = f"""
         SELECT runs.id, source, name, labels.json, last_write
         FROM tbwatch_runs AS runs JOIN tbwatch_labels AS labels ON labels.id = labels_id
-        WHERE {where} ORDER BY source, name
+        WHERE {where} AND {IS_LISTED if db.version == db.dialect.version else "TRUE"} ORDER BY source, name
     """
     return [StoredRun(*row) for row in db.rows(query, *names)]
 
 
+def folders(db: Connection, **parent: object) -> dict[int, list[StoredRun]]:
+    """By their parent's id, the oldest first. `parent` has columns of its row. Of a store in any format."""
+    where, names = matching({f"parents.{column}": value for column, value in parent.items()})
+    query = f"""
+        SELECT parents.id, runs.id, runs.source, runs.name, labels.json, runs.last_write
+        FROM tbwatch_folders CROSS JOIN tbwatch_runs AS parents CROSS JOIN tbwatch_runs AS runs
+        JOIN tbwatch_labels AS labels ON labels.id = runs.labels_id
+        WHERE parents.id = run_id AND runs.source = parents.source AND runs.name = folder AND {where}
+        AND parents.labels_id IS NOT NULL ORDER BY run_id, nth
+    """
+    found: dict[int, list[StoredRun]] = {}
+    for parent_id, *folder in db.rows(query, *names) if db.version == db.dialect.version else ():
+        found.setdefault(parent_id, []).append(StoredRun(*folder))
+    return found
+
+
 def standings(db: Connection, source: str | None) -> dict[int, Standing]:
     """By the run's id. One that no watcher has judged has none."""
-    where, names = _where({"source": source})
+    where, names = matching({"source": source})
     query = f"""
         SELECT runs.id, {state_and_reason(db.dialect)}, host, step FROM {judged_runs(db.dialect)}
         WHERE {where} AND verdicts.run_id IS NOT NULL
@@ -130,20 +156,28 @@ def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
 def incidents(
     db: Connection, source: str | None, run: str | None, kind: str | None, limit: int, offset: int
 ) -> list[IncidentRow]:
-    where, names = _where({"source": source, "name": run, "kind": kind})
+    where, names = matching({"source": source, "name": run, "kind": kind})
     query = f"""
         SELECT source, name, kind, tag, step, message, wall_time
         FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id
-        WHERE {where} AND {IS_LISTED} ORDER BY source, name, step, kind LIMIT ? OFFSET ?
+        WHERE {where} AND {IS_PRESENT} ORDER BY source, name, step, kind LIMIT ? OFFSET ?
     """
     return [IncidentRow(*row) for row in db.rows(query, *names, limit, offset)]
 
 
 def summaries(db: Connection, run_ids: Sequence[int]) -> dict[int, Summary]:
-    rows: dict[int, list[Row]] = {run_id: [] for run_id in run_ids}
-    for row in db.rows_among(_STEPS, run_ids):
-        rows[row[0]].append(row[1:])
-    return {run_id: _summary(db, run_id, found) for run_id, found in rows.items()}
+    found: dict[int, list[_Alike]] = {run_id: [] for run_id in run_ids}
+    for run_id, *alike in db.rows_among(_STEPS, run_ids):
+        found[run_id].append(_Alike(*alike))
+    steps = _steps(db, {run_id: own for run_id, own in found.items() if len(own) > 1})
+    return {
+        run_id: Summary(
+            steps.get(run_id, own[0].step if own else None),
+            sum(each.tags for each in own),
+            sum(each.nonfinite_tags for each in own),
+        )
+        for run_id, own in found.items()
+    }
 
 
 def nonfinite_run_ids(db: Connection) -> set[int]:
@@ -151,7 +185,7 @@ def nonfinite_run_ids(db: Connection) -> set[int]:
 
 
 def tags(db: Connection, source: str | None, run: str | None, limit: int, offset: int) -> list[str]:
-    where, names = _where({"source": source, "name": run})
+    where, names = matching({"source": source, "name": run})
     query = f"""
         SELECT DISTINCT tag FROM tbwatch_runs AS runs JOIN tbwatch_series ON run_id = runs.id
         WHERE {where} ORDER BY tag LIMIT ? OFFSET ?
@@ -162,7 +196,7 @@ def tags(db: Connection, source: str | None, run: str | None, limit: int, offset
 def latest(
     db: Connection, source: str | None, run: str | None, tag: str | None, limit: int, offset: int
 ) -> list[LatestRow]:
-    where, names = _where({"source": source, "name": run, "tag": tag})
+    where, names = matching({"source": source, "name": run, "tag": tag})
     query = f"""
         SELECT source, name, tag, step, wall_time, value, revision, hidden
         FROM tbwatch_runs AS runs JOIN {LATEST} ON run_id = runs.id
@@ -174,19 +208,37 @@ def latest(
     ]
 
 
-def _summary(db: Connection, run_id: int, rows: Sequence[Row]) -> Summary:
-    numbers, points = {}, []
-    for number, name, generation, step, wall_time, tags, _ in rows:
-        numbers[file := File(name, generation)] = number
-        points += [SeriesPoint(file, step, as_float(wall_time), math.nan)] * tags
-    tags = len(points)
-    if len(numbers) > 1 and (newest := newest_file(points)):
-        # A tag whose latest point is in another file has a say too, if it is in this one.
-        steps = db.rows(_STEPS_IN_FILE, numbers[newest], run_id, numbers[newest])
-        points += [SeriesPoint(newest, step, math.nan, math.nan) for (step,) in steps if step]
-    return Summary(run_step(points), tags, sum(row[-1] for row in rows))
+def _steps(db: Connection, found: Mapping[int, Sequence[_Alike]]) -> dict[int, int | None]:
+    """Of runs whose tags differ in their latest points. Each query is for all runs with a file's number."""
+    files = {
+        (run_id, number): File(*file)
+        for number, run_ids in _by_file((run_id, each.file) for run_id in found for each in found[run_id])
+        for run_id, _, *file in db.rows_among(_FILES, run_ids, number)
+    }
+    points: dict[int, list[SeriesPoint]] = {run_id: [] for run_id in found}
+    newest = []
+    for run_id, own in found.items():
+        numbers = {files[run_id, each.file]: each.file for each in own}
+        for number, step, written, tags, _ in own:
+            points[run_id] += [SeriesPoint(files[run_id, number], step, as_float(written), math.nan)] * tags
+        if len(numbers) > 1 and (file := newest_file(points[run_id])):
+            newest.append((run_id, numbers[file]))
+    # A tag whose latest point is in another file has a say too, if it is in the newest.
+    for number, run_ids in _by_file(newest):
+        for run_id, step in db.rows_among(_STEPS_IN_FILE, run_ids, number, number):
+            if step:
+                points[run_id].append(SeriesPoint(files[run_id, number], step, math.nan, math.nan))
+    return {run_id: run_step(own) for run_id, own in points.items()}
 
 
-def _where(wanted: dict[str, str | None]) -> tuple[str, list[str]]:
+def _by_file(pairs: Iterable[tuple[int, int]]) -> Iterable[tuple[int, list[int]]]:
+    run_ids = defaultdict(list)
+    for run_id, number in set(pairs):
+        run_ids[number].append(run_id)
+    return run_ids.items()
+
+
+def matching(wanted: Mapping[str, object]) -> tuple[str, list[object]]:
+    """A condition on the columns that are not None, and its parameters."""
     given = {column: name for column, name in wanted.items() if name is not None}
     return " AND ".join(f"{column} = ?" for column in given) or "TRUE", list(given.values())

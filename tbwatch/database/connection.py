@@ -56,6 +56,10 @@ class Connection(ABC):
         """Whether a view of that name would clash with something, or hide it."""
 
     @abstractmethod
+    def view_query(self, name: str) -> str:
+        """Empty if there is no such view."""
+
+    @abstractmethod
     def lock_schema(self) -> None:
         """Until the commit, keep out others who make or upgrade the tables."""
 

@@ -1,16 +1,16 @@
 """Moves one series' points between its curve and the hidden ones."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 
 from tbwatch.analysis.curves import Moment, Stretch, last_at_each_step
-from tbwatch.database import rollups
+from tbwatch.database import extremes, rollups
 from tbwatch.database.connection import LIST_LENGTH, Connection, Row
 from tbwatch.database.files import moment_in
 from tbwatch.database.schema import BYTE_OFFSET, CRC, FILE, ORDINAL, POINT, STEP
-from tbwatch.database.series import Series, steps_of
+from tbwatch.database.series import Series, steps_of, values_of
 
 IN_STRETCH = "file = ? AND stretch = ? AND series_id = ?"
 IS_POINT = f"step = ? AND byte_offset = ? AND ordinal = ? AND crc = ? AND {IN_STRETCH}"
@@ -46,6 +46,7 @@ class Curve:
     def __init__(self, db: Connection, series: Series) -> None:
         self._db, self._series = db, series
         self._changed: list[tuple[int, int]] = []
+        self._lacks_lowest = self._lacks_highest = False  # The series' extremes may have left the curve.
 
     def has_step(self, place: Row, step: int) -> bool:
         """Whether a stretch has a point there, shown or not."""
@@ -83,6 +84,7 @@ class Curve:
         if moved := self._db.change(
             f"INSERT INTO tbwatch_hidden ({POINT}) SELECT {POINT} {where}", *parameters
         ):
+            self._lose(self._db.rows(f"SELECT {extremes.MIN_AND_MAX} {where}", *parameters)[0])
             self._db.change(f"DELETE {where}", *parameters)
             self._series.hidden += moved
             self._changed.append((low, high))
@@ -114,13 +116,29 @@ class Curve:
             ((self._series.id, s) for s in steps),
         )
         self._changed += zip(steps, steps, strict=True)
+        self._lose(values_of(points))
 
     def finish(self) -> None:
-        if self._changed:
-            rollups.renew(self._db, self._series, self._changed)
-            query = "SELECT max(step) FROM tbwatch_curve WHERE series_id = ?"
-            self._series.top, self._changed = self._db.one(query, self._series.id), []
-            self._series.revision += 1
+        if not self._changed:
+            return
+        db, series = self._db, self._series
+        rollups.renew(db, series, self._changed)
+        query = "SELECT step, value FROM tbwatch_curve WHERE series_id = ? ORDER BY step DESC LIMIT 1"
+        ((series.top, series.top_value),) = db.rows(query, series.id) or [(None, None)]
+        if self._lacks_lowest or self._lacks_highest:
+            series.extremes = extremes.of_curve(db, series.id)
+        self._changed, self._lacks_lowest, self._lacks_highest = [], False, False
+        series.revision += 1
+
+    def _lose(self, values: Iterable[float | None]) -> None:
+        lost = list(values)
+        self._lacks_lowest |= self._series.extremes.lowest in lost
+        self._lacks_highest |= self._series.extremes.highest in lost
+
+    def _gain(self, values: Iterable[float | None]) -> None:
+        self._series.extremes = self._series.extremes.widened(gained := list(values))
+        self._lacks_lowest &= self._series.extremes.lowest not in gained
+        self._lacks_highest &= self._series.extremes.highest not in gained
 
     def _contest(self, entrants: Sequence[Row]) -> tuple[list[Row], list[Row]]:
         """Put on the curve those that are the last at their steps. Returns them, and the others."""
@@ -134,6 +152,7 @@ class Curve:
         self._put_hidden(beaten)
         if steps := steps_of(winners):
             self._db.put_points("tbwatch_curve", winners)
+            self._gain(values_of(winners))
             self._changed += zip(steps, steps, strict=True)
             series.top = max(steps if series.top is None else (series.top, *steps))
         return winners, [point for point in entrants if shown[point[STEP]] is not point]

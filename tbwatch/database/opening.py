@@ -3,8 +3,7 @@
 import uuid
 
 from tbwatch.common.database import NewerDatabase, UnusableDatabase, check_meta
-from tbwatch.database import schema, upgrade
-from tbwatch.database.additions import ADDITIONS
+from tbwatch.database import additions, schema, upgrade
 from tbwatch.database.connection import Connection
 from tbwatch.errors import ConfigError
 
@@ -42,8 +41,7 @@ def _create(db: Connection) -> None:
         db.change(statement)
     for name, query in schema.views(db.dialect).items():
         db.change(f"CREATE VIEW {name} AS {query}")
-    for add in ADDITIONS:
-        add(db)
+    additions.add_last(db, len(additions.ADDITIONS))
     meta = {"kind": schema.KIND, "version": str(db.dialect.version), "id": uuid.uuid4().hex}
     db.change_each("INSERT INTO tbwatch_meta VALUES (?, ?)", meta.items())
     db.is_new = True

@@ -177,18 +177,22 @@ class _PostgresqlConnection(Connection):
     def is_taken(self, name: str) -> bool:
         return bool(self.one("SELECT to_regclass(?) IS NOT NULL OR to_regtype(?) IS NOT NULL", name, name))
 
+    def view_query(self, name: str) -> str:
+        return self.one("SELECT pg_get_viewdef(to_regclass(?))", name) or ""
+
     def lock_schema(self) -> None:
         self._db.execute(_LOCK_SCHEMA)
 
     def supersede(self, renamed: dict[str, str], script: Sequence[str]) -> None:
-        postgresql_schema.extend(self._db, script, renamed)
+        with postgresql_schema.own_schema(self._db):
+            postgresql_schema.extend(self._db, script, renamed)
 
     def extend(self, script: Sequence[str]) -> None:
-        postgresql_schema.extend(self._db, script, {})
+        self.supersede({}, script)
 
     def replace_view(self, name: str, query: str) -> None:
-        postgresql_schema.use_own_schema(self._db)
-        self.change(f"CREATE OR REPLACE VIEW {name} AS {query}")
+        with postgresql_schema.own_schema(self._db):
+            self.change(f"CREATE OR REPLACE VIEW {name} AS {query}")
 
     def rest(self) -> None:
         """The server looks after its own files."""

@@ -1,7 +1,8 @@
 """PostgreSQL's own part of the schema, and of its upgrade."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import psycopg
 from psycopg.sql import SQL, Identifier
@@ -10,9 +11,9 @@ from tbwatch.database.connection import Row
 from tbwatch.database.schema import Dialect
 
 # jsonb cannot hold NUL either. Backslashes are respelt first, so that only true escapes are left to match.
-_LABELS = r"""
-    replace(replace(replace(replace(labels.json, '\\', '\u005c'),
-        '\u241b', '\u241b\u241b'), '\u2400', '\u241b\u2400'), '\u0000', '\u2400')::jsonb
+_WITHOUT_NUL = r"""
+    replace(replace(replace(replace({}, '\\', '\u005c'),
+        '\u241b', '\u241b\u241b'), '\u2400', '\u241b\u2400'), '\u0000', '\u2400')
 """
 
 # If a dump is loaded into tables that a watcher has just made, its rows must not pass for other runs'.
@@ -21,7 +22,7 @@ _SCATTER = "SELECT setval(pg_get_serial_sequence('{}', 'id'), 1 + (random() * 1e
 # Names have hash indexes, since a B-tree refuses text of over 2,700 bytes. Series and files need no
 # constraint: only the holder of their run's lock makes them.
 DIALECT = Dialect(
-    version=3,
+    version=4,
     uses_inbox=False,  # Its tables only append anyway, and a merge would need other writers' locks.
     first_tables=f"""
 CREATE TABLE tbwatch_meta (key text PRIMARY KEY, value text NOT NULL);
@@ -50,6 +51,7 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
     text='text COLLATE "C"',
     blob="bytea",
     clustered="",
+    by_text="USING hash",
     join="JOIN",
     # The planner cannot guess how few runs have a label. This LIMIT, which is none, keeps it from reading the
     # whole table, and from expecting so much work that it compiles the query.
@@ -57,7 +59,11 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
     SELECT * FROM {} WHERE series_id = series.id AND labels_id = labels.id LIMIT nullif(series.id, series.id)
 ) AS points ON true""",
     shown_value="value",
-    shown_labels=_LABELS,
+    shown_labels=f"{_WITHOUT_NUL.format('labels.json')}::jsonb",
+    hparams="""
+pairs.value #>> '{}' AS value, replace(json_typeof(pairs.value), 'string', 'text') AS type,
+CASE WHEN json_typeof(pairs.value) = 'number' THEN pairs.value::text::float8 END AS number""",
+    pairs=f"LATERAL json_each({_WITHOUT_NUL.format('stored.json')}::json) AS pairs",
     now="extract(epoch FROM statement_timestamp())::float8",
 )
 
@@ -69,16 +75,18 @@ WHERE pg_class.oid = to_regclass(%s)
 """
 
 
-def use_own_schema(db: psycopg.Connection[Row]) -> None:
+@contextmanager
+def own_schema(db: psycopg.Connection[Row]) -> Iterator[None]:
     """What is made belongs beside the tables, which need not be in the first schema of the search path."""
     schema = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'tbwatch_meta'::regclass"
+    ((search_path,),) = db.execute("SHOW search_path").fetchall()
     db.execute(f"SELECT set_config('search_path', ({schema}), true)")
+    yield
+    db.execute("SELECT set_config('search_path', %s, true)", [search_path])
 
 
 def extend(db: psycopg.Connection[Row], script: Sequence[str], renamed: dict[str, str]) -> None:
     """What it makes gets the tables' owner. Tables get their grants too, and views those of `scalars`."""
-    ((search_path,),) = db.execute("SHOW search_path").fetchall()
-    use_own_schema(db)
     db.execute("LOCK TABLE tbwatch_meta")  # Waits for the writes under way: each has begun by reading it.
     models = {"TABLE": next(iter(renamed), "tbwatch_runs"), "VIEW": "scalars"}
     ((owner,),) = db.execute(_OWNER, [models["TABLE"]]).fetchall()
@@ -96,4 +104,3 @@ def extend(db: psycopg.Connection[Row], script: Sequence[str], renamed: dict[str
         for privilege, role, is_grantable in grants[kind]:
             grant = "GRANT {} ON {} TO {} WITH GRANT OPTION" if is_grantable else "GRANT {} ON {} TO {}"
             db.execute(SQL(grant).format(SQL(privilege), table, Identifier(role) if role else SQL("PUBLIC")))
-    db.execute("SELECT set_config('search_path', %s, true)", [search_path])

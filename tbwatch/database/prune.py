@@ -3,16 +3,17 @@
 import json
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import DATES, is_date
-from tbwatch.database import inbox, receipts, series
+from tbwatch.database import catalog, inbox, receipts, rows, series
 from tbwatch.database.catalog import StoredRun
 from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
 from tbwatch.database.points import signed_crcs
-from tbwatch.model import Batch, Receipt, slice_batch
+from tbwatch.database.rows import RunRow
+from tbwatch.model import Batch, Receipt, RunKey, slice_batch
 from tbwatch.verdict import Verdict
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"
@@ -25,6 +26,7 @@ WHERE series.run_id = ? GROUP BY name, generation, head, known_offset, known_crc
 """
 _COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
 _INSERT = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_IS_GOING = "SELECT 1 FROM tbwatch_verdicts WHERE run_id = ? AND state IN ('running', 'stalled')"
 _START = "/"  # Before the name of a start that was judged. Its file may have no points.
 
 
@@ -52,20 +54,33 @@ class _PrunedFile(NamedTuple):
         return any(map(as_float(self.last_wall_time).__lt__, filter(is_date, batch.wall_time[:covered])))
 
 
+def candidates(db: Connection) -> list[StoredRun]:
+    """The listed runs, each with the last write to it or its folders. Of a store in any format."""
+    with db.reading():
+        folders = catalog.folders(db)
+        return [
+            run._replace(last_write=_last_write([run, *folders.get(run.id, ())])) for run in catalog.runs(db)
+        ]
+
+
 def count_points(db: Connection, run: StoredRun) -> int:
     """By the view, which every format has."""
+    query = "SELECT count(*) FROM scalars WHERE source = ? AND run = ?"
     with db.reading():
-        return int(db.one("SELECT count(*) FROM scalars WHERE source = ? AND run = ?", run.source, run.run))
+        folders = catalog.folders(db, id=run.id).get(run.id, ())
+        return sum(db.one(query, each.source, each.run) for each in (run, *folders))
 
 
 def delete_run(db: Connection, run: StoredRun, *, only_if_unchanged: bool) -> int | None:
-    """How many points went with it. None if it is gone already, or was spared for a new write."""
+    """How many points went with it and its folders. None if it is gone, or was spared for a new write."""
     with db.writing():
-        query = f"SELECT id, last_write FROM tbwatch_runs WHERE source = ? AND name = ?{db.for_update}"
-        for run_id, last_write in db.rows(query, run.source, run.run):
-            if last_write == run.last_write or not only_if_unchanged:
-                return _delete(db, run._replace(id=run_id))
-    return None
+        if not (own := rows.locked_run(db, run.source, run.run)) or own.labels_id is None:
+            return None
+        names = [run.run, *(folder.run for folder in catalog.folders(db, id=own.id).get(own.id, ()))]
+        locked = {name: row for name in sorted(names) if (row := rows.locked_run(db, run.source, name))}
+        if only_if_unchanged and _last_write(locked.values()) != run.last_write:
+            return None
+        return sum(_prune(db, run._replace(id=row.id, run=name)) for name, row in locked.items())
 
 
 def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | None) -> list[Batch]:
@@ -86,15 +101,14 @@ def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | 
     return list(filter(None, kept))
 
 
-def stay_pruned(db: Connection, verdicts: Sequence[Verdict], receipt: Receipt | None) -> set[tuple[str, str]]:
-    """Which of these runs, none of which is listed. A reset brings one back, and so does a new start."""
-    pruned = _pruned_files(db, {(verdict.source, verdict.run) for verdict in verdicts})
-    revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
-    files = {
-        (source, run, name.removeprefix(_START))
-        for (source, run, name), file in pruned.items()
-        if file.id > revives_until
-    }
+def among(db: Connection, unlisted: Collection[RunKey], receipt: Receipt | None) -> set[RunKey]:
+    """Which of these runs are pruned. A reset brings one back."""
+    return {(source, run) for source, run, _ in _staying(db, unlisted, receipt)}
+
+
+def stay_pruned(db: Connection, verdicts: Sequence[Verdict], receipt: Receipt | None) -> set[RunKey]:
+    """The same for the runs of these verdicts. A new start brings one back too."""
+    files = _staying(db, {(verdict.source, verdict.run) for verdict in verdicts}, receipt)
     begun = {
         (each.source, each.run)
         for each in verdicts
@@ -103,31 +117,59 @@ def stay_pruned(db: Connection, verdicts: Sequence[Verdict], receipt: Receipt | 
     return {(source, run) for source, run, _ in files} - begun
 
 
-def _delete(db: Connection, run: StoredRun) -> int:
+def merge_inbox(db: Connection, run_id: int) -> None:
     query = "SELECT tag FROM tbwatch_series JOIN tbwatch_waiting ON series_id = id WHERE run_id = ?"
-    waiting = [tag for (tag,) in db.rows(query, run.id)]
-    inbox.merge(db, series.load(db, Files(db, run.id), waiting).values())
-    _remember(db, run)
+    waiting = [tag for (tag,) in db.rows(query, run_id)]
+    inbox.merge(db, series.load(db, Files(db, run_id), waiting).values())
+
+
+def drop(db: Connection, run_id: int, *, keeps_hparams: bool = False) -> int:
+    """Leaves no note. It needs the run's lock, and `merge_inbox` first. Returns how many points went."""
     points = sum(
-        db.change(f"DELETE FROM tbwatch_{table} WHERE {_OF_RUN}", run.id) for table in ("curve", "hidden")
+        db.change(f"DELETE FROM tbwatch_{table} WHERE {_OF_RUN}", run_id) for table in ("curve", "hidden")
     )
     for table in ("stretches", "rollups"):
-        db.change(f"DELETE FROM tbwatch_{table} WHERE {_OF_RUN}", run.id)
-    for table in ("series", "files", "run_labels", "verdicts", "shown", "incidents"):
-        db.change(f"DELETE FROM tbwatch_{table} WHERE run_id = ?", run.id)
-    db.change("DELETE FROM tbwatch_runs WHERE id = ?", run.id)
+        db.change(f"DELETE FROM tbwatch_{table} WHERE {_OF_RUN}", run_id)
+    hparams = () if keeps_hparams else ("hparams", "folders")
+    for table in ("series", "files", "run_labels", "verdicts", "shown", "incidents", *hparams):
+        db.change(f"DELETE FROM tbwatch_{table} WHERE run_id = ?", run_id)
+    db.change("UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL WHERE id = ?", run_id)
+    rows.drop_if_unused(db, RunRow(run_id, None, None))
     return points
+
+
+def _prune(db: Connection, run: StoredRun) -> int:
+    """A run that is still going returns with its next point, and nobody sends its hyperparameters then."""
+    merge_inbox(db, run.id)
+    _remember(db, run)
+    return drop(db, run.id, keeps_hparams=bool(db.rows(_IS_GOING, run.id)))
+
+
+def _last_write(runs: Iterable[StoredRun | RunRow]) -> float | None:
+    return max((run.last_write for run in runs if run.last_write is not None), default=None)
+
+
+def _staying(db: Connection, runs: Collection[RunKey], receipt: Receipt | None) -> set[tuple[str, str, str]]:
+    pruned = _pruned_files(db, runs)
+    revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
+    return {
+        (source, run, name.removeprefix(_START))
+        for (source, run, name), file in pruned.items()
+        if file.id > revives_until
+    }
 
 
 def _remember(db: Connection, run: StoredRun) -> None:
     earlier = _pruned_files(db, [(run.source, run.run)])
-    for name, ends in {row[0]: row[1:] for row in db.rows(_ENDS, *DATES, run.id)}.items():
+    files = {row[0]: row[1:] for row in db.rows(_ENDS, *DATES, run.id)}
+    for name, ends in files.items():
         if before := earlier.get((run.source, run.run, name)):  # It came back with new points.
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
             ends = (ends[0], before.known_offset, before.known_crc, *ends[3:])
         db.change(_INSERT, run.source, run.run, name, *ends)
     verdicts = db.rows("SELECT json FROM tbwatch_verdicts WHERE run_id = ?", run.id)
-    for name in {_START + json.loads(text)["start"] for (text,) in verdicts}:
+    starts = {_START + json.loads(text)["start"] for (text,) in verdicts}
+    for name in starts if starts or files else [_START]:  # Else it has only hyperparameters.
         if before := earlier.get((run.source, run.run, name)):
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
         db.change(_INSERT, run.source, run.run, name, None, -1, 0, -1, None)

@@ -9,7 +9,7 @@ from tbwatch.database.connection import Connection
 from tbwatch.database.notices import Dated
 from tbwatch.database.rows import RunRow
 from tbwatch.model import Receipt, RunKey, labels_json
-from tbwatch.verdict import Notice, Report, Verdict
+from tbwatch.verdict import Notice, Report, RunState, Verdict
 
 _RENEW = """
 INSERT INTO tbwatch_reporters VALUES (?, ?, ?, ?, 0) ON CONFLICT (watcher) DO UPDATE SET
@@ -34,6 +34,10 @@ WHERE id = ? AND NOT EXISTS (SELECT 1 FROM tbwatch_series WHERE run_id = tbwatch
 # A write takes it that a run's present labels are among those that it has used.
 _USE_OWN_LABELS = """
 INSERT INTO tbwatch_run_labels SELECT id, labels_id FROM tbwatch_runs WHERE id = ? ON CONFLICT DO NOTHING
+"""
+_TOLD_PARENT = """
+SELECT 1 FROM tbwatch_folders JOIN tbwatch_shown USING (run_id) JOIN tbwatch_runs ON id = run_id
+WHERE folder = ? AND source = ? AND told IS NOT NULL AND labels_id IS NOT NULL
 """
 
 
@@ -103,7 +107,12 @@ def _judge(
         elif (told := own.decide(db)) and run.labels_id is not None:
             dated += [Dated(each, min(happened, (first and _date(each, first)) or happened)) for each in told]
     judgement.save(db, found.values())
-    notices.add(db, dated)
+    notices.add(db, [each for each in dated if not _is_told_by_parent(db, each.notice)])
+
+
+def _is_told_by_parent(db: Connection, notice: Notice) -> bool:
+    """With shards, a folder's watcher does not know that the parent speaks for both."""
+    return notice.event in set(RunState) and bool(db.rows(_TOLD_PARENT, notice.run, notice.source))
 
 
 def _date(notice: Notice, first: Verdict) -> float | None:

@@ -11,11 +11,16 @@ from tbwatch.database.connection import Connection, Row
 from tbwatch.model import RunKey
 
 USE_LABELS = "INSERT INTO tbwatch_run_labels VALUES (?, ?) ON CONFLICT DO NOTHING"
+_RUN = "id, labels_id, last_write"
+_HOLDS_NOTHING = " AND ".join(
+    f"NOT EXISTS (SELECT 1 FROM tbwatch_{table} WHERE run_id = id)"
+    for table in ("verdicts", "hparams", "folders")
+)
 
 
 class RunRow(NamedTuple):
     id: int
-    labels_id: int | None  # None until it has a point or a verdict, and while it is pruned.
+    labels_id: int | None  # None until anything of it is stored, and while it is pruned.
     last_write: float | None
 
 
@@ -25,16 +30,19 @@ def labels_ids(db: Connection, spelt: Iterable[str]) -> dict[str, int]:
 
 def locked_runs(db: Connection, names: Iterable[RunKey]) -> dict[RunKey, RunRow]:
     return {
-        (source, name): RunRow(
-            *_row_of(db, "runs", "id, labels_id, last_write", db.for_update, source=source, name=name)
-        )
+        (source, name): RunRow(*_row_of(db, "runs", _RUN, db.for_update, source=source, name=name))
         for source, name in sorted(set(names))
     }
 
 
+def locked_run(db: Connection, source: str, name: str) -> RunRow | None:
+    """It is not made."""
+    select, _ = _select_and_insert("runs", _RUN, db.for_update, "source", "name")
+    return next((RunRow(*row) for row in db.rows(select, source, name)), None)
+
+
 def drop_if_unused(db: Connection, run: RunRow) -> None:
-    unused = "labels_id IS NULL AND NOT EXISTS (SELECT 1 FROM tbwatch_verdicts WHERE run_id = id)"
-    db.change(f"DELETE FROM tbwatch_runs WHERE id = ? AND {unused}", run.id)
+    db.change(f"DELETE FROM tbwatch_runs WHERE id = ? AND labels_id IS NULL AND {_HOLDS_NOTHING}", run.id)
 
 
 def _row_of(db: Connection, table: str, columns: str, lock: str = "", **key: object) -> Row:

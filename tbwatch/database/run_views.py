@@ -1,4 +1,4 @@
-"""The views `runs` and `incidents`, and the parts of them that `catalog` reads too."""
+"""The views `runs`, `incidents` and `hparams`, and the parts of them that `catalog` reads too."""
 
 from tbwatch.analysis.curves import DATES
 from tbwatch.analysis.informed import GONE
@@ -14,21 +14,29 @@ LATEST = """(
     LEFT JOIN tbwatch_waiting AS waiting ON waiting.series_id = series.id
     LEFT JOIN tbwatch_inbox AS inbox ON inbox.id = waiting.newest
 ) AS latest"""
-# A pruned run has a row with no labels while verdicts wait in it for its return.
-IS_LISTED = "runs.labels_id IS NOT NULL"
+# A pruned run has a row with no labels while verdicts or hyperparameters wait in it for its return.
+IS_PRESENT = "runs.labels_id IS NOT NULL"
+# A folder is part of its parent for as long as that is there.
+IS_LISTED = f"""{IS_PRESENT} AND NOT EXISTS (
+    SELECT 1 FROM tbwatch_folders AS folders CROSS JOIN tbwatch_runs AS parents
+    WHERE folder = runs.name AND parents.id = folders.run_id AND parents.source = runs.source
+    AND parents.labels_id IS NOT NULL
+)"""
+# What tells each view from a user's own of the same name.
+TABLES = {"runs": "tbwatch_shown", "incidents": "tbwatch_incidents", "hparams": "tbwatch_hparams"}
 
 # `analysis.latest.run_step` for plain SQL clients. To store the step instead would cost every write a vote.
 # Files with a date go by that, and the last of them and the last with none go by name. Window functions would
 # be shorter, but SQLite 3.26, as on RHEL 8, gets them wrong here.
 _BY_NAME = "sort_key DESC, name DESC"
-_WRITTEN = f"max(CASE WHEN wall_time BETWEEN {DATES[0]} AND {DATES[1]} THEN wall_time END)"
+WRITTEN = f"max(CASE WHEN wall_time BETWEEN {DATES[0]} AND {DATES[1]} THEN wall_time END)"
 _LAST = f"""(
     SELECT number FROM {LATEST} JOIN tbwatch_files AS files ON files.run_id = latest.run_id AND number = file
     WHERE latest.run_id = runs.id AND step != 0 AND NOT EXISTS (
         SELECT 1 FROM tbwatch_files AS later
         WHERE later.run_id = runs.id AND later.name = files.name AND later.generation > files.generation
         AND EXISTS (SELECT 1 FROM {LATEST} WHERE run_id = runs.id AND file = later.number AND step != 0)
-    ) GROUP BY number, name, sort_key HAVING {_WRITTEN} {{}} ORDER BY {_WRITTEN} DESC, {_BY_NAME} LIMIT 1
+    ) GROUP BY number, name, sort_key HAVING {WRITTEN} {{}} ORDER BY {WRITTEN} DESC, {_BY_NAME} LIMIT 1
 )"""
 _NEWEST_FILE = f"""
 SELECT number FROM tbwatch_files
@@ -67,8 +75,12 @@ SELECT runs.source AS source, runs.name AS run, {state_and_reason(sql)},
     coalesce(({_STEP}), (SELECT 0 FROM tbwatch_series WHERE run_id = runs.id LIMIT 1), verdicts.step) AS step,
     runs.last_write AS last_write, verdicts.host AS host, {sql.shown_labels} AS labels
 FROM {judged_runs(sql)}
-JOIN tbwatch_labels AS labels ON labels.id = runs.labels_id""",
+JOIN tbwatch_labels AS labels ON labels.id = runs.labels_id WHERE {IS_LISTED}""",
         "incidents": f"""
 SELECT runs.source AS source, runs.name AS run, kind, tag, step, message, wall_time
-FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id WHERE {IS_LISTED}""",
+FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id WHERE {IS_PRESENT}""",
+        "hparams": f"""
+SELECT runs.source AS source, runs.name AS run, pairs.key AS key, {sql.hparams}
+FROM tbwatch_runs AS runs {sql.join} tbwatch_hparams AS stored ON stored.run_id = runs.id
+CROSS JOIN {sql.pairs} WHERE {IS_LISTED}""",
     }

@@ -39,10 +39,13 @@ class Dialect(NamedTuple):
     text: str
     blob: str
     clustered: str
+    by_text: str  # The method of an index on text of any length.
     join: str
     points_of_series: str  # Joins a table of points, for `series` and `labels`, and after both.
     shown_value: str
     shown_labels: str
+    hparams: str  # The columns `value`, `type` and `number` of `pairs`.
+    pairs: str  # The keys and values in `stored.json`.
     now: str  # In Unix seconds.
 
 

@@ -1,6 +1,6 @@
 """What a write needs to know of a series, to and from its row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from tbwatch.analysis.curves import File, Stretch
 from tbwatch.analysis.latest import SeriesPoint, contenders, latest
 from tbwatch.database import stretches
 from tbwatch.database.connection import Connection, Row, as_float
+from tbwatch.database.extremes import NO_EXTREMES, Extremes
 from tbwatch.database.files import Files
 from tbwatch.database.schema import STEP, VALUE, WALL_TIME
 
 _LOAD = f"""
 SELECT tag, series.id, revision, hidden, unrolled, series.top, series.reached,
-    latest_file, latest_step, latest_wall_time, latest_value,
+    top_value, lowest, highest, latest_file, latest_step, latest_wall_time, latest_value,
     inbox.step, inbox.byte_offset, inbox.ordinal, inbox.id, inbox.nth, {stretches.COLUMNS}
 FROM tbwatch_series AS series
 LEFT JOIN tbwatch_stretches AS stretches
@@ -25,7 +26,7 @@ WHERE run_id = ? AND tag IN ({{}})
 """
 _SAVE = """
 UPDATE tbwatch_series SET revision = ?, hidden = ?, unrolled = ?, top = ?, reached = ?,
-    newest_file = ?, newest_stretch = ?,
+    top_value = ?, lowest = ?, highest = ?, newest_file = ?, newest_stretch = ?,
     latest_file = ?, latest_step = ?, latest_wall_time = ?, latest_value = ?
 WHERE id = ?
 """
@@ -52,6 +53,8 @@ class Series:
     unrolled: int = 0  # Points of the curve past its last rollup.
     top: int | None = None  # The curve has no higher step.
     reached: int | None = None  # The highest last step of its stretches, but for the newest.
+    top_value: float | None = None
+    extremes: Extremes = NO_EXTREMES
     latest: SeriesPoint | None = None
     tip: Tip | None = None
     newest: Stretch | None = None  # The one that ended last.
@@ -72,6 +75,10 @@ def steps_of(points: Iterable[Row]) -> list[int]:
     return list(map(itemgetter(STEP), points))
 
 
+def values_of(points: Iterable[Row]) -> Iterator[float | None]:
+    return map(itemgetter(VALUE), points)
+
+
 def load(db: Connection, files: Files, tags: Sequence[str]) -> dict[str, Series]:
     """Those that are missing are made. The run's lock keeps others from making them too."""
     found = {row[0]: _from_row(files, row) for row in db.rows_among(_LOAD, tags, files.run_id)}
@@ -88,13 +95,15 @@ def save(db: Connection, changed: Iterable[Series]) -> None:
 
 
 def _from_row(files: Files, row: Row) -> Series:
-    series = Series(files, *row[1:7])
-    if row[7] is not None:
-        series.latest = SeriesPoint(files[row[7]], row[8], as_float(row[9]), as_float(row[10]))
-    if row[11] is not None:
-        series.tip = Tip(*row[11:16])
-    if row[16] is not None:
-        series.newest = stretches.from_row(files, row[16:])
+    series = Series(files, *row[1:8])
+    if row[8] is not None:
+        series.extremes = Extremes(*row[8:10])
+    if row[10] is not None:
+        series.latest = SeriesPoint(files[row[10]], row[11], as_float(row[12]), as_float(row[13]))
+    if row[14] is not None:
+        series.tip = Tip(*row[14:19])
+    if row[19] is not None:
+        series.newest = stretches.from_row(files, row[19:])
     return series
 
 
@@ -103,6 +112,6 @@ def _as_row(series: Series) -> Row:
     number = series.files.number
     newest = (number(series.newest.file), series.newest.index) if series.newest else (None, None)
     return (
-        series.revision, series.hidden, series.unrolled, series.top, series.reached,
-        *newest, number(series.latest.file), *series.latest[1:], series.id,
+        series.revision, series.hidden, series.unrolled, series.top, series.reached, series.top_value,
+        *series.extremes, *newest, number(series.latest.file), *series.latest[1:], series.id,
     )  # fmt: skip

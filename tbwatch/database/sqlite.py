@@ -16,7 +16,7 @@ from tbwatch.database.sqlite_file import OpenFile, remove_orphaned_log
 from tbwatch.errors import ConfigError
 
 _DIALECT = Dialect(
-    version=4,
+    version=5,
     uses_inbox=True,
     first_tables="""
 CREATE TABLE tbwatch_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -37,11 +37,18 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned (source, run)""",
     text="TEXT",
     blob="BLOB",
     clustered=" WITHOUT ROWID",
+    by_text="",
     join="CROSS JOIN",  # Fixes the order of the loops: from the few names down to the many points.
     # The + keeps SQLite from first reading the whole table into an index of its own.
     points_of_series="{} AS points ON points.series_id = series.id AND +points.labels_id = labels.id",
     shown_value="CAST(value AS REAL)",
     shown_labels="labels.json",
+    hparams="""
+CASE WHEN pairs.type IN ('true', 'false') THEN pairs.type ELSE pairs.atom END AS value,
+CASE WHEN pairs.type IN ('true', 'false') THEN 'boolean'
+    WHEN pairs.type IN ('integer', 'real') THEN 'number' ELSE pairs.type END AS type,
+CAST(CASE WHEN pairs.type IN ('integer', 'real') THEN pairs.atom END AS REAL) AS number""",
+    pairs="json_each(stored.json) AS pairs",
     now="(julianday('now') - 2440587.5) * 86400",
 )
 _PUT = f"INSERT INTO {{}} ({POINT}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -141,6 +148,9 @@ class _SqliteConnection(Connection):
         return bool(
             self.rows("SELECT 1 FROM sqlite_master WHERE lower(name) = ? AND type != 'trigger'", name)
         )
+
+    def view_query(self, name: str) -> str:
+        return self.one("SELECT sql FROM sqlite_master WHERE type = 'view' AND name = ?", name) or ""
 
     def lock_schema(self) -> None:
         """A writer has the whole file."""

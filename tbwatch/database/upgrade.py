@@ -19,7 +19,7 @@ from tbwatch.analysis.curves import File
 from tbwatch.common import pulse
 from tbwatch.common.text import counted
 from tbwatch.database import schema
-from tbwatch.database.additions import ADDITIONS
+from tbwatch.database.additions import ADDITIONS, add_last
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.rows import USE_LABELS
 from tbwatch.database.run_writer import RunWriter
@@ -70,6 +70,12 @@ def finish(db: Connection, target: str) -> None:
     log.info("database_upgraded", message=f"Upgraded {target}, with its {counted(total, 'point')}.")
 
 
+def is_due(db: Connection) -> bool:
+    """Or under way."""
+    with db.reading():
+        return db.version < db.dialect.version or _progress(db) is not None
+
+
 def _begin(db: Connection) -> bool:
     """False if another process was quicker. The new version stops the writers of earlier releases."""
     version = db.dialect.version
@@ -79,8 +85,7 @@ def _begin(db: Connection) -> bool:
             db.supersede(_OLD, schema.tables(db.dialect))
             db.change("INSERT INTO tbwatch_meta VALUES ('upgrade', ?)", json.dumps(_Progress()))
         if found < version:
-            for add in ADDITIONS[found - version :]:
-                add(db)
+            add_last(db, version - found)
             db.change("UPDATE tbwatch_meta SET value = ? WHERE key = 'version'", str(version))
     db.version = version
     return found < version

@@ -1,4 +1,4 @@
-"""Stores batches, each point once, and a report, in one transaction."""
+"""Stores batches, each point once, and what a watcher says of their runs, in one transaction."""
 
 import time
 from collections.abc import Sequence
@@ -7,9 +7,11 @@ from typing import NamedTuple
 from tbwatch.database import inbox, live, prune, receipts, reports, rows
 from tbwatch.database.append import SeriesPiece
 from tbwatch.database.connection import Connection
+from tbwatch.database.hparams import store_hparams
+from tbwatch.database.renames import drop_renamed
 from tbwatch.database.rows import USE_LABELS, RunRow
 from tbwatch.database.run_writer import RunWriter
-from tbwatch.model import Batch, Receipt, labels_json
+from tbwatch.model import Batch, Hparams, Receipt, Rename, labels_json
 from tbwatch.verdict import Report
 
 
@@ -19,19 +21,28 @@ class Written(NamedTuple):
 
 
 def write(
-    db: Connection, batches: Sequence[Batch], receipt: Receipt | None = None, report: Report | None = None
+    db: Connection,
+    batches: Sequence[Batch],
+    receipt: Receipt | None = None,
+    report: Report | None = None,
+    hparams: Sequence[Hparams] = (),
+    renames: Sequence[Rename] = (),
 ) -> Written:
     """All of them, or none. Raises StoreWentBack if the store lacks writes that the receipt counts."""
     batches = [batch for batch in batches if len(batch)]
     with db.writing():
         if receipt:
             receipts.check(db, receipt)
+        if hparams:
+            store_hparams(db, hparams, receipt)
         if report:
             reports.store(db, report, receipt)
         chains, others = live.divide(db, batches)
         pieces, pruned = _write_runs(db, others, receipt)
         inbox.put(db, [*chains, *map(inbox.chain_of, pieces)])
-        has_content = bool(batches or (report and report.verdicts))
+        for rename in renames:
+            drop_renamed(db, rename)
+        has_content = bool(batches or hparams or renames or (report and report.verdicts))
         writes = receipts.count(db, receipt, has_content=has_content) if receipt else None
     return Written(writes, pruned)
 

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from tbwatch.database.connection import Connection
 from tbwatch.database.write import write
 from tbwatch.errors import StoreWentBack
-from tbwatch.model import Batch, Receipt, select_tags
+from tbwatch.model import Batch, Hparams, Receipt, Rename, select_tags
 from tbwatch.server import limits, schemas
 from tbwatch.server.clients import ServedClient
 from tbwatch.server.pool import Pool
@@ -27,6 +27,7 @@ from tbwatch.verdict import Report, Verdict
 _LEAST_CHUNK = 4 << 10
 _SPLIT = "Send fewer points at once."
 _LONG_LABELS = f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them"
+_NO_VALUE = f"Must be a finite number, a boolean, null, or text of up to {limits.NAME_LENGTH:,} characters"
 _BODY = {
     "required": True,
     "description": (
@@ -51,12 +52,13 @@ def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
 
         def store(db: Connection) -> schemas.Stored:
             body = b"".join(chunks)
-            batches, receipt, report = _parse(_gunzip(body) if is_packed else body)
+            sent = _parse(_gunzip(body) if is_packed else body)
             try:
-                written = write(db, batches, receipt, report)
+                written = write(db, *sent)
             except StoreWentBack as back:
-                return schemas.Stored(points=0, store_id=db.id, writes=back.writes)
-            return schemas.Stored(points=sum(map(len, batches)), store_id=db.id, **written._asdict())
+                return schemas.Stored(points=0, hparams=0, store_id=db.id, writes=back.writes)
+            points, hparams = sum(map(len, sent.batches)), len(sent.hparams)
+            return schemas.Stored(points=points, hparams=hparams, store_id=db.id, **written._asdict())
 
         async with lane.turn_to_read(client, size):
             try:
@@ -123,7 +125,7 @@ def _gunzip(body: bytes) -> bytes:
     return unpacked
 
 
-def _parse(body: bytes) -> tuple[list[Batch], Receipt | None, Report | None]:
+def _parse(body: bytes) -> wire.Contents:
     if sum(map(body.count, b"[{,")) > limits.JSON_VALUES:
         raise HTTPException(413, f"The body has over {limits.JSON_VALUES:,} JSON values. {_SPLIT}")
     try:
@@ -137,6 +139,8 @@ def _parse(body: bytes) -> tuple[list[Batch], Receipt | None, Report | None]:
             raise HTTPException(400, detail) from None
         if error["type"] == "too_long" and error["loc"] == ("batches",):
             raise HTTPException(413, f"There are over {limits.BATCHES:,} batches. {_SPLIT}") from None
+        if error["loc"][:1] == ("hparams",) and len(error["loc"]) > 4 and error["loc"][4] != "[key]":
+            error["loc"], error["msg"] = error["loc"][:4], _NO_VALUE  # Else it names only the first type.
         raise HTTPException(400 if error["type"] == "json_invalid" else 422, describe(error)) from None
     batches = []
     for number, batch in enumerate(sent.batches):
@@ -145,7 +149,18 @@ def _parse(body: bytes) -> tuple[list[Batch], Receipt | None, Report | None]:
         except ValueError as error:
             raise HTTPException(422, f"batches.{number}.{error}. See /openapi.json.") from None
     receipt = Receipt(**dict(sent.receipt)) if sent.receipt else None
-    return batches, receipt, _report(sent.report) if sent.report else None
+    report = _report(sent.report) if sent.report else None
+    hparams = [_hparams(number, each) for number, each in enumerate(sent.hparams)]
+    return wire.Contents(batches, receipt, report, hparams, [Rename(**dict(each)) for each in sent.renames])
+
+
+def _hparams(number: int, sent: schemas.WireHparams) -> Hparams:
+    if _is_too_long(sent.labels):
+        raise HTTPException(422, f"hparams.{number}.{_LONG_LABELS}. See /openapi.json.")
+    above = "" if sent.run == "." else f"{sent.run}/"
+    if not all(folder.startswith(above) and folder != sent.run for folder in sent.folders):
+        raise HTTPException(422, f"hparams.{number}.folders: must be runs below `run`. See /openapi.json.")
+    return Hparams(**dict(sent))
 
 
 def _report(sent: schemas.WireReport) -> Report:

@@ -1,4 +1,4 @@
-"""The queries for sources, runs, incidents, tags and latest values."""
+"""The queries for sources, runs, incidents, hyperparameters, tags and latest values."""
 
 import math
 import time
@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from tbwatch.database import catalog
+from tbwatch.database import catalog, hparams
 from tbwatch.database.connection import Connection
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
@@ -60,6 +60,10 @@ class IncidentFilter(TagFilter):
     kind: Kind | None = None
 
 
+class HparamFilter(TagFilter):
+    key: str | None = None
+
+
 class SeriesFilter(TagFilter):
     tag: str | None = None
 
@@ -95,6 +99,16 @@ def list_routes(pool: Pool) -> APIRouter:
         return schemas.Incidents(
             incidents=[schemas.Incident(**each._asdict()) for each in page], next_offset=next_offset
         )
+
+    @router.get("/hparams", name="hparams")
+    async def hyperparameters(ask: Annotated[HparamFilter, Query()]) -> schemas.Hparams:
+        """One item for each run and key, by source, run and key."""
+        found = await pool.read(
+            lambda db: hparams.page(db, ask.source, ask.run, ask.key, ask.limit + 1, ask.offset)
+        )
+        page, next_offset = ask.page(found)
+        items = [schemas.Hparam(**each._asdict()) for each in page]
+        return schemas.Hparams(hparams=items, next_offset=next_offset)
 
     @router.get("/tags")
     async def tags(ask: Annotated[TagFilter, Query()]) -> schemas.Tags:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from tbwatch.model import HparamValue
 from tbwatch.server import limits
 from tbwatch.sinks.rows import NONFINITE
 from tbwatch.verdict import MOST_INCIDENTS, Kind, RunState
@@ -19,6 +20,7 @@ def _spell(number: float) -> float | str:
 Number = Annotated[float, PlainSerializer(_spell, return_type=_Spelt)]
 _Step = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Time = Annotated[float, Field(allow_inf_nan=False)]
+_Name = Annotated[str, Field(max_length=limits.NAME_LENGTH)]
 
 
 def _packed(kind: str, meaning: str) -> Any:
@@ -34,8 +36,8 @@ class WireBatch(BaseModel):
 
     model_config = ConfigDict(strict=True)
 
-    source: str = Field(max_length=limits.NAME_LENGTH)
-    run: str = Field(max_length=limits.NAME_LENGTH)
+    source: _Name
+    run: _Name
     file: str = Field(max_length=limits.NAME_LENGTH, description="The event file's base name.")
     modified: float = Field(allow_inf_nan=False, description="When the file was last written; Unix seconds.")
     head: int | None = Field(
@@ -86,8 +88,8 @@ class WireVerdict(BaseModel):
 
     model_config = ConfigDict(strict=True)
 
-    source: str = Field(max_length=limits.NAME_LENGTH)
-    run: str = Field(max_length=limits.NAME_LENGTH)
+    source: _Name
+    run: _Name
     labels: dict[str, str] = Field(fail_fast=True)
     state: RunState
     reason: str = Field(description="A sentence.")
@@ -117,6 +119,36 @@ class WireReport(BaseModel):
     is_watching: bool = Field(description="If false, nobody is told of that silence.")
 
 
+class WireHparams(BaseModel):
+    """All of a run's hyperparameters. They replace those that it had."""
+
+    model_config = ConfigDict(strict=True)
+
+    source: _Name
+    run: _Name
+    labels: dict[str, str] = Field(fail_fast=True)
+    wall_time: _Time = Field(0, description="When they were first written, in Unix seconds; 0 if unknown.")
+    values: dict[_Name, bool | _Step | _Time | _Name | None] = Field(
+        fail_fast=True, max_length=limits.HPARAM_KEYS
+    )
+    folders: list[_Name] = Field(
+        [],
+        fail_fast=True,
+        max_length=limits.HPARAM_KEYS,
+        description="The runs below it that are part of it and are not listed, the oldest first.",
+    )
+
+
+class WireRename(BaseModel):
+    """The run `old` is dropped if the run `new` is stored with all of its points. Else both stay."""
+
+    model_config = ConfigDict(strict=True)
+
+    source: _Name
+    old: _Name
+    new: _Name
+
+
 class Ingest(BaseModel):
     """Fields that a server does not know are ignored."""
 
@@ -128,6 +160,8 @@ class Ingest(BaseModel):
     )
     receipt: Receipt | None = None
     report: WireReport | None = None
+    hparams: list[WireHparams] = Field([], fail_fast=True, max_length=limits.VERDICTS)
+    renames: list[WireRename] = Field([], fail_fast=True, max_length=limits.VERDICTS)
 
 
 class Stored(BaseModel):
@@ -140,6 +174,11 @@ class Stored(BaseModel):
     )
     pruned: int = Field(
         default=0, description="How many of the points were left out, since their runs are pruned."
+    )
+    hparams: int | None = Field(
+        None,
+        description="How many entries the request's `hparams` held. While replies lack this, a watcher "
+        "keeps hyperparameters back.",
     )
 
 
@@ -201,6 +240,17 @@ class Incident(BaseModel):
 
 class Incidents(_Paged):
     incidents: list[Incident]
+
+
+class Hparam(BaseModel):
+    source: str
+    run: str
+    key: str
+    value: HparamValue
+
+
+class Hparams(_Paged):
+    hparams: list[Hparam]
 
 
 class Tags(_Paged):

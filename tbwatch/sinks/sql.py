@@ -1,11 +1,12 @@
 """The sinks `sqlite:FILE` and `postgresql://...`: every point exactly once, in the stats API's store."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tbwatch.database import inbox, locate_postgresql, locate_sqlite, receipts
 from tbwatch.database.connection import Connection, Database
 from tbwatch.database.write import Written, write
-from tbwatch.model import Batch, Receipt
+from tbwatch.model import Batch, Hparams, Receipt, Rename
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.options import refuse_unknown_options
 from tbwatch.sinks.protocol import SinkContext
@@ -32,7 +33,14 @@ class SqlSink:
         self._lull.note_points()
 
     def write_report(self, report: Report) -> None:
-        self._write([], report)
+        self._write([], report=report)
+
+    def write_hparams(self, runs: Sequence[Hparams]) -> None:
+        self._write([], hparams=runs)
+
+    def write_renames(self, renames: Sequence[Rename]) -> None:
+        for rename in renames:  # Each may take a while, and others wait for the transaction.
+            self._write([], renames=[rename])
 
     def check_store(self) -> None:
         assert self._db
@@ -50,9 +58,9 @@ class SqlSink:
             self._db.close()
             self._db = None
 
-    def _write(self, batches: Sequence[Batch], report: Report | None = None) -> Written:
+    def _write(self, batches: Sequence[Batch], **more: Any) -> Written:
         assert self._db
-        written = write(self._db, batches, self.receipt, report)
+        written = write(self._db, batches, self.receipt, **more)
         if self.receipt:
             self.receipt.writes = written.writes or 0
         return written

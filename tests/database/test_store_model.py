@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from tbwatch import Batch
-from tbwatch.database import catalog, curve, inbox, locate, pages, rollups, sample
+from tbwatch.database import catalog, curve, inbox, locate, pages, rollups, sample, table
 from tbwatch.database.gaps import Gap
 from tbwatch.database.slices import Slice
 from tbwatch.database.write import write
@@ -96,6 +96,9 @@ def check(db, run, points, rng):
         step = db.one("SELECT step FROM runs WHERE run = ?", run)
         run_id = db.one("SELECT id FROM tbwatch_runs WHERE name = ?", run)
         assert step == catalog.summaries(db, [run_id])[run_id].last_step
+        (row,) = (row for row in table.rows(db) if row.run == run)
+        values = {tag: [p.value for p in shown if p.tag == tag] for tag in {p.tag for p in shown}}
+        assert row.figures == {tag: (own[-1], min(own), max(own)) for tag, own in values.items()}
         for found in catalog.latest(db, "logs", run, None, 9, 0):
             every, kept = ([p for p in each if p.tag == found.tag] for each in (points, shown))
             assert (found.value, found.hidden) == (latest[found.tag].value, len(every) - len(kept))

@@ -1,10 +1,10 @@
 """The sink `stats:URL`: every point exactly once, to `tbwatch serve` or a service with its ingest route."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from tbwatch.errors import NewStore, RemoteError, StoreWentBack
-from tbwatch.model import Batch, Receipt
+from tbwatch.model import Batch, Hparams, Receipt, Rename
 from tbwatch.sinks.http.client import HttpClient, checked_url
 from tbwatch.sinks.http.login import LoginSettings
 from tbwatch.sinks.http.replies import Refused, detail
@@ -12,7 +12,10 @@ from tbwatch.sinks.http.writes import refused_alone
 from tbwatch.sinks.notices import Notices
 from tbwatch.sinks.protocol import SinkContext, TooLarge
 from tbwatch.sinks.stats import wire
+from tbwatch.sinks.stats.wire import Contents
 from tbwatch.verdict import Report, Verdict
+
+T = TypeVar("T")
 
 _FOR_ITS_CONTENT = (400, 413, 422)
 
@@ -20,6 +23,7 @@ _FOR_ITS_CONTENT = (400, 413, 422)
 class StatsSink:
     is_shared = True
     counts_writes = False  # A service of a user's own need not.
+    takes_hparams = False  # And renames. An earlier server ignores both, and only its replies tell.
     receipt: Receipt | None = None
     points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
 
@@ -33,13 +37,13 @@ class StatsSink:
 
     def open(self) -> str | None:
         self._server.open(self._login.read())
-        _require_confirmed(reply := self._post([], None), 0)
+        _require_confirmed(reply := self._post(Contents()), 0)
         self._store_id, self.counts_writes = _store_id_in(reply), "writes" in reply
         return self._store_id
 
     def write(self, batches: Sequence[Batch]) -> dict[str, int] | None:
         try:
-            reply = self._post(batches, self.receipt)
+            reply = self._post(Contents(batches, self.receipt))
         except Refused as refusal:
             if refusal.status == 413 and sum(map(len, batches)) > 1:
                 raise TooLarge from None
@@ -51,20 +55,30 @@ class StatsSink:
         return None
 
     def write_report(self, report: Report) -> None:
-        """What a server will never take is left out, since points wait behind it."""
+        def contents(verdicts: Sequence[Verdict]) -> Contents:
+            return Contents(report=report._replace(verdicts=verdicts))
 
-        def offer(verdicts: Sequence[Verdict]) -> Refused | None:
-            return self._offer(report._replace(verdicts=verdicts))
-
-        if not (refusal := offer(report.verdicts)):
+        if report.verdicts and not self._offer(contents(report.verdicts)):
             return
-        if not report.verdicts or offer(()):
+        if refusal := self._offer(contents(())):
             message = f"{self.target} refuses reports, so it gets points and no states: {refusal}"
             self._notices.give("warning", "report_refused", message)
             return
-        for verdict, refusal in refused_alone([list(report.verdicts)], lambda some: offer(some) or []):
+        for verdict, refusal in self._refused(report.verdicts, contents):
             message = f"{self.target} refuses the state of the run {verdict.run[:200]}: {refusal}"
             self._notices.give("warning", "report_refused", message, kind="verdict")
+
+    def write_hparams(self, runs: Sequence[Hparams]) -> None:
+        for own, refusal in self._refused(runs, lambda some: Contents(hparams=some)):
+            message = f"{self.target} refuses the hyperparameters of the run {own.run[:200]}: {refusal}"
+            self._notices.give("warning", "hparams_refused", message)
+
+    def write_renames(self, renames: Sequence[Rename]) -> None:
+        """Each may take the store a while, so each has its own request."""
+        for rename in renames if self.takes_hparams else ():
+            if refusal := self._offer(Contents(renames=[rename])):
+                message = f"{self.target} keeps the run {rename.old[:200]}, which was renamed: {refusal}"
+                self._notices.give("warning", "rename_refused", message)
 
     def check_store(self) -> None:
         self.write([])
@@ -72,9 +86,16 @@ class StatsSink:
     def close(self) -> None:
         self._server.close()
 
-    def _offer(self, report: Report) -> Refused | None:
+    def _refused(
+        self, items: Sequence[T], contents: Callable[[Sequence[T]], Contents]
+    ) -> Iterator[tuple[T, Refused]]:
+        """The others are stored."""
+        return refused_alone([list(items)] if items else [], lambda some: self._offer(contents(some)) or [])
+
+    def _offer(self, contents: Contents) -> Refused | None:
+        """What a server will never take is left out, since points wait behind it."""
         try:
-            self._confirm(self._post([], self.receipt, report), 0)
+            self._confirm(self._post(contents._replace(receipt=self.receipt)), 0)
         except Refused as refusal:
             if refusal.status not in _FOR_ITS_CONTENT:
                 raise
@@ -91,12 +112,12 @@ class StatsSink:
         if self.receipt and isinstance(writes, int):
             self.receipt.writes = writes
 
-    def _post(
-        self, batches: Sequence[Batch], receipt: Receipt | None, report: Report | None = None
-    ) -> dict[str, Any]:
+    def _post(self, contents: Contents) -> dict[str, Any]:
         headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
-        reply = self._server.post(wire.INGEST_PATH, wire.encode(batches, receipt, report), headers).json()
-        return reply if isinstance(reply, dict) else {}
+        reply = self._server.post(wire.INGEST_PATH, wire.encode(contents), headers).json()
+        reply = reply if isinstance(reply, dict) else {}
+        self.takes_hparams = reply.get("hparams") is not None
+        return dict(reply)
 
 
 def _require_confirmed(reply: dict[str, Any], points: int) -> None:

@@ -2,15 +2,16 @@
 
 import base64
 import json
+import math
 import sys
 import zlib
 from array import array
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from tbwatch.analysis.informed import clipped
-from tbwatch.model import NUMBER_COLUMNS, Batch, Receipt
+from tbwatch.model import NUMBER_COLUMNS, Batch, Hparams, Receipt, Rename
 from tbwatch.verdict import Report
 
 VERSION = 1
@@ -19,13 +20,33 @@ PACKED_COLUMNS = {"tag_index": "i", **NUMBER_COLUMNS}
 GZIP = 16 + zlib.MAX_WBITS  # How zlib is told to use gzip's framing.
 
 
-def encode(batches: Sequence[Batch], receipt: Receipt | None, report: Report | None = None) -> bytes:
-    more = b',"receipt":%b' % json.dumps(asdict(receipt)).encode() if receipt else b""
-    if report:
-        verdicts = [clipped(verdict).as_json() for verdict in report.verdicts]
-        more += b',"report":%b' % json.dumps(report._asdict() | {"verdicts": verdicts}).encode()
+class Contents(NamedTuple):
+    """Of one request."""
+
+    batches: Sequence[Batch] = ()
+    receipt: Receipt | None = None
+    report: Report | None = None
+    hparams: Sequence[Hparams] = ()
+    renames: Sequence[Rename] = ()
+
+
+def encode(contents: Contents) -> bytes:
+    batches, receipt, report, hparams, renames = contents
+    verdicts = report and [clipped(verdict).as_json() for verdict in report.verdicts]
+    optional = {
+        "receipt": receipt and asdict(receipt),
+        "report": report and report._asdict() | {"verdicts": verdicts},
+        "hparams": list(map(_hparams_as_json, hparams)),
+        "renames": [rename._asdict() for rename in renames],
+    }
+    more = "".join(f',"{name}":{json.dumps(part)}' for name, part in optional.items() if part).encode()
     body = b'{"version":%d,"batches":[%b]%b}' % (VERSION, b",".join(map(_encode_batch, batches)), more)
     return zlib.compress(body, level=1, wbits=GZIP)
+
+
+def _hparams_as_json(sent: Hparams) -> dict[str, object]:
+    wall_time = sent.wall_time if math.isfinite(sent.wall_time) else 0.0
+    return sent._asdict() | {"labels": dict(sent.labels), "values": dict(sent.values), "wall_time": wall_time}
 
 
 def _encode_batch(batch: Batch) -> bytes:
