@@ -21,12 +21,14 @@ _FEW_STRETCHES = 100
 
 class Sample(NamedTuple):
     entries: Entries
-    breaks: list[int]  # The entries that begin another stretch.
+    rows: NDArray[np.intp]  # Which of `among` they are.
+    among: Entries  # One that stands for several covers the curve's steps after the one before it.
+    stretch_of: NDArray[np.intp]  # For each of `among`. It never falls.
 
 
 def of_curve(part: Slice, most: int) -> Sample:
     entries = np.concatenate([_curve(part, part.low, part.high, most), _entries(map(_plotted, part.live))])
-    return Sample(downsample(entries, most)[0], [])
+    return Sample(*downsample(entries, most), entries, np.zeros(len(entries), np.intp))
 
 
 def of_scalars(part: Slice, most: int) -> Sample:
@@ -36,7 +38,7 @@ def of_scalars(part: Slice, most: int) -> Sample:
     )
     starts = np.flatnonzero(np.diff(stretch_of)) + 1
     kept, rows = downsample(entries, most, ends=[*(starts - 1).tolist(), *starts.tolist()])
-    return Sample(kept, (np.flatnonzero(np.diff(stretch_of[rows])) + 1).tolist())
+    return Sample(kept, rows, entries, stretch_of)
 
 
 def _curve(part: Slice, low: int, high: int, most: int) -> Entries:

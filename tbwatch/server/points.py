@@ -8,11 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from tbwatch.analysis.downsample import FEWEST_POINTS, means
-from tbwatch.database import pages, sample
+from tbwatch.database import drawn, pages, sample
 from tbwatch.database.connection import Connection
 from tbwatch.database.pages import PagePlace
 from tbwatch.database.schema import HIGHEST_STEP, LOWEST_STEP
 from tbwatch.database.slices import Slice
+from tbwatch.database.smoothed import Smoother
 from tbwatch.model import Batch, slice_batch
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
@@ -67,10 +68,24 @@ class _Page(NamedTuple):
 
 class SampleChoice(Choice):
     points: int = Field(1000, ge=FEWEST_POINTS, le=limits.SAMPLED_POINTS, description="At most this many.")
+    smoothing: float = Field(0, ge=0, lt=1, description="The weight, as in TensorBoard. It adds `smoothed`.")
+    spacing: Literal["linear", "log"] = Field(
+        "linear", description="With `log`, each power of ten of the steps gets as many points."
+    )
+
+
+class Sampled(schemas.Sampled):
+    __doc__ = schemas.Sampled.__doc__
+
+    smoothed: list[schemas.Number] | None = Field(
+        description="The debiased exponential average of all points up to each, also those left out or "
+        "before `min_step`. In `scalars`, each stretch has its own. Null without `smoothing`."
+    )
 
 
 def point_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=refusals(404, 422))
+    smoother = Smoother()
 
     @router.get("/series", response_model=schemas.Points)
     async def series(ask: Annotated[PageChoice, Query()]) -> Response:
@@ -94,9 +109,9 @@ def point_routes(pool: Pool) -> APIRouter:
         return Response(CSV_HEADER.encode() + rows, headers=headers, media_type="text/csv")
 
     @router.get("/series/sampled")
-    async def series_sampled(ask: Annotated[SampleChoice, Query()]) -> schemas.Sampled:
+    async def series_sampled(ask: Annotated[SampleChoice, Query()]) -> Sampled:
         """The two ends, and from each bucket the lowest, the highest and the first non-finite value."""
-        return await pool.read(lambda db: _sample(db, ask))
+        return await pool.read(lambda db: _sample(db, ask, smoother))
 
     return router
 
@@ -120,14 +135,21 @@ def _spelt(place: PagePlace) -> str:
     return ".".join(map(str, (place.file * 2**32 + place.stretch, *place[2:])))
 
 
-def _sample(db: Connection, ask: SampleChoice) -> schemas.Sampled:
+def _sample(db: Connection, ask: SampleChoice, smoother: Smoother) -> Sampled:
     part = ask.part(db)
-    entries, breaks = (sample.of_curve if ask.view == "curves" else sample.of_scalars)(part, ask.points)
-    columns = {name: entries[name].tolist() for name in ("step", "wall_time", "value", "count")}
-    return schemas.Sampled(
+    found = drawn.pick(
+        part,
+        sample.of_curve if ask.view == "curves" else sample.of_scalars,
+        ask.points,
+        by_decade=ask.spacing == "log",
+        with_earlier=ask.smoothing > 0,
+    )
+    columns = {name: found.entries[name].tolist() for name in ("step", "wall_time", "value", "count")}
+    return Sampled(
         total=sum(columns["count"]),
         hidden=ask.hidden_in(part),
-        mean=means(entries).tolist(),
-        breaks=breaks,
+        mean=means(found.entries).tolist(),
+        breaks=drawn.breaks(found),
+        smoothed=smoother.smooth(part, found, ask.smoothing).tolist() if ask.smoothing else None,
         **columns,
     )
