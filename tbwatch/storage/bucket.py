@@ -11,7 +11,7 @@ from tbwatch.selection import Globs
 from tbwatch.storage.clients.protocol import BucketObject, CloudClient, Connector, Page, Query
 from tbwatch.storage.clients.replies import Span
 from tbwatch.storage.location import Location
-from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
+from tbwatch.storage.names import CONFIG_FILES, MARK, is_config, is_event_file, is_worth_listing
 from tbwatch.storage.protocol import (
     RANGE_IGNORED,
     Listing,
@@ -85,23 +85,37 @@ class BucketStorage(RemoteStorage):
         return directory and directory + "/"
 
     def _list_directory(self, directory: str, listing: Listing, meanwhile: Callable[[], None]) -> bool:
-        """Add the event files to the listing, and say whether any object was seen."""
+        """Add the event files and configs to the listing, and say whether any object was seen."""
         below = [directory + "/"] if directory else self._wanted
         stems = Stems(self._base + stem for stem in below)
         milestones, found = Milestones(), dict[str, BucketObject]()
         has_objects = False
+        pages = sweep(
+            lambda query: self._ask(query._replace(with_configs=True)),
+            stems.sorted,
+            skip_to=self._end_of_unwanted,
+        )
         try:
-            for page in sweep(self._ask, stems.sorted, skip_to=self._end_of_unwanted):
-                milestones.add(page)
+            for page in pages:
+                milestones.add(self._as_polled(page))
                 has_objects |= bool(page.objects)
-                found |= {s.key: s for s in page.objects if MARK in s.key and stems.cover(s.key)}
+                named = (s for s in page.objects if MARK in s.key or s.key.endswith(CONFIG_FILES))
+                found |= {s.key: s for s in named if stems.cover(s.key)}
                 if page.token:
                     meanwhile()
         finally:
             listing.files += self._event_files(found.values())
+            listing.configs += self._configs(found.values())
         if not directory:
             self._milestones = milestones
         return has_objects
+
+    def _as_polled(self, page: Page) -> Page:
+        """Where the server filters names, a poll's pages have no configs."""
+        assert self._client
+        if self._client.filters_names:
+            return page._replace(objects=[stored for stored in page.objects if MARK in stored.key])
+        return page
 
     def _has_any_object(self) -> bool:
         """Whether the log directory exists, after a listing that showed nothing."""
@@ -136,6 +150,14 @@ class BucketStorage(RemoteStorage):
             if stored.is_link:
                 self._warn(self.locate(path), "link_skipped", _LINK_SKIPPED)
             else:
+                yield FileInfo(path, stored.size, stored.version, stored.modified)
+
+    def _configs(self, objects: Iterable[BucketObject]) -> Iterable[FileInfo]:
+        for stored in objects:
+            path = stored.key[len(self._base) :]
+            directory, _, name = path.rpartition("/")
+            is_wanted = is_config(directory, name, self._runs) and is_worth_listing(directory, self._runs)
+            if is_wanted and not stored.is_link:
                 yield FileInfo(path, stored.size, stored.version, stored.modified)
 
     def _end_of_unwanted(self, key: str) -> str:

@@ -12,7 +12,7 @@ from watchdog.observers.api import BaseObserver
 
 from tbwatch.common.background import in_background
 from tbwatch.errors import explain
-from tbwatch.storage.names import is_event_file
+from tbwatch.storage.names import CONFIG_FILES, is_event_file
 from tbwatch.storage.protocol import Watch
 
 log = structlog.get_logger()
@@ -74,7 +74,7 @@ class DirectoryWatch(events.FileSystemEventHandler, Watch):
                 self._relist("")
         elif isinstance(event, events.EventsLostEvent) or os.path.islink(path):
             self._relist("")
-        elif event.is_directory or is_event_file(os.path.basename(path)):
+        elif event.is_directory or is_event_file(name := os.path.basename(path)) or name in CONFIG_FILES:
             directory = os.path.relpath(path if event.is_directory else os.path.dirname(path), root)
             self._relist("" if directory == "." else directory.replace(os.sep, "/"))
 

@@ -13,7 +13,7 @@ from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.selection import Globs
 from tbwatch.storage.filesystem import Entry, FileSystem, entries, info, read_range
 from tbwatch.storage.location import Location
-from tbwatch.storage.names import MARK, is_event_file, is_worth_listing
+from tbwatch.storage.names import MARK, is_config, is_event_file, is_worth_listing
 from tbwatch.storage.protocol import (
     RANGE_IGNORED,
     Listing,
@@ -45,11 +45,11 @@ class OtherStorage(RemoteStorage):
     def list(self, directory: str = "", meanwhile: Callable[[], None] = lambda: None) -> Listing:
         if not directory:
             self._fs.refresh()
-        return self._walk([directory], lambda path: is_worth_listing(path, self._runs), meanwhile)
+        return self._walk([directory], meanwhile, is_poll=False)
 
     def poll(self, paths: Collection[str]) -> Listing:
         try:
-            listing = self._walk(set(map(parent, paths)), lambda path: False, lambda: None)
+            listing = self._walk(set(map(parent, paths)), lambda: None, is_poll=True)
         except FileNotFoundError:
             return Listing()
         if listing.failures:
@@ -69,15 +69,15 @@ class OtherStorage(RemoteStorage):
             first += path if first.endswith("/") else f"/{path}"
         return first + chain + rest
 
-    def _walk(
-        self, tops: Iterable[str], enters: Callable[[str], bool], meanwhile: Callable[[], None]
-    ) -> Listing:
+    def _walk(self, tops: Iterable[str], meanwhile: Callable[[], None], is_poll: bool) -> Listing:
+        """A poll enters no subdirectory, and leaves out configs."""
         listing, queue, failures_in_a_row = Listing(), sorted(tops), 0
         links: list[FileInfo] = []
         while queue:
             top = queue.pop()
             try:
-                queue += filter(enters, self._scan(top, listing, links))
+                below = self._scan(top, listing, links, is_poll)
+                queue += (path for path in below if not is_poll and is_worth_listing(path, self._runs))
                 failures_in_a_row = 0
             except FileNotFoundError:
                 if not top:
@@ -115,8 +115,10 @@ class OtherStorage(RemoteStorage):
                 paths.discard(path)
         return False
 
-    def _scan(self, directory: str, listing: Listing, links: MutableSequence[FileInfo]) -> Iterable[str]:
-        """Add the directory's event files to the listing or to `links`, and return its subdirectories."""
+    def _scan(
+        self, directory: str, listing: Listing, links: MutableSequence[FileInfo], is_poll: bool
+    ) -> Iterable[str]:
+        """Add the directory's files to the listing or to `links`, and return its subdirectories."""
         if not directory and MARK in self._root_name:
             entry = self._call("stat", "", info)
             self._is_one_file = entry["type"] == "file"
@@ -133,6 +135,9 @@ class OtherStorage(RemoteStorage):
             is_link = entry.get("islink") or entry["type"] == "link"
             if is_event_file(name) and entry["type"] == "file" and not is_link:
                 self._real_paths.setdefault(name, set()).add(path)  # Also of other shards' runs.
+            if entry["type"] != "directory" and is_config(directory, name, self._runs):
+                listing.configs += [] if is_poll else self._config(path, entry, bool(is_link))
+                continue
             with suppress(FileNotFoundError):
                 if is_link or (is_event_file(name) and entry["type"] == "file" and entry.get("size") is None):
                     entry = self._call("stat", path, info)
@@ -151,7 +156,19 @@ class OtherStorage(RemoteStorage):
                             raise
         return subdirectories
 
+    def _config(self, path: str, entry: Entry, is_link: bool) -> Iterable[FileInfo]:
+        with suppress(OSError):  # It holds no point.
+            if is_link or entry.get("size") is None:
+                entry = self._call("stat", path, info)
+            if entry["type"] != "directory":
+                return [self._as_listed(path, entry)]
+        return []
+
     def _file_info(self, path: str, entry: Entry) -> FileInfo:
+        listed = self._as_listed(path, entry)
+        return self._measured(listed) if self._fs.is_hdfs else listed
+
+    def _as_listed(self, path: str, entry: Entry) -> FileInfo:
         if entry.get("size") is None:
             raise RemoteError(
                 f"The storage tells no size for {path}. Use another scheme.", "size", may_pass=False
@@ -163,8 +180,7 @@ class OtherStorage(RemoteStorage):
             if self._first_seen.get(path, ("",))[0] != version:
                 self._first_seen[path] = (version, time.time())
             modified = self._first_seen[path][1]
-        listed = FileInfo(path, size, version, modified)
-        return self._measured(listed) if self._fs.is_hdfs else listed
+        return FileInfo(path, size, version, modified)
 
     def _measured(self, listed: FileInfo) -> FileInfo:
         """HDFS lists an open file with an old size and time, and does not say that it is open."""

@@ -61,7 +61,7 @@ class Storage(Protocol):
     readers: int  # How many reads are worth having under way at once.
 
     def list(self, directory: str = "", meanwhile: Callable[[], None] = ...) -> Listing:
-        """The event files at and below `directory`. Raises only if the log directory is missing.
+        """The event files and configs at and below `directory`. Raises only if the log directory is missing.
 
         It calls `meanwhile` now and then, since a large tree takes minutes.
         """

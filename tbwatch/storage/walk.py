@@ -3,16 +3,17 @@
 import errno
 import heapq
 import os
+import stat
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
 from tbwatch.model import UNSURE, FileInfo, parent, run_name
 from tbwatch.selection import Globs
 from tbwatch.storage.links import BARRED, Route
-from tbwatch.storage.names import is_event_file, is_worth_listing
+from tbwatch.storage.names import is_config, is_event_file, is_worth_listing
 from tbwatch.storage.protocol import Listing
 
 _PAUSE_EVERY = 1.0
@@ -87,11 +88,13 @@ class Walk:
         return not self._is_barred(route, top) and self._claims(directory, route.real_path)
 
     def _scan(self, directory: str, route: Route, top: str) -> list[tuple[str, Route]]:
-        """Take the directory's event files and links, and return its subdirectories."""
+        """Take the directory's event files, configs and links, and return its subdirectories."""
         prefix = directory and directory + "/"
         is_wanted = self._admits(directory)
         subdirectories = []
         for entry in list(os.scandir(route.real_path)):
+            if is_config(directory, entry.name, self._tree.runs) and self._takes_config(prefix, entry, route):
+                continue
             try:
                 if entry.is_symlink():
                     self._note_link(prefix + entry.name, entry, route)
@@ -104,6 +107,18 @@ class Walk:
             except OSError as error:
                 self._note_failure(prefix + entry.name, error)
         return subdirectories
+
+    def _takes_config(self, prefix: str, entry: os.DirEntry[str], directory: Route) -> bool:
+        """False for a directory of that name. Many links may lead to one config, since runs may share it."""
+        path = prefix + entry.name
+        with suppress(OSError):  # It holds no point.
+            if stat.S_ISDIR((status := entry.stat()).st_mode):
+                return False
+            if stat.S_ISREG(status.st_mode) and (self._tree.follows_links or not entry.is_symlink()):
+                route = directory.to(entry.name) if entry.is_symlink() else directory.child(entry.name)
+                if not self._is_barred(route, path):
+                    self.listing.configs.append(file_info(path, status))
+        return True
 
     def _note_link(self, path: str, entry: os.DirEntry[str], directory: Route) -> None:
         if self._tree.follows_links and (entry.is_dir() or (is_event_file(entry.name) and entry.is_file())):

@@ -132,6 +132,16 @@ def test_on_gcs_checkpoints_stay_out_of_the_listing(make_bucket, server):
     assert [b"ckpt" in body for _, body, _, _ in replies] == [False]
 
 
+@pytest.mark.parametrize(("server", "pages"), [("gcs-fake", 1), ("oss-fake", 2)])
+def test_configs_come_with_the_listing_and_on_gcs_cost_a_poll_nothing(make_bucket, server, pages):
+    bucket = make_bucket(server)
+    bucket.put_all({f"logs/{n:03}/{name}": b"x" for n in range(700) for name in (A, "hparams.yaml")})
+    storage = opened(bucket.logs)
+    assert (len(storage.list().configs), len(bucket.proxy.requests)) == (700, 2)
+    assert len(storage.poll([f"000/{A}", f"699/{A}"]).files) == 2
+    assert len(bucket.proxy.requests) == 2 + pages
+
+
 def test_an_empty_page_is_not_the_last(make_bucket):
     bucket = make_bucket("gcs-fake")
     bucket.put_all({f"logs/z/{A}": b"x", **{f"logs/ckpt/{n}": b"" for n in range(11_000)}})

@@ -142,6 +142,25 @@ def test_a_known_file_that_turns_out_to_be_a_link_is_no_loss(run, logs, tmp_path
     assert (tbwatch.status, tbwatch.problems()) == (0, [])
 
 
+@pytest.mark.parametrize("scheme", ["", "local://"])
+def test_runs_may_share_a_config_by_links_and_a_broken_link_is_no_failure(logs, tmp_path, scheme):
+    write(tmp_path / "blob", b"a: 1")
+    for run in ("a", "b"):
+        link(logs / run / "args.yaml", tmp_path / "blob")
+    link(logs / "a/hparams.yaml", "nowhere")
+    link(logs / "a/params.json", "params.json")
+    listing = opened(f"{scheme}{logs}").list()
+    assert sorted(file[:2] for file in listing.configs) == [("a/args.yaml", 4), ("b/args.yaml", 4)]
+    assert listing.failures == {}
+
+
+def test_no_config_is_taken_from_a_pipe_or_from_a_link_that_is_not_to_be_followed(logs, tmp_path):
+    write(tmp_path / "blob", b"a: 1")
+    link(logs / "args.yaml", tmp_path / "blob")
+    os.mkfifo(logs / "params.json")
+    assert opened(logs, follow=False).list().configs == []
+
+
 @pytest.fixture
 def volume():
     """A directory that every user may enter, as pytest's own are not. It has Bob's logs, in `bob/run`."""
@@ -190,6 +209,20 @@ def test_a_link_is_followed_as_far_as_the_kernel_would_let_its_owner(
     assert kernel_lets(ALICE, [ALICE], volume / "bob/run" / B) == is_readable
     may_list = target != "bob" or not (acl or mode == 0o711)  # To pass through is not to list.
     assert len(paths(volume / "logs")) == 1 + (is_readable and may_list)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "target"), [("x", "bob/run"), ("x/args.yaml", "bob/run/args.yaml")])
+def test_a_link_lends_no_right_to_a_config(volume, name, target):
+    write(volume / "bob/run/args.yaml", b"a: 1")
+    (volume / "bob/run/args.yaml").chmod(0o644)
+    link(volume / "logs" / name, volume / target, owner=ALICE)
+    storage = opened(volume / "logs")
+    assert [file.path for file in storage.list().configs] == ["x/args.yaml"]
+    (volume / "bob/run/args.yaml").chmod(0o600)
+    assert (storage.list().configs, storage.list().failures) == ([], {})
+    with pytest.raises(PermissionError):
+        storage.read("x/args.yaml", 0, 4)
 
 
 @pytest.mark.slow

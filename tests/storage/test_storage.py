@@ -5,6 +5,7 @@ import time
 import pytest
 
 import tbwatch
+from tbwatch.selection import Shard
 from tests.support.events import A, B, flipped, header, log, record, scalar, scalars, tensor_scalar
 from tests.support.outputs import jsonl_rows, sqlite_rows
 from tests.support.storages import opened
@@ -195,3 +196,38 @@ def test_empty_pages_hide_neither_one_file_nor_a_directory(make_bucket, server):
     assert paths(opened(f"{bucket.top}/models", include=("r",)).list()) == []
     with pytest.raises(FileNotFoundError):
         opened(f"{bucket.logs}/{B}").list()
+
+
+def configs(listing):
+    assert listing.failures == {}
+    return sorted(file.path for file in listing.configs)
+
+
+def test_configs_are_listed_beside_the_event_files_and_can_be_read(place):
+    wanted = ["args.yaml", "r/deep/params.json", "r/hparams.yaml"]
+    others = ["r/my-args.yaml", "r/args.yaml.bak", "r/config.yaml", ".git/args.yaml", "old/args.yaml"]
+    logs = [A, f"params.json/{A}", f"r/{A}"]
+    place.put_all({f"logs/{path}": path.encode() for path in (*wanted, *others, *logs)})
+    storage = opened(place.logs, exclude=("old",))
+    listing = storage.list()
+    assert (configs(listing), paths(listing)) == (wanted, logs)
+    assert all(storage.read(file.path, 0, file.size) == file.path.encode() for file in listing.configs)
+    assert configs(storage.list("r")) == wanted[1:]
+    assert configs(opened(place.logs, include=("r",)).list()) == ["r/hparams.yaml"]
+    assert configs(opened(f"{place.logs}/{A}").list()) == []
+
+    versions = {file.version for file in listing.configs if file.path == "args.yaml"}
+    time_of_upload = time.time()
+    while time.time() < time_of_upload + 0.02:  # Past a tick of the disk's clock.
+        place.put("logs/args.yaml", b"ARGS.YAML")
+    assert len(versions | {file.version for file in storage.list().configs if file.path == "args.yaml"}) == 2
+
+
+def test_a_shard_gets_the_folders_of_add_hparams_that_belong_to_its_runs(place):
+    folders = [f"r/1700000000.{n}/{A}" for n in range(8)]
+    place.put_all({f"logs/{path}": b"x" for path in (f"r/{A}", "r/args.yaml", f"r/sub/{A}", *folders)})
+    shards = [opened(place.logs, shard=Shard(n, 2), exclude=("*.7",)).list() for n in range(2)]
+    owner, other = sorted(shards, key=lambda listing: f"r/{A}" not in paths(listing))
+    lent = [path for path in paths(other) if path in folders]
+    assert 0 < len(lent) < 7
+    assert (configs(owner), configs(other)) == ([*lent, "r/args.yaml"], [])

@@ -26,7 +26,7 @@ from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.options import checked
 from tbwatch.storage.clients.protocol import BucketObject, Connector, Page, Query, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
-from tbwatch.storage.names import MARK
+from tbwatch.storage.names import CONFIG_FILES, MARK
 
 T = TypeVar("T")
 
@@ -73,12 +73,13 @@ class GcsClient:
             self._payer = options.get("project") or self._fs.project
 
     def page(self, query: Query) -> Page:
+        marks = f"{{{','.join((MARK, *CONFIG_FILES))}}}" if query.with_configs else MARK
         parameters = {
             "prefix": query.prefix,
             "startOffset": query.after,
             "pageToken": query.token,
             "maxResults": str(query.size),
-            "matchGlob": "" if query.any_name else f"**{MARK}*",
+            "matchGlob": "" if query.any_name else f"**{marks}*",
             "fields": _FIELDS,
         }
         reply = json.loads(self._request(self._objects, parameters, {}, aiohttp.ClientResponse.read))

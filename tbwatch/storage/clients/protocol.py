@@ -17,7 +17,8 @@ class Query(NamedTuple):
     after: str = ""  # Keys before this are not wanted.
     token: str = ""
     size: int = PAGE_SIZE
-    any_name: bool = False  # Else the server may leave out what is no event file.
+    any_name: bool = False  # Else the server may leave out what is no event file,
+    with_configs: bool = False  # or no config either.
 
 
 class BucketObject(NamedTuple):

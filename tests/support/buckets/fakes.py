@@ -91,6 +91,7 @@ class FakeGcs(FakeBucketServer):
     def _page(self, bucket, query):
         start = max(query.get("startOffset", ""), query.get("pageToken", ""))
         glob = re.escape(query.get("matchGlob", "**")).replace(r"\*\*", ".*").replace(r"\*", "[^/]*")
+        glob = re.sub(r"\\{([^/*]*)\\}", lambda choices: f"({choices[1].replace(',', '|')})", glob)
         left = [item for item in self.sorted(bucket, query.get("prefix", "")) if item[0] >= start]
         page = {"kind": "storage#objects"}
         for scanned, (key, blob) in enumerate(left):
