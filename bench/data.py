@@ -49,6 +49,25 @@ def write_curve(directory: Path, *files: Iterable[tuple[int, float]]) -> None:
         os.utime(path, (_START, _START))
 
 
+def write_sweep(directory: Path, runs: int, keys: int) -> None:
+    """As Lightning leaves one: 200 points and an hparams.yaml for each run. The last has the lowest loss."""
+    rest = "".join(f"model_option_{number}: {number}\n" for number in range(keys - 2))
+    start = small_log(0, 190)
+    for run in range(runs):
+        (folder := directory / f"version_{run}").mkdir(parents=True)
+        last = (
+            Event(
+                wall_time=_START + 9,
+                step=19,
+                summary={"value": [{"tag": tag, "simple_value": 1 / (run + 2)}]},
+            )
+            for tag in TAGS
+        )
+        (folder / FILE_NAME).write_bytes(start + b"".join(map(frame, last)))
+        (folder / "hparams.yaml").write_text(f"lr: {0.001 * (1 + run // 5):.3f}\nseed: {run % 5}\n{rest}")
+        os.utime(folder / FILE_NAME, (_START, _START))
+
+
 def write_undeclared(directory: Path, runs: int) -> None:
     """Each run has one point of a declared tag, and one number whose tag it never declares."""
     _write_runs(directory, runs, [_tensor(TAGS[0], 1, declares=True), _tensor(TAGS[1], 1, declares=False)])

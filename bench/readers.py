@@ -7,6 +7,7 @@ import glob
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 
 def tbwatch_read() -> Callable[[str], int]:
@@ -43,9 +44,45 @@ def one_by_one() -> Callable[[str], int]:
     return read
 
 
+def tbwatch_curves() -> Callable[[str], int]:
+    import tbwatch
+    import tbwatch.library.points
+
+    return lambda logdir: len(tbwatch.curves(logdir))
+
+
+def tbparse_scalars() -> Callable[[str], int]:
+    import tbparse
+
+    return lambda logdir: len(_tbparse_frame(tbparse, logdir))
+
+
+def both_frames() -> Callable[[str], int]:
+    """Untimed. It gives 0 unless they have the same rows."""
+    import tbparse
+
+    import tbwatch
+
+    def read(logdir: str) -> int:
+        theirs = _tbparse_frame(tbparse, logdir).rename(columns={"dir_name": "run"})
+        ours = tbwatch.curves(logdir)
+        rows = [sorted(each[list(ours)].itertuples(index=False, name=None)) for each in (ours, theirs)]
+        return len(ours) * (rows[0] == rows[1])
+
+    return read
+
+
+def _tbparse_frame(tbparse: Any, logdir: str) -> Any:
+    columns = {"dir_name", "wall_time"}
+    return tbparse.SummaryReader(logdir, extra_columns=columns, event_types={"scalars"}).scalars
+
+
+_READERS = {
+    "tbwatch": tbwatch_read, "tensorboard": tensorboard_python, "one-by-one": one_by_one,
+    "curves": tbwatch_curves, "tbparse": tbparse_scalars, "both-frames": both_frames,
+}  # fmt: skip
+
 if __name__ == "__main__":
-    read = {"tbwatch": tbwatch_read, "tensorboard": tensorboard_python, "one-by-one": one_by_one}[
-        sys.argv[1]
-    ]()
+    read = _READERS[sys.argv[1]]()
     cpu, wall = time.process_time(), time.perf_counter()
     print(read(sys.argv[2]), time.process_time() - cpu, time.perf_counter() - wall)

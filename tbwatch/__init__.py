@@ -5,6 +5,7 @@ The names in `__all__` are the public interface. The submodules are private.
 
 from tbwatch.errors import ConfigError, NewStore, RemoteError, StoreWentBack
 from tbwatch.events.reader import read
+from tbwatch.library import curves, runs
 from tbwatch.model import Batch, Hparams, Receipt
 from tbwatch.sinks.protocol import Sink, SinkContext, TooLarge
 from tbwatch.verdict import Report
@@ -12,5 +13,5 @@ from tbwatch.version import __version__
 
 __all__ = [
     "Batch", "ConfigError", "Hparams", "NewStore", "Receipt", "RemoteError", "Report", "Sink",
-    "SinkContext", "StoreWentBack", "TooLarge", "__version__", "read",
+    "SinkContext", "StoreWentBack", "TooLarge", "__version__", "curves", "read", "runs",
 ]  # fmt: skip

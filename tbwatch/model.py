@@ -136,7 +136,7 @@ class Batch:
 
     def to_arrow(self) -> pyarrow.Table:
         """The points as an Arrow table. Numbers are not copied, and text is dictionary-encoded."""
-        pa = _import_extra("pyarrow", extra="arrow")
+        pa = import_extra("pyarrow", extra="arrow")
         types = {"q": pa.int64(), "d": pa.float64(), "I": pa.uint32(), "i": pa.int32()}
 
         def numbers(column: array[Any], typecode: str) -> Any:
@@ -149,7 +149,7 @@ class Batch:
 
     def to_pandas(self) -> pandas.DataFrame:
         """The points as a data frame, with text as categories."""
-        pd = _import_extra("pandas", extra="pandas")
+        pd = import_extra("pandas", extra="pandas")
         np = importlib.import_module("numpy")
 
         def text(codes: array[int], names: Sequence[str]) -> Any:
@@ -268,7 +268,7 @@ def arrow_strings(pa: Any, names: Iterable[str]) -> Any:
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-def _import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

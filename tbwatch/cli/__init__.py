@@ -15,6 +15,7 @@ from tbwatch.errors import ConfigError, Exit, Failure
 COMMANDS = {
     "exec": "[OPTIONS] LOGDIR -- COMMAND...",
     "check": "LOGDIR... [--json]",
+    "ls": "[LOGDIR...] [--db DB]",
     "notify": "URL",
     "status": "[--json]",
     "inspect": "PATH",

@@ -35,6 +35,7 @@ examples:
   tbwatch runs/ --notify URL                      and tell a webhook how the runs are doing
   tbwatch exec runs/ -- python train.py           watch one command, and know how it ends
   tbwatch check runs/                             how is each run doing?
+  tbwatch ls runs/ --sort val_loss                which run won?
   tbwatch --once runs/                            forward what is there, and exit
   tbwatch gs://bucket/logs                        watch a bucket
   tbwatch --once --sink jsonl:- runs/ | head      see the first points

@@ -1,4 +1,4 @@
-"""One pass over a log directory, with no state and no sink: for `tbwatch.read`, `inspect` and `status`."""
+"""One pass over a log directory, with no state and no sink: for the library and several commands."""
 
 import os
 import time
@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -35,17 +36,18 @@ def read(
     none is empty. Damage is skipped with a RuntimeWarning. If part of the tree cannot be read, the rest
     is yielded first and then the OSError is raised.
     """
-    location = resolve(os.fspath(logdir), storage_options)
-    reader, source = Reader(location, warn=_warn), as_unicode(location.name)
+    yield from read_runs(resolve(os.fspath(logdir), storage_options), Globs())
+
+
+def read_runs(location: Location, runs: Globs) -> Iterator[Batch]:
+    reader, source = Reader(location, runs, warn=warn), as_unicode(location.name)
     listing = reader.list_all()
     errors = list(listing.failures.values())
     for _, readings in reader.runs(listing.files):
         for file, steps in readings:
             try:
                 for step in steps:
-                    for finding in (found for found in step.findings if found.is_warning):
-                        offset = "" if finding.offset is None else f" at byte {finding.offset}"
-                        _warn(reader.locate(file.path) + offset, finding.event, finding.message)
+                    reader.warn_of(file, step)
                     if batch := step.batch(source, file, {}):
                         yield batch
             except OSError as error:
@@ -54,7 +56,7 @@ def read(
         raise errors[0]
 
 
-def _warn(place: str, event: str, message: str) -> None:
+def warn(place: str, event: str, message: str) -> None:
     warnings.warn(printable(f"{event}: {place}: {message}"), RuntimeWarning, stacklevel=3)
 
 
@@ -93,7 +95,7 @@ class Reader:
         self._location, self._max_record, self._decoder = location, max_record, decoder or load_decoder()
         observer = Observer(lambda kind: None, warn)
         self._storage = open_storage(location, runs, follow_symlinks, observer, neighbours)
-        self.locate = self._storage.locate
+        self.locate, self._warn = self._storage.locate, warn
         self._under_way: list[object] = []  # Unlike a count, it needs no lock.
         self._last_move = 0.0
 
@@ -131,6 +133,19 @@ class Reader:
         pieces = (_Piece(file, max(0, file.size - depth(file)), self._read) for file in ordered)
         for run, of_run in groupby(self._fetching_ahead(pieces), key=lambda piece: piece.file.run):
             yield run, self._readings(of_run, set(ever_declared(run)))
+
+    def beginnings(
+        self, files: Iterable[FileInfo], most: int
+    ) -> Iterator[tuple[FileInfo, Callable[[], bytes]]]:
+        """Each with a call that gives its first bytes, or raises OSError."""
+        pieces = (_Piece(file._replace(size=min(file.size, most)), 0, self._read) for file in files)
+        for piece in self._fetching_ahead(pieces):
+            yield piece.file, partial(piece.read, 0, piece.file.size)
+
+    def warn_of(self, file: FileInfo, step: Step) -> None:
+        for finding in (found for found in step.findings if found.is_warning):
+            offset = "" if finding.offset is None else f" at byte {finding.offset}"
+            self._warn(self.locate(file.path) + offset, finding.event, finding.message)
 
     def _readings(self, pieces: Iterable[_Piece], assumed: set[str]) -> Iterator[Reading]:
         declared: set[str] = set()

@@ -24,6 +24,7 @@ _ALWAYS = (
 _WHERE_NAMED = {
     " serve ": "tbwatch.server.run",
     " check ": "tbwatch.health.check",
+    " ls ": "tbwatch.cli.ls.text",
     "--notify": "tbwatch.notify.notifier",
     "postgresql://": "psycopg",
     "gs://": "tbwatch.storage.clients.gcs",

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.table.results import best_end
-from tbwatch.analysis.table.rows import Figures, Row
+from tbwatch.analysis.table.rows import Row
 from tbwatch.errors import ConfigError
 from tbwatch.model import HparamValue
 from tbwatch.verdict import Kind
@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
     @property
     def is_tag(self) -> bool:
-        return self.kind in Figures._fields
+        return self.kind in ("last", "min", "max")
 
     @property
     def descends(self) -> bool:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tbwatch.model import HparamValue
 from tbwatch.verdict import Incident, RunState
 
+LEVELS = 8
+
 
 class Figures(NamedTuple):
     """Of one curve. `min` and `max` pass over NaN, and are NaN only if every point is."""
@@ -26,3 +28,4 @@ class Row(NamedTuple):
     incidents: Sequence[Incident]
     hparams: Mapping[str, HparamValue]
     figures: Mapping[str, Figures]  # By tag. Those of its folders are among them.
+    trends: Mapping[str, bytes] = {}  # Each curve's shape, in heights below LEVELS, which marks NaN.
