@@ -4,6 +4,7 @@ Each prints the number of scalars that it read, and the CPU and wall seconds tha
 """
 
 import glob
+import importlib
 import sys
 import time
 from collections.abc import Callable
@@ -52,19 +53,16 @@ def tbwatch_curves() -> Callable[[str], int]:
 
 
 def tbparse_scalars() -> Callable[[str], int]:
-    import tbparse
-
-    return lambda logdir: len(_tbparse_frame(tbparse, logdir))
+    parse = _tbparse()
+    return lambda logdir: len(parse(logdir))
 
 
 def both_frames() -> Callable[[str], int]:
     """Untimed. It gives 0 unless they have the same rows."""
-    import tbparse
-
     import tbwatch
 
     def read(logdir: str) -> int:
-        theirs = _tbparse_frame(tbparse, logdir).rename(columns={"dir_name": "run"})
+        theirs = _tbparse()(logdir).rename(columns={"dir_name": "run"})
         ours = tbwatch.curves(logdir)
         rows = [sorted(each[list(ours)].itertuples(index=False, name=None)) for each in (ours, theirs)]
         return len(ours) * (rows[0] == rows[1])
@@ -72,9 +70,9 @@ def both_frames() -> Callable[[str], int]:
     return read
 
 
-def _tbparse_frame(tbparse: Any, logdir: str) -> Any:
-    columns = {"dir_name", "wall_time"}
-    return tbparse.SummaryReader(logdir, extra_columns=columns, event_types={"scalars"}).scalars
+def _tbparse() -> Callable[[str], Any]:
+    reader, columns = importlib.import_module("tbparse").SummaryReader, {"dir_name", "wall_time"}
+    return lambda logdir: reader(logdir, extra_columns=columns, event_types={"scalars"}).scalars
 
 
 _READERS = {

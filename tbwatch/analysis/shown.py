@@ -1,7 +1,8 @@
-"""A whole run's curves in memory, by the rule of `curves`. Only stretches are looked at one by one."""
+"""Whole runs' curves in memory, by the rule of `curves`. Only stretches are looked at one by one."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import compress, groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -14,74 +15,114 @@ from tbwatch.model import Batch
 
 Rows = NDArray[np.intp]
 
+_ENOUGH = 30_000  # Points. Short runs are taken together, since each call of numpy costs as much as 1,000.
+
 
 class Shown(NamedTuple):
-    """By tag, and then by step. Tag `i` has the rows from `bounds[i]` up to `bounds[i + 1]`, at least one."""
+    """Curve `i` has the rows from `bounds[i]` up to `bounds[i + 1]`: at least one, and by step."""
 
-    tags: list[str]
+    series: list[tuple[str, str]]  # Run and tag, in their order.
     bounds: Rows
     step: NDArray[np.int64]
     wall_time: NDArray[np.float64]
     value: NDArray[np.float64]
 
-    def only(self, is_wanted: Callable[[str], bool]) -> "Shown":
-        if all(kept := list(map(is_wanted, self.tags))):
-            return self
-        sizes = np.diff(self.bounds)
-        rows, bounds = np.repeat(kept, sizes), np.cumsum([0, *sizes[kept]])
-        return Shown(list(compress(self.tags, kept)), bounds, *(column[rows] for column in self[2:]))
+    @property
+    def sizes(self) -> Rows:
+        return np.diff(self.bounds)
 
 
-def shown_of(batches: Sequence[Batch]) -> Shown:
-    """`batches` are one run's, at least one, in the order of the reader."""
+def shown_in(batches: Iterable[Batch], wants_tag: Callable[[str], bool]) -> Iterator[Shown]:
+    """For one run or a few at a time. `batches` come as the reader gives them, with all of their tags:
+    any of those may show that a file is a restart.
+    """
+    held: list[Batch] = []
+    points = 0
+    for batch in batches:
+        if points >= _ENOUGH and batch.run != held[-1].run:
+            yield _only(_shown(held), wants_tag)
+            held, points = [], 0
+        held.append(batch)
+        points += len(batch)
+    if held:
+        yield _only(_shown(held), wants_tag)
+
+
+def _only(shown: Shown, wants_tag: Callable[[str], bool]) -> Shown:
+    if all(kept := [wants_tag(tag) for _, tag in shown.series]):
+        return shown
+    rows, bounds = np.repeat(kept, shown.sizes), np.cumsum([0, *shown.sizes[kept]])
+    return Shown(list(compress(shown.series, kept)), bounds, *(column[rows] for column in shown[2:]))
+
+
+def _shown(batches: Sequence[Batch]) -> Shown:
     points = _Points(batches)
-    step, bounds = points.step, points.bounds
-    # Most tags are in one file, where their steps only rise.
-    is_odd = step[1:] <= step[:-1]
-    if len(points.files) > 1:
-        is_odd |= points.file[1:] != points.file[:-1]
-    is_odd[bounds[1:-1] - 1] = False
-    if not is_odd.any():
-        return Shown(points.tags, bounds, step, points.wall_time, points.value)
+    step, bounds, codes = points.step, points.bounds, points.codes
+    # Whether the next row is of the same series, and has the same step or begins another stretch.
+    goes_on = codes[1:] == codes[:-1]
+    repeats, breaks = goes_on & (step[1:] == step[:-1]), goes_on & (step[1:] < step[:-1])
+    if len(points.files) > len({batch.run for batch in batches}):
+        breaks |= goes_on & (points.file[1:] != points.file[:-1])
+    if not (repeats.any() or breaks.any()):
+        return Shown(points.series, bounds, step, points.wall_time, points.value)
 
-    odd_tags = np.flatnonzero(np.logical_or.reduceat(np.append(is_odd, False), bounds[:-1])).tolist()
-    stretches = {tag: points.stretches(bounds[tag], bounds[tag + 1]) for tag in odd_tags}
-    for own in stretches.values():
-        curves.note_reached(own)
-    restarts = {stretch.file for own in stretches.values() for stretch in own if stretch.goes_back}
-    parts = [np.arange(start, stop) for start, stop in pairwise(bounds.tolist())]
-    for tag, own in stretches.items():
+    is_plain = np.append(~repeats, True)
+    stretches = []
+    for code in np.unique(codes[1:][breaks]).tolist():
+        is_plain[bounds[code] : bounds[code + 1]] = False
+        stretches.append(points.stretches(bounds[code], bounds[code + 1]))
+        curves.note_reached(stretches[-1])
+    restarts = {stretch.file for own in stretches for stretch in own if stretch.goes_back}
+    parts = [np.flatnonzero(is_plain)]
+    for own in stretches:
         curves.cut(own, restarts.__contains__)
-        parts[tag] = points.last_at_each_step(points.uncut(own))
-    rows, bounds = np.concatenate(parts), np.cumsum([0, *map(len, parts)])
-    return Shown(points.tags, bounds, step[rows], points.wall_time[rows], points.value[rows])
+        parts.append(points.last_at_each_step(points.uncut(own)))
+    rows = np.concatenate(parts)
+    rows = rows[codes[rows].argsort(kind="stable")]
+    return Shown(points.series, _bounds(codes[rows]), step[rows], points.wall_time[rows], points.value[rows])
+
+
+def _bounds(codes: NDArray[np.unsignedinteger[Any]]) -> Rows:
+    return codes.searchsorted(np.arange(int(codes[-1]) + 2, dtype=codes.dtype))
 
 
 class _Points:
-    """By tag, then by file, and then as they were written."""
+    """By series, then by file, and then as they were written."""
 
     def __init__(self, batches: Sequence[Batch]) -> None:
-        self.tags = sorted({sys.intern(tag) for batch in batches for tag in batch.tags})  # Runs share them.
-        numbers = {tag: number for number, tag in enumerate(self.tags)}
-        narrow = np.min_scalar_type(len(numbers))  # Up to 16 bits, a stable sort takes linear time.
-        codes = np.concatenate(
-            [np.array([numbers[tag] for tag in each.tags], narrow).take(each.tag_index) for each in batches]
+        self.series: list[tuple[str, str]] = []
+        narrow = np.min_scalar_type(sum(len(batch.tags) for batch in batches))  # 16 bits sort in linear time.
+        parts = []
+        for run, of_run in groupby(batches, key=lambda batch: batch.run):
+            own = list(of_run)
+            tags = sorted(map(sys.intern, set[str]().union(*(batch.tags for batch in own))))
+            code_of = dict(zip(tags, range(len(self.series), sys.maxsize), strict=False)).__getitem__
+            self.series += [(run, tag) for tag in tags]
+            parts += [np.array(list(map(code_of, batch.tags)), narrow).take(batch.tag_index) for batch in own]
+        codes = np.concatenate(parts).astype(np.min_scalar_type(len(self.series)))
+        self._batches, self._order = batches, codes.argsort(kind="stable")
+        self.codes = codes.take(self._order)
+        self.bounds = _bounds(self.codes)
+        self.step, self.wall_time = self._column("step", "q"), self._column("wall_time", "d")
+        self.value = self._column("value", "d")
+        self.files, self._of_batches = _files(batches)
+
+    @cached_property
+    def file(self) -> Rows:
+        return np.repeat(self._of_batches, list(map(len, self._batches))).take(self._order)
+
+    @cached_property
+    def _names(self) -> Rows:
+        """For each file a number, which its generations share."""
+        return np.cumsum([not file.generation for file in self.files])
+
+    def _column(self, name: str, kind: str) -> NDArray[Any]:
+        return np.frombuffer(b"".join([getattr(batch, name) for batch in self._batches]), kind).take(
+            self._order
         )
-        order = codes.argsort(kind="stable")
-        self.bounds = codes.take(order).searchsorted(np.arange(len(numbers) + 1, dtype=narrow))
-
-        def column(name: str, kind: str) -> NDArray[Any]:
-            return np.frombuffer(b"".join([getattr(batch, name) for batch in batches]), kind).take(order)
-
-        self.step, self.wall_time = column("step", "q"), column("wall_time", "d")
-        self.value = column("value", "d")
-        self.files, of_batches = _files(batches)
-        self.file = np.broadcast_to(0, len(order))
-        if len(self.files) > 1:
-            self.file = np.repeat(of_batches, list(map(len, batches))).take(order)
 
     def stretches(self, start: int, stop: int) -> dict[Stretch, range]:
-        """Those of the tag that has these rows, each with its own."""
+        """Those of the series that has these rows, each with its own."""
         step, file = self.step[start:stop], self.file[start:stop]
         breaks = np.flatnonzero((step[1:] < step[:-1]) | (file[1:] != file[:-1])) + start + 1
         found: dict[Stretch, range] = {}
@@ -119,8 +160,7 @@ class _Points:
     def _is_earlier(self, rival: Rows, held: Rows) -> NDArray[np.bool_]:
         """The rival's file comes later by name, so only dates can say that it is."""
         times, (first, last) = (self.wall_time[rival], self.wall_time[held]), curves.DATES
-        names = np.cumsum([not file.generation for file in self.files])
-        is_other_file: NDArray[np.bool_] = names[self.file[rival]] != names[self.file[held]]
+        is_other_file: NDArray[np.bool_] = self._names[self.file[rival]] != self._names[self.file[held]]
         return is_other_file & (first <= times[0]) & (times[0] < times[1]) & (times[1] <= last)
 
     def _stretch(self, rows: range, last: Stretch | None, before: range) -> Stretch:
@@ -144,11 +184,12 @@ class _Points:
 
 def _files(batches: Sequence[Batch]) -> tuple[list[File], list[int]]:
     """Them, and which each batch is of. One that is replaced while it is read begins again."""
-    files, of_batches = [File(batches[0].file)], [0]
-    for before, batch in pairwise(batches):
-        if before.file != batch.file:
-            files.append(File(batch.file))
+    names = [f"{batch.run}/{batch.file}" for batch in batches]
+    files, of_batches = [File(names[0])], [0]
+    for name, (before, batch) in zip(names[1:], pairwise(batches), strict=True):
+        if name != files[-1].name:
+            files.append(File(name))
         elif batch.byte_offset[0] <= before.byte_offset[-1] or batch.head != before.head:
-            files.append(File(batch.file, files[-1].generation + 1))
+            files.append(File(name, files[-1].generation + 1))
         of_batches.append(len(files) - 1)
     return files, of_batches

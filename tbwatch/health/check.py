@@ -2,7 +2,7 @@
 
 import glob
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +11,7 @@ from tbwatch.analysis.case import Case, Memory, trainer_of
 from tbwatch.analysis.hparams import combine
 from tbwatch.analysis.incidents import Detector
 from tbwatch.analysis.judge import Hearing, Judge
-from tbwatch.analysis.shown import Shown, shown_of
+from tbwatch.analysis.shown import Shown, shown_in
 from tbwatch.analysis.table import Figures, Row
 from tbwatch.analysis.table.figures import figures_of, of_folders, trends_of
 from tbwatch.config.settings import Settings, SourceSettings
@@ -49,7 +49,7 @@ def check(
 
 
 class Survey:
-    """`tags` says which curves get figures, and one run's points are then held at a time.
+    """`tags` says which curves get figures, and the points of one run, or of a few, are then held.
 
     With None it holds no points, and reads only those hyperparameters that tell a folder from a run.
     """
@@ -81,22 +81,12 @@ class Survey:
         self.failures |= listing.failures
         now = time.time()  # Later writes are not read, so the time that the reading takes does not count.
         cases = self._cases(listing, now)
-        trainers: dict[str | None, Memory | None] = dict.fromkeys(map(trainer_of, cases))
-        for run, readings in self._reader.runs(listing.files):
-            memory, trainer = Memory(Detector(loss_tags)), trainers.pop(trainer_of(run), None)
-            held: list[Batch] = []
-            for info, steps in readings:
-                try:
-                    for batch in self._batches(cases[run], info, steps):
-                        cases[run].add(batch, memory, now, trainer)
-                        held += [batch] if self._tags else []
-                except OSError as error:
-                    self.failures[info.path] = error
-                    cases[run].forget([info.name])
-            if held and self._tags:
-                self._sum_up(run, shown_of(held).only(self._tags))
-            if run in trainers:
-                trainers[run] = memory
+        batches = self._followed(listing, cases, loss_tags, now)
+        if self._tags:
+            for shown in shown_in(batches, self._tags):
+                self._sum_up(shown)
+        else:
+            deque(batches, maxlen=0)
 
         present = [case for case in cases.values() if case.files]
         if self._tags and self._source.hparams:
@@ -115,6 +105,24 @@ class Survey:
                 file.note_writer(writer.pid, writer.token)
         return cases
 
+    def _followed(
+        self, listing: Listing, cases: dict[str, Case], loss_tags: tuple[str, ...], now: float
+    ) -> Iterator[Batch]:
+        """Each batch, once its case has had it."""
+        trainers: dict[str | None, Memory | None] = dict.fromkeys(map(trainer_of, cases))
+        for run, readings in self._reader.runs(listing.files):
+            memory, trainer = Memory(Detector(loss_tags)), trainers.pop(trainer_of(run), None)
+            for info, steps in readings:
+                try:
+                    for batch in self._batches(cases[run], info, steps):
+                        cases[run].add(batch, memory, now, trainer)
+                        yield batch
+                except OSError as error:
+                    self.failures[info.path] = error
+                    cases[run].forget([info.name])
+            if run in trainers:
+                trainers[run] = memory
+
     def _batches(self, case: Case, info: FileInfo, steps: Iterator[Step]) -> Iterator[Batch]:
         wants_configs = self._source.hparams and (self._tags or possible_owner(case.run))
         for step in steps:
@@ -128,9 +136,10 @@ class Survey:
             if batch := step.batch("", info, {}):
                 yield batch
 
-    def _sum_up(self, run: str, shown: Shown) -> None:
-        self._figures[run] = figures_of(shown)
-        self._trends[run] = dict(zip(shown.tags, trends_of(shown.value, shown.bounds), strict=True))
+    def _sum_up(self, shown: Shown) -> None:
+        trends = trends_of(shown.value, shown.bounds)
+        for (run, tag), figures, trend in zip(shown.series, figures_of(shown), trends, strict=True):
+            self._figures[run][tag], self._trends[run][tag] = figures, trend
 
     def _read_configs(self, listing: Listing, runs: Collection[str]) -> None:
         files = [

@@ -46,9 +46,9 @@ class Column(NamedTuple):
         if (figures := row.figures.get(self.name)) is None:
             return None
         value: float = getattr(figures, self.kind)
-        return math.nan if value == 0 and self._hides_nan(row) else value
+        return math.nan if value == 0 and self.hides_nan(row) else value
 
-    def _hides_nan(self, row: Row) -> bool:
+    def hides_nan(self, row: Row) -> bool:
         """Transformers logs a NaN loss as 0, which would win."""
         return any(each.kind == Kind.NONFINITE for each in row.incidents) and best_end(self.name) == "min"
 

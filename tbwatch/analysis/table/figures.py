@@ -1,6 +1,6 @@
 """Curves, summed up for the table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,10 @@ from tbwatch.analysis.table.rows import LEVELS, Figures
 _PARTS = 10
 
 
-def figures_of(shown: Shown) -> dict[str, Figures]:
+def figures_of(shown: Shown) -> Iterator[Figures]:
     value, starts = shown.value, shown.bounds[:-1]
     ends = value[shown.bounds[1:] - 1], np.fmin.reduceat(value, starts), np.fmax.reduceat(value, starts)
-    figures = map(Figures, *(end.tolist() for end in ends))
-    return dict(zip(shown.tags, figures, strict=True))
+    return map(Figures, *(end.tolist() for end in ends))
 
 
 def of_folders(folders: Iterable[Mapping[str, Figures]]) -> dict[str, Figures]:
@@ -45,4 +44,5 @@ def trends_of(value: NDArray[np.float64], bounds: Rows) -> list[bytes]:
         # Rounding alone must not give a constant a shape.
         heights = np.where(high - low > 1e-9 * np.abs(high), (means - low) / (high - low), 0.5)
         levels = np.where(np.isnan(means), LEVELS, np.minimum(heights * LEVELS, LEVELS - 1)).astype(np.uint8)
-    return [row.tobytes()[:size] for row, size in zip(levels, sizes.tolist(), strict=True)]
+    flat = levels.tobytes()
+    return [flat[at * _PARTS : at * _PARTS + size] for at, size in enumerate(parts.ravel().tolist())]

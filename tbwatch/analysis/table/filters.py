@@ -20,8 +20,8 @@ LONGEST = 2000
 
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _TERM = re.compile(
-    rf"(?P<key>{_QUOTED}|(?:[^\s<>=!]|!(?!=))*)\s*(?P<sign>[<>!=]=|[<>=])\s*(?P<value>{_QUOTED}|\S*)"
-    rf"|{_QUOTED}|\S+"
+    rf"(?P<key>{_QUOTED}|(?!{_QUOTED})(?:[^\s<>=!]|!(?!=))*)"
+    rf"\s*(?P<sign>[<>!=]=|[<>=])\s*(?P<value>{_QUOTED}|\S*)|{_QUOTED}|\S+"
 )
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"true": 1, "false": 0}
