@@ -120,7 +120,7 @@ def test_it_loads_nothing_heavy(logs):
     write(logs / A, log(1, 1))
     code = f"import sys, tbwatch; assert list(tbwatch.read({str(logs)!r})); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"numpy", "pyarrow", "structlog", "tensorboard", "watchdog"}.isdisjoint(loaded)
+    assert {"numpy", "pandas", "pyarrow", "rich", "structlog", "tensorboard", "watchdog"}.isdisjoint(loaded)
 
 
 def test_the_watcher_too_takes_declarations_in_the_order_of_names(run, logs, tmp_path):

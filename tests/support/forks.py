@@ -24,7 +24,7 @@ _ALWAYS = (
 _WHERE_NAMED = {
     " serve ": "tbwatch.server.run",
     " check ": "tbwatch.health.check",
-    " ls ": "tbwatch.cli.ls.text",
+    " ls ": "tbwatch.cli.ls.logs",
     "--notify": "tbwatch.notify.notifier",
     "postgresql://": "psycopg",
     "gs://": "tbwatch.storage.clients.gcs",

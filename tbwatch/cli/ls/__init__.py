@@ -45,13 +45,16 @@ def main(arguments: Sequence[str]) -> int:
     silence_libraries()
     with loading():
         from tbwatch.cli.ls import document, text
-        from tbwatch.cli.ls.logs import from_logs
-        from tbwatch.cli.ls.stored import from_store
+
+        if reads_logs := _reads_logs(flags, logdirs):
+            from tbwatch.cli.ls.logs import from_logs
+        else:
+            from tbwatch.cli.ls.stored import from_store
 
     faults: list[str] = []
     warnings: list[str] = []
     try:
-        if _reads_logs(flags, logdirs):
+        if reads_logs:
             listing = from_logs(request, flags, logdirs, faults.append, warnings.append)
         else:
             listing = from_store(request, flags, logdirs)
