@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException as Refusal
 from tbwatch.database.slices import Missing
 from tbwatch.server import schemas
 from tbwatch.server.clients import Clients
+from tbwatch.server.groups import group_routes
 from tbwatch.server.guards import SiteGuard, TokenGuard
 from tbwatch.server.ingest import ingest_routes
 from tbwatch.server.lists import list_routes
@@ -21,6 +22,8 @@ from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import describe
 from tbwatch.server.replies import Replies, ServerMetrics
 from tbwatch.server.room import Admission
+from tbwatch.server.snapshot import Snapshots
+from tbwatch.server.table import table_routes
 from tbwatch.sinks.stats import wire
 
 _DESCRIPTION = """\
@@ -28,6 +31,7 @@ Stores scalars exactly once, and answers queries on them. A service of your own 
 `stats:URL` needs only the ingest route. Ingest takes the write token, and the queries take the read token.
 In replies, numbers that are not finite are the strings "NaN", "Infinity" and "-Infinity".
 """
+_LISTS = {"column", "group_by"}  # The parameters that may be repeated.
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -53,7 +57,9 @@ def make_app(
     app.include_router(
         ingest_routes(pool, clients.overload, metrics.points), dependencies=[Depends(site), Depends(writing)]
     )
-    for queries in (list_routes(pool), point_routes(pool)):
+    snapshots = Snapshots(pool)
+    tables = table_routes(pool, snapshots), group_routes(pool, snapshots)
+    for queries in (list_routes(pool), point_routes(pool), *tables):
         app.include_router(queries, dependencies=[Depends(site), Depends(reading), Depends(_refuse_repeats)])
     # Probes and scrapes come under any name, and learn nothing of the runs.
     app.include_router(_probe_routes(pool, metrics), include_in_schema=False)
@@ -116,7 +122,8 @@ def _page_routes(app: FastAPI) -> APIRouter:
 
 async def _refuse_repeats(request: Request) -> None:
     """Else the last would win, and the answer would look whole."""
-    for name, count in Counter(name for name, _ in request.query_params.multi_items()).most_common(1):
+    names = (name for name, _ in request.query_params.multi_items() if name not in _LISTS)
+    for name, count in Counter(names).most_common(1):
         if count > 1:
             raise HTTPException(422, f"{name[:80]}: Give it once, and ask again for each other value.")
 

@@ -14,6 +14,9 @@ LIST_ITEMS = 10_000
 SERIES_POINTS = 50_000
 PAGE_BYTES = 16 << 20  # Only very long names reach this. The page is then shorter.
 SAMPLED_POINTS = 10_000
+TABLE_ROWS = 1_000
+COLUMNS = 40  # That are chosen, or that runs are grouped by.
+GROUP_POINTS = 5_000_000  # Of one tag in one group. All are in memory at once.
 
 # All clients together. Past one of these, those that have stalled make way, or else the newcomer is refused.
 CONNECTIONS = 1_500

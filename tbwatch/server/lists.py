@@ -19,7 +19,7 @@ from tbwatch.verdict import Kind, RunState
 
 T = TypeVar("T")
 
-_GUESSES = {300: RunState.RUNNING, 86_400: RunState.STALLED}  # By the most seconds since the last write.
+GUESSES = {300: RunState.RUNNING, 86_400: RunState.STALLED}  # By the most seconds since the last write.
 
 
 class Paging(BaseModel):
@@ -144,7 +144,7 @@ def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
     def state_of(run: catalog.StoredRun) -> str:
         if run.id in standings:
             return standings[run.id].state
-        guesses = (state for age, state in _GUESSES.items() if ask.guess and run.age(now) < age)
+        guesses = (state for age, state in GUESSES.items() if ask.guess and run.age(now) < age)
         return next(guesses, "none")
 
     def kinds_of(run: catalog.StoredRun) -> list[str]:

@@ -60,7 +60,7 @@ class Pool:
             raise Busy("queries waiting", self._overload)
         self._queries[readers] += 1  # The limiter's own count lags behind a burst.
         try:
-            return await anyio.to_thread.run_sync(self._read, work, limiter=readers)
+            return await anyio.to_thread.run_sync(self.read_here, work, limiter=readers)
         finally:
             self._queries[readers] -= 1
 
@@ -101,10 +101,12 @@ class Pool:
 
     def _is_readable(self) -> bool:
         with suppress(Unavailable):
-            return self._read(lambda _: True)
+            return self.read_here(lambda _: True)
         return False
 
-    def _read(self, work: Callable[[Connection], T]) -> T:
+    def read_here(self, work: Callable[[Connection], T]) -> T:
+        """In the caller's thread."""
+
         def in_transaction(db: Connection) -> T:
             with db.reading():
                 return work(db)

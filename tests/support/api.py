@@ -69,6 +69,13 @@ class Api:
         assert reply.status == 200, reply.data
         return reply.json()
 
+    def configure(self, values_by_run, **fields):
+        """Gives runs their hyperparameters."""
+        usual = {"source": "logs", "labels": {}} | fields
+        hparams = [usual | {"run": run, "values": values} for run, values in values_by_run.items()]
+        reply = self.post({"version": 1, "batches": [], "hparams": hparams})
+        assert reply.status == 200, reply.data
+
     def listed(self, query, **parameters):
         items, offset = [], 0
         while offset is not None:

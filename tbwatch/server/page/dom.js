@@ -14,6 +14,13 @@ export function say(node, text) {
   if (text && node.textContent !== text) node.textContent = text;
 }
 
+/** As `say`, for a name. A narrow place breaks it between its words. */
+export function sayName(node, name) {
+  node.hidden = !name;
+  if (!name || node.textContent === name) return;
+  node.replaceChildren(...name.split(/(?<=[/_,])(?!\d)/).flatMap((word) => [word, element("wbr")]));
+}
+
 /** Like `replaceChildren`, but moves only what is out of place, and keeps the focus. */
 export function setChildren(parent, children) {
   const focused = document.activeElement;

@@ -29,10 +29,24 @@ export function shortened(repeated) {
   return new Map(names.map((name) => [name, JSON.stringify(name)])); // One spells out another's escape.
 }
 
+/** What the labels of these names leave out, with a * for each part that differs. Empty if it is nothing. */
+export function patternOf(names) {
+  if (names.length < 2 || names.every((name) => name.length <= SHORT)) return "";
+  const lists = names.map(wordsOf);
+  const [own] = withoutShared(lists);
+  if (own.length !== lists[0].length || !own.includes(GAP)) return "";
+  const parts = lists[0].map((word, i) => (own[i] === GAP ? word : `*${word.slice(bare(word).length)}`));
+  return formatName(parts.join("").replace(/\*([/_,\s-]*\*)+/g, "*"));
+}
+
+const wordsOf = (name) => name.match(WORD) ?? [];
+
+const bare = (word) => word.replace(/[/_,\s-]+$/, "");
+
 /** Several sweeps have little in common, so each then keeps its first word and drops what it shares. */
 function byWords(names) {
   if (names.every((name) => name.length <= SHORT)) return names;
-  const own = withoutShared(names.map((name) => name.match(WORD) ?? []));
+  const own = withoutShared(names.map(wordsOf));
   const head = (words) => words.find((word) => word !== GAP);
   const long = own.filter((words) => spell(words).length > SHORT);
   const shorter = new Map();
@@ -44,7 +58,6 @@ function byWords(names) {
 
 function withoutShared(lists, kept) {
   if (lists.length < 2) return lists;
-  const bare = (word) => word.replace(/[/_,\s-]+$/, "");
   const sets = lists.map((words) => new Set(words.map(bare)));
   const isShared = (word) => word !== kept && sets.every((set) => set.has(bare(word)));
   return lists.map((words) => {

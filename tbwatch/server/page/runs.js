@@ -1,175 +1,135 @@
-// The list of runs, with their states.
+// Asks for the table of runs, and has the controls above it and the line below.
 
-import { countSources, getRuns } from "./api.js";
-import { byId, element, say, setChildren, tinted } from "./dom.js";
+import { get } from "./api.js";
+import { byId, element, say, sayName } from "./dom.js";
 import { refreshEmpty } from "./empty.js";
-import {
-  DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatStep, fullName, runName,
-} from "./format.js";
+import { counted, formatCount, formatName } from "./format.js";
 import { KINDS } from "./incidents.js";
-import { STATES, changeView, runKey, toggleRun, view } from "./view.js";
+import { patternOf } from "./labels.js";
+import { showMenus } from "./menus.js";
+import { applyRule, isFigure, needsFirstRows, showRanking } from "./selection.js";
+import { showTable } from "./table.js";
+import { MOST_DRAWN, STATES, changeView, question, view } from "./view.js";
 
 const PAGE = 100;
-const MOST = 10_000; // The server's limit.
-const PRESELECTED = 4;
-const LIVE_SECONDS = 5 * MINUTE;
-// For a run that no watcher has judged.
-const GUESSES = {
-  live: "Wrote in the last 5 minutes.",
-  stalled: "Last wrote 5 minutes to a day ago. No watcher has said whether it finished or hangs.",
-  idle: "Has not written for a day or more.",
-};
+const REST_MS = 250; // Half a comparison is no mistake while it is being typed.
 const WORDING = {
   state: { all: "All states", ...Object.fromEntries(STATES.map((state) => [state, state])) },
   incident: { all: "Incidents or none", any: "any incident", ...KINDS, nan: "latest is NaN" },
 };
 
-const list = byId("runs");
-const filters = [...document.querySelectorAll(".filters select")];
-let rows = new Map(); // By `runKey`, in the order shown.
-let limit = PAGE;
-let listed = null; // The question that the rows answer.
+const filter = byId("filter");
+const menus = [...document.querySelectorAll("#picker select")];
+let shown = null; // The `reply` in the table, and what was `asked`.
+let typing = null;
+let mistake = "";
 
-for (const filter of filters) {
-  filter.append(...Object.keys(WORDING[filter.name]).map((value) => element("option", { value })));
-  showCounts(filter);
+for (const menu of menus) {
+  menu.append(...Object.keys(WORDING[menu.name]).map((value) => element("option", { value })));
+  menu.addEventListener("input", () => changeView({ [menu.name]: menu.value }));
+  showCounts(menu);
 }
-
-export function showFirstRuns() {
-  limit = PAGE;
-  list.parentElement.scrollTop = 0;
+for (const [type, wait] of [["input", REST_MS], ["change", 0]]) {
+  filter.addEventListener(type, () => {
+    clearTimeout(typing);
+    typing = setTimeout(() => {
+      typing = null;
+      changeView({ filter: filter.value });
+    }, wait);
+  });
 }
+for (const [button, turn] of [[byId("earlier"), -1], [byId("later"), 1]]) {
+  button.addEventListener("click", () => {
+    if (button.ariaDisabled !== "true") changeView({ page: Math.max(view.page + turn, 1) });
+  });
+}
+byId("reset-table").addEventListener("click", () => changeView({ sort: "", columns: null, groupBy: [] }));
 
-export function showMoreRuns() {
-  limit = Math.min(limit + PAGE, MOST);
+/** The tags that have a column. Their charts come first. */
+export const tagsInTable = () => shown?.reply.columns.filter(isFigure).map(({ name }) => name) ?? [];
+
+export function showRunControls() {
+  if (!typing && filter.value !== view.filter) filter.value = view.filter;
+  for (const menu of menus) menu.value = view[menu.name];
+  showMenus();
 }
 
 export async function refreshRuns(signal) {
-  const { state, incident, order } = view;
-  const search = view.search.replaceAll("*", " ").trim();
-  const ask = (more) => getRuns({ search, ...filterOf(state, incident), ...more }, signal);
-  const { runs, total, now, states, incidents } = await ask({ order, limit });
-  const sources = await countSources(signal);
-  await refreshEmpty(sources === 0, signal);
-
-  const question = JSON.stringify([search, state, incident, order, limit]);
-  showRows(order === "last_write" ? steadied(runs, now) : runs, now, sources > 1, question === listed);
-  listed = question;
-  const left = total - runs.length;
-  say(byId("more-runs"), left > 0 && limit < MOST && `Show more (${formatCount(left)} left)`);
-  const none = search || state !== "all" || incident !== "all" ? "No run matches." : "No runs.";
-  say(byId("runs-message"), total ? limit === MOST && left > 0 && "Search to find the rest." : none);
-
-  if (!view.runs && total) {
-    const recent = await ask({ order: "last_write", limit: PRESELECTED });
-    const chosen = recent.runs.map(({ source, run }, color) => ({ source, run, color }));
-    if (!view.runs) changeView({ runs: chosen }, { replace: true });
+  const { sort, reverse, columns, page } = view;
+  const column = columns?.length === 0 ? "" : columns;
+  const query = { ...question(view), sort: sort || null, reverse, column };
+  const ask = (page) => get("table", { ...query, limit: PAGE, offset: (page - 1) * PAGE }, signal);
+  let reply;
+  try {
+    reply = await ask(page);
+  } catch (error) {
+    if (error.status !== 422) throw error;
+    if (error.message === mistake) showAsOfThen(); // It lasts, and the rows grow old.
+    return showMistake(error.message);
   }
+  const first = page > 1 && needsFirstRows() ? await ask(1) : reply;
+  await refreshEmpty(reply.stored === 0, signal);
+  const pages = Math.max(Math.ceil(reply.total / PAGE), 1);
+  if (page > pages) return changeView({ page: pages }, { isAutomatic: true });
 
-  // Each question has the server go through all runs, so this one is asked only if need be.
-  const kinds = incident === "nan" ? (await ask({ nonfinite: false, limit: 1 })).incidents : incidents;
-  for (const filter of filters) showCounts(filter, filter.name === "state" ? states : kinds);
+  const asked = JSON.stringify([query, page]);
+  const isRepeat = asked === shown?.asked;
+  shown = { reply, asked };
+  showMistake("");
+  showTable(reply, { time: reply.now, isKnown: true }, isRepeat);
+  if (!isRepeat) byId("scroller").scrollTop = 0;
+  showRanking(reply);
+  showMenus(reply);
+  showSummary(reply, pages);
+  for (const menu of menus) showCounts(menu, menu.name === "state" ? reply.states : reply.incidents);
+  applyRule(first);
 }
 
-function filterOf(state, incident) {
-  return {
-    guess: true,
-    ...(state !== "all" && { state }),
-    ...(incident === "nan" ? { nonfinite: true } : incident !== "all" && { incident }),
-  };
+export function showOutOfTouch(isOut) {
+  byId("runs").classList.toggle("stale", isOut);
+  if (isOut) showAsOfThen();
 }
 
-function showCounts(filter, counts) {
-  for (const option of filter.options) {
-    const words = WORDING[filter.name][option.value].replace(/^./, (first) => first.toUpperCase());
+/** What was true at the last reply stays. What passes with time goes. */
+function showAsOfThen() {
+  if (shown) showTable(shown.reply, { time: shown.reply.now, isKnown: false }, true);
+}
+
+/** The server's sentence begins with the parameter that is wrong. */
+function showMistake(message) {
+  mistake = message;
+  const isInFilter = message.startsWith("filter: ");
+  byId("mistake").hidden = !message;
+  say(byId("mistake-text"), message && formatName(message.replace(/^\w+: /, ""), 1000));
+  byId("reset-table").hidden = isInFilter;
+  filter.ariaInvalid = isInFilter;
+  byId("runs").classList.toggle("outdated", Boolean(message));
+}
+
+function showSummary({ runs, groups, total, matching, stored, more_keys }, pages) {
+  const some = (matching < stored ? `${formatCount(matching)} of ` : "") + counted(stored, "run");
+  const pattern = patternOf(runs.map(({ run }) => run));
+  const parts = [
+    groups.length ? `${some} in ${counted(total, "group")}` : some,
+    view.top === "all" && total > MOST_DRAWN &&
+      `The first ${MOST_DRAWN} are drawn${groups.length ? "" : ". Group them to draw all"}`,
+    more_keys > 0 && `${counted(more_keys, "more hyperparameter")} differ`,
+    pattern && `Named ${pattern}`,
+  ];
+  sayName(byId("summary"), total > 0 && parts.filter(Boolean).join(" · "));
+  say(byId("runs-message"), stored > 0 && !total && "No run matches.");
+  const start = (view.page - 1) * PAGE;
+  byId("pages").hidden = pages === 1;
+  say(byId("range"), `${formatCount(start + 1)}–${formatCount(Math.min(start + PAGE, total))}`);
+  // Not `disabled`, which would drop the focus.
+  byId("earlier").ariaDisabled = view.page === 1;
+  byId("later").ariaDisabled = view.page === pages;
+}
+
+function showCounts(menu, counts) {
+  for (const option of menu.options) {
+    const words = WORDING[menu.name][option.value].replace(/^./, (first) => first.toUpperCase());
     const isCounted = counts && !["all", "nan"].includes(option.value);
     say(option, isCounted ? `${words} (${formatCount(counts[option.value] ?? 0)})` : words);
-  }
-}
-
-export function showSelection() {
-  const colors = new Map(view.runs?.map((run) => [runKey(run), run.color]));
-  for (const [key, row] of rows) row.select(colors.get(key));
-}
-
-function stateOf({ state, last_write }, now) {
-  if (state) return state;
-  const age = now - (last_write ?? -Infinity);
-  return age < LIVE_SECONDS ? "live" : age < DAY ? "stalled" : "idle";
-}
-
-function meaningOf({ reason, host }, state) {
-  if (reason === null) return GUESSES[state];
-  return formatName(reason, 1000) + (host && `\nOn ${formatName(host)}`);
-}
-
-/** Live runs overtake each other with every write, so among themselves they go by name. */
-function steadied(runs, now) {
-  const isLive = (run) => ["running", "live"].includes(stateOf(run, now));
-  const byName = (a, b) => runKey(a).localeCompare(runKey(b), "en", { numeric: true });
-  return [...runs.filter(isLive).sort(byName), ...runs.filter((run) => !isLive(run))];
-}
-
-function showRows(runs, now, withSources, isRepeat) {
-  const found = new Map(runs.map((run) => [runKey(run), run]));
-  // Under the pointer nothing moves: new rows go last, and those that no longer match only fade.
-  const held = isRepeat && list.matches(":hover") ? rows.keys() : [];
-  const keys = [...new Set([...held, ...found.keys()])].slice(0, limit);
-  rows = new Map(keys.map((key) => [key, rows.get(key) ?? new Row(found.get(key))]));
-
-  for (const [key, row] of rows) {
-    row.element.classList.toggle("gone", !found.has(key));
-    if (found.has(key)) row.show(found.get(key), now, withSources);
-  }
-  setChildren(list, [...rows.values()].map((row) => row.element));
-  showSelection();
-}
-
-class Row {
-  #box = element("input", { type: "checkbox" });
-  #state = element("span");
-  #nan = element("span", { className: "badge nan" });
-  #incidents = Object.keys(KINDS).map((kind) => [kind, element("span", { className: `badge ${kind}` })]);
-  #troubles = element("span", { className: "detail badges" }, ...this.#incidents.map(([, badge]) => badge));
-  #source = element("span", { className: "detail source" });
-  #progress = element("span", { className: "detail" });
-  #labels = element("span", { className: "detail labels" });
-
-  constructor(run) {
-    const name = element("span", { className: "name", title: fullName(run) }, formatName(runName(run), 100));
-    const badges = element("span", { className: "badges" }, this.#nan, this.#state);
-    const details = [this.#source, this.#progress, this.#labels, this.#troubles];
-    this.element = element("li", {}, element("label", {}, this.#box, name, badges, ...details));
-    this.#box.addEventListener("change", () => toggleRun(run));
-  }
-
-  show(run, now, withSource) {
-    const state = stateOf(run, now);
-    Object.assign(this.#state, { className: `badge ${state}`, title: meaningOf(run, state) });
-    say(this.#state, state);
-    for (const [kind, badge] of this.#incidents) {
-      const count = run.incidents[kind];
-      say(badge, count && KINDS[kind] + (count > 1 ? ` ×${count}` : ""));
-    }
-    this.#troubles.hidden = !Object.keys(run.incidents).length;
-    // A watcher knows which NaN is by design, and has the badge `nonfinite` for the others.
-    say(this.#nan, !run.state && run.nonfinite_tags > 0 && "NaN");
-    this.#nan.title = `${counted(run.nonfinite_tags, "tag")} with a latest value that is NaN or infinite.`;
-    say(this.#source, withSource && run.run !== "." && formatName(run.source, 44));
-
-    const age = Math.max(Math.floor(now - run.last_write), 0);
-    const progress = [
-      run.last_step !== null && `step ${formatStep(run.last_step)}`,
-      run.last_write !== null && `${formatDuration(age, 1)} ago`,
-    ];
-    say(this.#progress, progress.filter(Boolean).join(" · "));
-    const labels = Object.entries(run.labels).map((pair) => formatName(pair.join("=")));
-    say(this.#labels, labels.join("  "));
-    this.#labels.title = labels.join("\n");
-  }
-
-  select(color) {
-    this.#box.checked = color !== undefined;
-    if (this.#box.checked) tinted(this.#box, color);
   }
 }

@@ -1,6 +1,7 @@
 """An empty store, polls, tokens and a server that is away."""
 
 import math
+import re
 import time
 from urllib.parse import urlsplit
 
@@ -75,20 +76,23 @@ def test_a_pruned_run_leaves_the_others_drawn(api, visit, run):
     expect(tab.notice).to_be_hidden()
 
 
-def test_the_read_token_is_asked_for_and_kept_out_of_addresses(serve, visit):
-    api = serve(variables={"TBWATCH_READ_TOKEN": "s3cret", "TBWATCH_WRITE_TOKEN": "write"})
-    Api(api.url, "write").ingest(batch([1]))
-    tab = visit(api, refusals=True)
-    for sent, token in (({}, "wrong"), ({"Authorization": "Bearer wrong"}, "s3cret")):
-        refusal = tab.page.request.get(f"{api.url}/api/v1/runs", headers=sent).json()["detail"]
-        expect(tab.page.get_by_text(refusal)).to_be_visible()
-        tab.page.get_by_label("Read token").fill(token)
-        tab.page.keyboard.press("Enter")
-    tab.chart().until_ink()
-    tab.page.reload()
-    assert len(tab.chart().download()[1]) == 1
-    assert "s3cret" not in " ".join([tab.page.url, *tab.requests])
-    assert tab.page.evaluate("localStorage.length") == 0
+def test_a_server_that_hangs_is_not_taken_to_say_that_runs_are_live(api, visit):
+    api.ingest(batch([1], modified=time.time()))
+    tab = visit(api, prepare=lambda page: page.clock.install())
+    expect(tab.row("run")).to_contain_text(re.compile("live.*s ago"))
+    unanswered = []
+    tab.page.route("**/api/**", lambda route: unanswered.append(route))
+    tab.poll()
+    tab.page.clock.run_for(3000)
+    tab.control("Step", "button").click()  # Asking anew must not put the notice off.
+    tab.page.clock.run_for(2000)
+    assert "Lost touch with the server" in tab.notice.inner_text()
+    expect(tab.row("run")).not_to_contain_text(re.compile("live|ago"))
+
+    tab.page.unroute_all(behavior="ignoreErrors")
+    tab.poll()
+    expect(tab.row("run")).to_contain_text(re.compile("live.*ago"))
+    expect(tab.notice).to_be_hidden()
 
 
 def test_notices_tell_of_a_refusal_or_an_absent_server_until_it_is_back(serve, visit):

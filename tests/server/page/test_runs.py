@@ -1,7 +1,6 @@
-"""The list of runs."""
+"""States, searches and pages of the table of runs."""
 
 import math
-import re
 import time
 
 from playwright.sync_api import expect
@@ -29,12 +28,12 @@ def test_runs_are_found_by_words_and_by_state_on_the_servers_clock(api, visit):
     tab = visit(api, prepare=lambda page: page.clock.set_fixed_time(EPOCH))
     expect(tab.names).to_have_text(["diverged", "fresh", "hung", "done", "ancient"])
     expect(tab.page.locator(".badge:visible")).to_have_text(
-        ["NaN", "live", "live", "stalled", "idle", "idle"]
+        ["live", "NaN", "live", "stalled", "idle", "idle"]
     )
-    expect(tab.row("fresh")).to_contain_text("team=vision")
-    expect(tab.row("done")).to_contain_text("step 1,200 · 3d ago")
+    expect(tab.row("fresh")).to_contain_text("vision")
+    expect(tab.row("done").locator("td")).to_have_text(["idle", "1,200", "2", "", "3d ago"])
     expect(tab.row("hung").get_by_title("whether it finished or hangs")).to_be_visible()
-    expect(tab.legend).to_have_text(["fresh", "diverged", "hung", "done"])
+    expect(tab.legend).to_have_text(["diverged", "fresh", "hung", "done"])
 
     states, incidents = (tab.page.get_by_label(f"{name} of runs") for name in ("State", "Incidents"))
     for state, names in {"Running (2)": ["diverged", "fresh"], "Stalled (1)": ["hung"]}.items():
@@ -43,10 +42,12 @@ def test_runs_are_found_by_words_and_by_state_on_the_servers_clock(api, visit):
     for old_link, names in {"live": ["diverged", "fresh"], "stalled": ["hung"], "nan": ["diverged"]}.items():
         tab.page.goto(f"{api.url}/#state={old_link}")
         expect(tab.names).to_have_text(names)
-    incidents.select_option("all")
-    tab.page.get_by_label("Order of runs").select_option("name")
+    expect(incidents).to_have_value("nan")
+    tab.page.goto(f"{api.url}/#search=*team%3Dvis*+FRE")
+    expect(tab.names).to_have_text(["fresh"])
+    tab.page.goto(f"{api.url}/#order=name")
     expect(tab.names).to_have_text(["ancient", "diverged", "done", "fresh", "hung"])
-    tab.page.get_by_label("Find runs").fill("*VISION*")
+    tab.page.get_by_label("Filter runs").fill("*VISION*")
     expect(tab.names).to_have_text(["fresh"])
     expect(tab.page.locator("#runs .source:visible")).to_have_count(0)
     states.select_option("stalled")
@@ -100,18 +101,18 @@ def test_rows_keep_their_place_under_the_pointer_and_keep_the_focus(api, visit):
 
 
 def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, visit):
-    def shorten(route):
-        """The server may send fewer than were asked for."""
-        route.continue_(url=re.sub(r"limit=\d{3,}", "limit=70", route.request.url))
-
     api.ingest(*(batch([1], run=f"run{n:03}") for n in range(250)))
     api.ingest(*(batch([1], run="run000", tag=f"layer/{n}", start=n + 1) for n in range(1500)))
-    tab = visit(
-        api, "source=logs&run=run000&order=name", prepare=lambda page: page.route("**/runs?*", shorten)
-    )
+    tab = visit(api, "source=logs&run=run000&order=name&column=")
     expect(tab.names).to_have_count(100)
-    tab.page.get_by_role("button", name="Show more (150 left)").click()
-    expect(tab.names).to_have_count(200)
+    for first in ("run100", "run200"):
+        tab.control("Next page", "button").press("Enter")
+        expect(tab.names.first).to_have_text(first)
+    expect(tab.page.locator("#range")).to_have_text("201\N{EN DASH}250")
+    expect(tab.control("Next page", "button")).to_be_disabled()
+    assert "page=3" in tab.page.url
+    tab.page.get_by_label("Filter runs").fill("run1")
+    expect(tab.names.first).to_have_text("run100")
 
     tab.chart("layer/0").until_ink()
     tab.chart("layer/150").card.scroll_into_view_if_needed()
@@ -123,4 +124,20 @@ def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, 
     tab.chart("layer/1499").until_ink()
     tab.page.get_by_label("Filter tags").fill("*los* | lay*1498|(a+)+$|")
     expect(tab.titles).to_have_text(["layer/1498", "loss"])
-    tab.page.unroute_all(behavior="ignoreErrors")
+
+
+def test_words_match_only_what_is_shown_of_a_source(api, visit):
+    def finds(word, names):
+        tab.page.goto(f"{api.url}/#filter={word}&sort=run")
+        expect(tab.page.get_by_text("No run matches.")).to_be_visible(visible=not names)
+        expect(tab.names).to_have_text(names)
+
+    api.ingest(*(batch([1], source="/home/resnet/east", run=run) for run in ("resnet", "vit")))
+    tab = visit(api)
+    finds("resnet", ["resnet"])
+    finds("east", [])
+    api.ingest(batch([1], source="/home/resnet/west", run="mlp"))
+    finds("EAST", ["resnet", "vit"])
+    expect(tab.page.locator("#runs .source")).to_have_text(["east", "east"])
+    finds("resnet", ["resnet"])
+    assert api.get("runs", search="resnet")["total"] == 3
