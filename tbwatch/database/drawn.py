@@ -9,7 +9,7 @@ from tbwatch.database.sample import Sample
 from tbwatch.database.schema import LOWEST_STEP
 from tbwatch.database.slices import Slice
 
-_DECADES = [10**power for power in range(2, 19)]
+_EDGES = [round(10 ** (half / 2)) for half in range(4, 38)]  # Two for each power of ten.
 
 
 def pick(
@@ -23,7 +23,7 @@ def pick(
     samples = [whole := sample(part, most)]
     if by_decade and whole.entries["count"].sum() > most:
         steps = whole.among["step"]
-        edges = [edge for edge in _DECADES if steps.min() < edge < steps.max()][: most // FEWEST_POINTS - 1]
+        edges = [edge for edge in _EDGES if steps.min() < edge < steps.max()][: most // FEWEST_POINTS - 1]
         ranges = zip([part.low, *(edge + 1 for edge in edges)], [*edges, part.high], strict=True)
         samples = [between(low, high, most // (len(edges) + 1)) for low, high in ranges]
     if with_earlier and part.low > LOWEST_STEP:

@@ -1,4 +1,4 @@
-"""The page in headless Chromium, seen as a user sees it."""
+"""The page in a headless browser, seen as a user sees it."""
 
 import csv
 import json
@@ -10,13 +10,6 @@ from tests.support.process import TIMEOUT, wait_until
 
 LOW, HIGH = 0.07, 0.93  # Where a chart has its lowest and its highest value.
 MARKUP = '<img src=x onerror="alert(1)">'
-ARGUMENTS = [
-    "--no-sandbox",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
 expect.set_options(timeout=1000 * TIMEOUT)
 
 _INK = """(card, [color, opacity]) => {
@@ -62,7 +55,7 @@ class Tab:
         return self.page.get_by_role(role, name=re.compile(f"^{name}"))
 
     def row(self, name):
-        return self.page.locator("#runs li").filter(has=self.page.get_by_text(name, exact=True))
+        return self.page.locator("#runs tbody tr").filter(has=self.page.get_by_text(name, exact=True))
 
     def chart(self, tag="loss"):
         title = self.page.get_by_role("heading", name=tag, exact=True)
@@ -93,6 +86,7 @@ class Chart:
     def __init__(self, page, card):
         self._page, self.card = page, card
         self.note = card.locator(".note:not(.hidden-points, .incidents)").first
+        self.area = card.locator(".plot")
         self.incidents = card.locator(".incidents li:visible")
         self.hidden = card.locator(".hidden-points")
 
@@ -115,28 +109,36 @@ class Chart:
         across = min(max(x * box["width"], 2), box["width"] - 2)
         self._page.mouse.move(box["x"] + across, box["y"] + (1 - y) * box["height"])
 
-    def readout(self):
-        return self.card.locator(".readout:visible tr:has(td)").evaluate_all(
+    def readout(self, only=""):
+        return self.card.locator(f".readout:visible tr:has(td){only}").evaluate_all(
             "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
         )
 
     def until_reads(self, x, *rows, y=0.5):
-        """Hovers until the readout's rows start with these cells."""
+        """Hovers until the readout's rows, in any order, start with these cells."""
 
         def reads():
             self.point_at(x, y)
             found = self.readout()
-            return [row[: len(rows[0])] for row in found] == list(rows)
+            return sorted(row[: len(rows[0])] for row in found) == sorted(rows)
 
         wait_until(reads, lambda: f"It reads {self.readout()}")
 
     def read_by_keys(self, *keys):
-        """The readout's first row after each key."""
+        """The readout's marked or only row after each key."""
         rows = []
         for key in keys:
-            self.card.get_by_role("group").press(key)
-            rows += self.readout()[:1]
+            self.area.press(key)
+            expect(self.area).not_to_have_attribute("aria-busy", "true")
+            rows += self.readout("[aria-current]") or self.readout()[:1]
         return rows
+
+    def steps_by_keys(self, keys):
+        """With no smoothing, the step is the third cell."""
+        return [int(row[2].replace(",", "")) for row in self.read_by_keys(*keys.split())]
+
+    def until_keys_read(self, keys, steps):
+        wait_until(lambda: self.steps_by_keys(keys) == steps, lambda: f"It reads {self.steps_by_keys(keys)}")
 
     def drag(self, start, end):
         self.point_at(start)
@@ -144,6 +146,14 @@ class Chart:
         self.point_at((start + end) / 2)
         self.point_at(end)
         self._page.mouse.up()
+
+    def until_shown(self, *, colors=1):
+        self.card.scroll_into_view_if_needed()
+        self.until_ink(color=colors - 1)
+
+    def pixel(self, x, y=0.5):
+        box = wait_until(self.card.locator(".u-over").bounding_box)
+        return {"x": box["x"] + x * box["width"], "y": box["y"] + (1 - y) * box["height"]}
 
     def download(self):
         """The file's name, and its rows."""

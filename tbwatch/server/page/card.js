@@ -1,12 +1,15 @@
 // One tag's card. It fetches and draws only while it is near the viewport.
 
 import { getCsv } from "./api.js";
-import { getCurve } from "./curve.js";
+import { filledAround, getCurve, getGroupCurve } from "./curve.js";
 import { element, say } from "./dom.js";
 import { formatName } from "./format.js";
+import { membersOf } from "./groups.js";
 import { HiddenNote } from "./hidden.js";
 import { IncidentList } from "./incidents.js";
+import { KEYS_HELP } from "./keys.js";
 import { Plot } from "./plot.js";
+import { isLogX } from "./scale.js";
 import { changeView, runKey, view } from "./view.js";
 
 export class Card {
@@ -21,22 +24,24 @@ export class Card {
   #incidents = new IncidentList();
   #csvFault = element("p", { className: "note fault", role: "alert", hidden: true });
   #csv = element("button", { className: "quiet", title: "Download these runs' points, unsampled" }, "CSV");
+  #unzoom = element("button", { className: "quiet unzoom", hidden: true }, "Zoom out");
 
   constructor(tag) {
     this.#tag = tag;
     const name = formatName(tag);
     const heading = element("h2", { title: formatName(tag, 2000) }, name);
-    this.#area.ariaLabel = `Chart of ${name}. The arrow keys read its values.`;
+    this.#area.ariaLabel = `Chart of ${name}. ${KEYS_HELP}`;
     this.#csv.ariaLabel = `CSV of ${name}`;
     this.#csv.addEventListener("click", () => this.#download());
+    this.#unzoom.addEventListener("click", () => changeView({ zoom: null }));
     const notes = [this.#incidents.element, this.#hidden.element, this.#note, this.#csvFault];
-    const parts = [element("header", {}, heading, this.#csv), this.#area, ...notes];
+    const parts = [element("header", {}, heading, this.#unzoom, this.#csv), this.#area, ...notes];
     this.element = element("article", { className: "card" }, ...parts);
   }
 
   setNear(isNear) {
     if (isNear) {
-      this.#plot ??= new Plot(this.#area, (zoom) => changeView({ zoom }));
+      this.#plot ??= new Plot(this.#area, { zoom: (zoom) => changeView({ zoom }), fill: () => this.#fill() });
       this.show(this.#runs);
     } else {
       this.#plot?.destroy();
@@ -50,10 +55,14 @@ export class Card {
     this.#runs = runs;
     if (!this.#plot) return;
     this.#keepOnly(runs.map(runKey));
-    const loads = runs.map((run) => this.#load(run));
+    this.#unzoom.hidden = !view.zoom;
+    runs.forEach((run) => this.#load(run));
     this.#draw();
-    await Promise.all(loads);
-    this.#draw();
+    await this.#fill();
+  }
+
+  raise(key) {
+    this.#plot?.raise(key);
   }
 
   forgetCsvFault() {
@@ -73,25 +82,41 @@ export class Card {
   }
 
   /** The CSV has what the chart has. */
-  #csvQuery(run) {
+  async #csvQueries(run) {
     const hasAll = this.#curves.get(runKey(run))?.isStepless && view.axis !== "step";
-    return { ...this.#query(run), ...(hasAll && { view: "scalars" }) };
+    const members = await membersOf(run, undefined, this.#tag);
+    return members.map((member) => ({ ...this.#query(member), ...(hasAll && { view: "scalars" }) }));
   }
 
   /** Asks only if the series or the question has changed. The old points stay until the new ones come. */
   #load(run) {
-    const zoom = view.zoom && [view.axis, view.zoom];
-    const asked = JSON.stringify([run.versions.get(this.#tag), view.points, view.axis === "step", zoom]);
+    const question = [view.points, view.axis, view.zoom, view.smoothing, isLogX(view), run.group?.query];
+    const asked = JSON.stringify([run.versions.get(this.#tag), question]);
     const old = this.#curves.get(runKey(run));
-    if (old?.asked === asked) return old.loaded;
+    if (old?.asked === asked) return;
     old?.controller.abort();
     const curve = { ...old, asked, controller: new AbortController() };
     this.#curves.set(runKey(run), curve);
-    curve.loaded = getCurve(this.#query(run), view, curve.controller.signal).then(
-      (found) => Object.assign(curve, found, { fault: undefined }),
-      (error) => Object.assign(curve, { asked: null, fault: error.message }), // The next poll asks again.
-    );
-    return curve.loaded;
+    const { signal } = curve.controller;
+    const getting = run.group
+      ? getGroupCurve(run, this.#tag, view, signal)
+      : getCurve(this.#query(run), view, signal);
+    curve.loaded = settle(curve, getting);
+  }
+
+  /** Draws once all has come. A sample lacks steps, so those at the keyboard's cursor are fetched too. */
+  async #fill() {
+    const fill = async (curve) => {
+      await curve.loaded;
+      const at = this.#plot?.keys();
+      if (!at || curve.fault) return;
+      const filling = () => filledAround(curve, view.axis, at).then((points) => ({ points }));
+      await (curve.loaded = curve.loaded.then(() => settle(curve, filling())));
+    };
+    const curves = [...this.#curves.values()];
+    await Promise.all(curves.map(fill));
+    if (curves.some((curve) => curve.controller.signal.aborted)) await this.#fill();
+    else this.#draw();
   }
 
   #draw() {
@@ -99,6 +124,7 @@ export class Card {
     const curves = this.#runs.map((run) => ({
       ...run,
       ...this.#curves.get(runKey(run)),
+      key: runKey(run),
       // One whose tag has no chart, such as a restart loop, is on all of its run's.
       incidents: run.incidents.filter(({ tag }) => tag === this.#tag || !run.versions.has(tag)),
     }));
@@ -120,7 +146,8 @@ export class Card {
     this.#csv.ariaBusy = "true";
     this.forgetCsvFault();
     try {
-      const href = URL.createObjectURL(await getCsv(this.#runs.map((run) => this.#csvQuery(run))));
+      const queries = await Promise.all(this.#runs.map((run) => this.#csvQueries(run)));
+      const href = URL.createObjectURL(await getCsv(queries.flat()));
       const name = this.#tag.replace(/[^\p{L}\p{N}_-]+/gu, "_").slice(0, 60) || "scalars";
       element("a", { href, download: `${name}.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -130,4 +157,11 @@ export class Card {
       this.#csv.ariaBusy = null;
     }
   }
+}
+
+function settle(curve, finding) {
+  return finding.then(
+    (found) => Object.assign(curve, found, { fault: undefined }),
+    (error) => Object.assign(curve, { asked: null, fault: error.message }), // The next poll asks again.
+  );
 }

@@ -1,10 +1,13 @@
-// The legend, and a grid with one card for each tag of the selected runs.
+// A grid with one card for each tag of the selected runs.
 
 import { getIncidents, getVersions } from "./api.js";
 import { Card } from "./card.js";
-import { byId, element, say, setChildren, swatch } from "./dom.js";
-import { formatCount, formatName, fullName, ownPart, runName } from "./format.js";
-import { runKey, toggleRun, view } from "./view.js";
+import { byId, say, setChildren } from "./dom.js";
+import { formatCount } from "./format.js";
+import { labelsOf } from "./labels.js";
+import { showLegend } from "./legend.js";
+import { tagsInTable } from "./runs.js";
+import { runKey, view } from "./view.js";
 
 const PAGE = 200;
 
@@ -16,7 +19,6 @@ const nearViewport = new IntersectionObserver(
 );
 let known = new Map(); // By `runKey`: its `versions` by tag, and its `incidents`.
 let cards = new Map(); // By tag.
-let chips = new Map();
 let limit = PAGE;
 let wasFailing = false;
 
@@ -46,11 +48,12 @@ export async function refreshCharts(signal) {
 /** Draws what is at hand at once. The promise is for what had to be fetched. */
 export function showCharts() {
   const runs = selectedRuns();
-  showLegend(runs);
+  showLegend(runs, (key) => cards.forEach((card) => card.raise(key)));
 
   const all = new Set(runs.flatMap((run) => [...(run.versions?.keys() ?? [])]));
-  const tags = [...all].filter(tagTest(view.tags));
-  showCards(tags.sort(collator.compare).slice(0, limit));
+  const first = tagsInTable().filter((tag) => all.has(tag));
+  const tags = [...new Set([...first, ...[...all].sort(collator.compare)])].filter(tagTest(view.tags));
+  showCards(tags.slice(0, limit));
 
   say(byId("more-charts"), tags.length > limit && `Show more (${formatCount(tags.length - limit)} left)`);
   say(byId("charts-message"), !tags.length && whyNoCharts(runs, all));
@@ -68,13 +71,8 @@ function tagTest(filter) {
 
 function selectedRuns() {
   const runs = view.runs ?? [];
-  const sources = [...new Set(runs.map((run) => run.source))];
-  return runs.map((run) => {
-    const source = ownPart(run.source, sources);
-    const suffix = sources.length > 1 && run.run !== "." ? ` · ${formatName(source, 64)}` : "";
-    const name = formatName(runName({ ...run, source }), 64) + suffix;
-    return { ...run, name, ...known.get(runKey(run)) };
-  });
+  const names = labelsOf(runs);
+  return runs.map((run, i) => ({ ...run, name: names[i], ...known.get(runKey(run)) }));
 }
 
 function whyNoCharts(runs, tags) {
@@ -100,21 +98,4 @@ function newCard(tag) {
   cardOf.set(card.element, card);
   nearViewport.observe(card.element);
   return card;
-}
-
-function showLegend(runs) {
-  const looks = (run) => JSON.stringify([runKey(run), run.name, run.color, run.versions?.size === 0]);
-  chips = new Map(runs.map((run) => [looks(run), chips.get(looks(run)) ?? newChip(run)]));
-  setChildren(byId("legend"), [...chips.values()]);
-}
-
-function newChip(run) {
-  const name = element("span", { className: "name", title: fullName(run) }, run.name);
-  const remove = element("button", { className: "quiet", ariaLabel: `Remove ${run.name}` }, "×");
-  remove.addEventListener("click", () => toggleRun(run));
-  const chip = element("li", {}, swatch(run.color), name, remove);
-  if (run.versions?.size === 0) {
-    name.after(element("em", { title: "It has written none yet, or it was pruned." }, "no points"));
-  }
-  return chip;
 }

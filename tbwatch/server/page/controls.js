@@ -4,8 +4,9 @@ import { byId } from "./dom.js";
 import { changeView, view } from "./view.js";
 
 const SMOOTHINGS = [0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
+const REST_MS = 150; // Each weight is work for the server, so those that the slider only passes are not sent.
 
-const controls = byId("app").querySelectorAll("[name]");
+const controls = document.querySelectorAll("main [name]");
 const slider = Object.assign(byId("smoothing"), { min: 0, max: SMOOTHINGS.length - 1 });
 
 for (const control of controls) {
@@ -15,7 +16,15 @@ for (const control of controls) {
     changeView(changes);
   });
 }
-slider.addEventListener("input", () => changeView({ smoothing: SMOOTHINGS[slider.value] }));
+let resting;
+for (const [type, wait] of [["input", REST_MS], ["change", 0]]) {
+  slider.addEventListener(type, () => {
+    const smoothing = SMOOTHINGS[slider.value];
+    showSmoothing(smoothing);
+    clearTimeout(resting);
+    resting = setTimeout(() => changeView({ smoothing }), wait);
+  });
+}
 byId("reset-zoom").addEventListener("click", () => changeView({ zoom: null }));
 byId("clear").addEventListener("click", () => changeView({ runs: [] }));
 
@@ -25,9 +34,16 @@ export function showControls() {
     if (control.type === "checkbox") control.checked = setting;
     else if (control.type === "radio") control.checked = control.value === setting;
     else if (control.value !== setting) control.value = setting;
+    // A group's runs have steps in common, but no times.
+    if (control.type === "radio") control.disabled = !control.checked && Boolean(view.runs?.[0]?.group);
+    if (control.name === "logx") control.disabled = view.axis === "time";
   }
   slider.value = SMOOTHINGS.findLastIndex((stop) => stop <= view.smoothing);
-  slider.ariaValueText = byId("smoothing-value").value = view.smoothing || "off";
+  showSmoothing(view.smoothing);
   byId("reset-zoom").hidden = !view.zoom;
   byId("clear").hidden = !view.runs?.length;
+}
+
+function showSmoothing(weight) {
+  slider.ariaValueText = byId("smoothing-value").value = weight || "off";
 }

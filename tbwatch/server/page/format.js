@@ -33,20 +33,45 @@ export const formatCount = (count) => count.toLocaleString("en");
 
 export const counted = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const grouped = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
+
+/** In that many significant digits, but it rounds away none before the point. */
 export function formatNumber(number, digits = 5) {
+  const size = Math.abs(number);
+  if (!(size >= 1e-4 && size < 1e15)) return formatPower(number, digits);
+  return grouped.format(number.toPrecision(Math.max(digits, Math.floor(Math.log10(size)) + 1)));
+}
+
+/** As in 2.5e6. */
+export function formatPower(number, digits = 5) {
   if (!Number.isFinite(number) || number === 0) return String(number);
   const rounded = Number(number.toPrecision(digits));
-  if (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6) return String(rounded);
   return (Number.isFinite(rounded) ? rounded : number).toExponential().replace("+", "");
 }
 
+/** A logged value, in all of its digits. Those that float32 adds, as in 0.10000000149, are not its own. */
+export function formatValue(value) {
+  for (let digits = 1; digits <= 9; digits++) {
+    const short = Number(value.toPrecision(digits));
+    // A whole number with many digits is a count, such as 2^30, and not 1.0737418e9 with noise.
+    if (Math.fround(short) === value) return formatNumber(digits > 6 ? value : short, digits);
+  }
+  return formatNumber(value, 15);
+}
+
+/** An average. It gets more than five digits where those would hide the `noise` around it. */
+export function formatEstimate(number, noise) {
+  const wanted = Math.floor(Math.log10(Math.abs(number))) - Math.floor(Math.log10(Math.abs(noise))) + 2;
+  return formatNumber(number, Math.min(Math.max(wanted || 7, 5), Math.abs(number) < 1e5 ? 7 : 9));
+}
+
 /** Past 2^53 the last digits are lost in JavaScript, so they are not shown. */
-export const formatStep = (step) => (Number.isSafeInteger(step) ? formatCount(step) : formatNumber(step));
+export const formatStep = (step) => (Number.isSafeInteger(step) ? formatCount(step) : formatPower(step, 15));
 
 /** As in "1h 30m", in up to `parts` units from the largest. */
-export function formatDuration(seconds, parts = UNITS.length) {
+export function formatDuration(seconds, parts = UNITS.length, digits = 5) {
   const size = Math.abs(seconds);
-  if (!(size >= MINUTE && size < 1e4 * DAY)) return `${formatNumber(seconds)}s`;
+  if (!(size >= MINUTE && size < 1e4 * DAY)) return `${formatNumber(seconds, digits)}s`;
   let rest = Math.round(size * 1000);
   const words = UNITS.filter(([, length]) => length <= size).slice(0, parts).flatMap(([unit, length]) => {
     const amount = unit === "s" ? rest / 1000 : Math.floor(rest / 1000 / length);

@@ -1,28 +1,19 @@
-// The table of each run's value at the cursor.
+// The table of each line's value at the cursor. It lies outside the chart, and within the window.
 
 import { element, swatch } from "./dom.js";
-import { formatDuration, formatNumber, formatStep, formatTime } from "./format.js";
+import { formatDuration, formatEstimate, formatNumber, formatStep, formatTime, formatValue } from "./format.js";
 import { flag, sentence } from "./incidents.js";
 
-const GAP = 14;
-const REACH = 0.02; // Of the plot's width, around an incident's mark. The arrow keys move by as much.
-
-/** Of the point nearest in x. Where a restart passes the same x again, the cursor's height decides. */
-export function nearestIndex({ xs, ys }, cursor) {
-  if (!cursor) return null;
-  let nearest = null;
-  let least = Infinity;
-  xs.forEach((x, i) => {
-    const distance = Math.abs(x - cursor.x) + Math.min(Math.abs((ys[i] ?? 1) - cursor.y), 1) / 1000;
-    if (x >= 0 && x <= 1 && distance <= least) [nearest, least] = [i, distance];
-  });
-  return nearest;
-}
+const GAP = 6;
+const REACH = 0.02; // Of the plot's width, around an incident's mark.
+const MOST_INCIDENTS = 3;
 
 export class Readout {
+  #area;
   #table = element("table", { className: "readout", hidden: true });
 
   constructor(area) {
+    this.#area = area;
     area.append(element("div", { ariaLive: "polite" }, this.#table));
   }
 
@@ -30,37 +21,94 @@ export class Readout {
     this.#table.hidden = true;
   }
 
-  show(lines, cursor, { axis, smoothing }, frame) {
-    const found = lines.map((line) => [line, line.points[nearestIndex(line, cursor)]]).filter(([, at]) => at);
-    if (!found.length) return this.hide();
-    const columns = [
-      ["Value", (point) => formatNumber(point.value)],
-      smoothing > 0 && ["Smoothed", (point) => formatNumber(point.smoothed)],
-      ["Step", (point) => formatStep(point.step)],
-      axis === "time" && ["Time", (point) => formatTime(point.time)],
-      axis === "elapsed" && ["Elapsed", (point) => formatDuration(point.elapsed, 3)],
-    ].filter(Boolean);
+  show(reading, view, frame) {
+    if (!reading || frame.bottom < 0 || frame.top > innerHeight) return this.hide();
+    const { rows, marked, x } = reading;
+    const columns = columnsOf(marked.line.group, view);
     const row = (cell, ...contents) => element("tr", {}, ...contents.map((each) => element(cell, {}, each)));
-    const name = (line) => element("span", { className: "name" }, swatch(line.color), line.name);
-    const isNear = (mark) => Math.abs(mark.x - cursor.x) <= REACH;
-    const cell = { className: "said", colSpan: columns.length + 1 };
-    const said = ({ incident }, color) =>
-      element("tr", {}, element("td", cell, element("p", {}, flag(color), sentence(incident))));
+    const wide = (cell, className, content) =>
+      element("tr", {}, element(cell, { className, colSpan: columns.length + 1 }, content));
+    const lines = rows.map(({ line, point }) => {
+      const name = element("span", { className: "label" }, swatch(line.color), element("span", {}, line.name));
+      return row("td", name, ...columns.map(([, spell]) => spell(point, line)));
+    });
+    const centre = rows.indexOf(marked);
+    if (rows.length > 1) lines[centre].ariaCurrent = "true";
+    const said = [...new Set([marked, ...rows])].flatMap(({ line }) =>
+      line.marks.filter((mark) => Math.abs(mark.x - x) <= REACH).map((mark) => [line.color, mark.incident]),
+    );
+    const rest = wide("th", "rest", "…");
     this.#table.replaceChildren(
-      row("th", "Run", ...columns.map(([heading]) => heading)),
-      ...found.map(([line, point]) => row("td", name(line), ...columns.map(([, spell]) => spell(point)))),
-      ...lines.flatMap(({ marks, color }) => marks.filter(isNear).slice(0, 3).map((mark) => said(mark, color))),
+      row("th", marked.line.group ? "Group" : "Run", ...columns.map(([heading]) => heading)),
+      ...lines,
+      rest,
+      ...said.slice(0, MOST_INCIDENTS).map(([color, incident]) =>
+        wide("td", "said", element("p", {}, flag(color), sentence(incident))),
+      ),
     );
     this.#table.hidden = false;
-    this.#place(cursor, frame.getBoundingClientRect());
+
+    const { room, from, to } = this.#bestFit(lines, centre, rest, roomsAround(this.#area, frame, x));
+    [...lines.slice(0, from), ...lines.slice(to)].forEach((line) => line.remove());
+    const left = [from && `${from} higher`, to < lines.length && `${lines.length - to} lower`].filter(Boolean);
+    if (left.length) rest.firstChild.textContent = `and ${left.join(", ")}`;
+    else rest.remove();
+    this.#place(room, frame.left + x * frame.width, frame.top);
   }
 
-  /** Under the plot, so that it hides no line; above it if the window ends there. */
-  #place(cursor, frame) {
-    const { offsetWidth: width, offsetHeight: height, style } = this.#table;
-    const centred = frame.left + cursor.x * frame.width - width / 2;
-    const below = frame.bottom + 2 * GAP;
-    style.left = `${Math.max(Math.min(centred, document.documentElement.clientWidth - width - GAP), 0)}px`;
-    style.top = `${below + height < innerHeight ? below : Math.max(frame.top - height - GAP, 0)}px`;
+  /** The first room that holds the most lines around the centre. The last one is for when none holds any. */
+  #bestFit(lines, centre, rest, rooms) {
+    let best = { from: 0, to: 0 };
+    for (const room of rooms) {
+      const isLast = room === rooms.at(-1);
+      if (best.to - best.from >= (isLast ? 1 : lines.length)) break;
+      this.#table.style.maxWidth = `${Math.max(room.right - room.left, 0)}px`;
+      if (this.#table.offsetWidth > room.right - room.left + 1 && !isLast) continue;
+      const height = (node) => node.getBoundingClientRect().height;
+      const heights = lines.map(height);
+      let excess = height(this.#table) - (room.bottom - room.top);
+      if (excess <= height(rest)) excess = 0;
+      let [from, to] = [0, lines.length];
+      while (excess > 0 && to - from > 1) excess -= heights[centre - from > to - 1 - centre ? from++ : --to];
+      if ((excess <= 0 || isLast) && to - from > best.to - best.from) best = { room, from, to };
+    }
+    return best;
   }
+
+  #place({ left, right, top, bottom }, x, y) {
+    const { style } = this.#table;
+    style.maxWidth = `${right - left}px`;
+    const { width, height } = this.#table.getBoundingClientRect();
+    style.left = `${Math.max(Math.min(x - width / 2, right - width), left)}px`;
+    style.top = `${Math.max(Math.min(y, bottom - height), top)}px`;
+  }
+}
+
+/** Below the chart, right, left and above. Then the half of the window that the cursor is not in. */
+function roomsAround(area, frame, x) {
+  const chart = area.getBoundingClientRect();
+  const { clientWidth, clientHeight } = document.documentElement;
+  const all = { left: GAP, right: clientWidth - GAP, top: GAP, bottom: clientHeight - GAP };
+  const cursor = frame.left + x * frame.width;
+  const edges = [{ top: chart.bottom }, { left: chart.right }, { right: chart.left }, { bottom: chart.top }];
+  const away = clientWidth < 700 ? {} : cursor > clientWidth / 2 ? { right: cursor - 20 } : { left: cursor + 20 };
+  return [...edges, away].map((edge) => ({ ...all, ...edge }));
+}
+
+function columnsOf(group, { axis, smoothing }) {
+  const mean = ({ value, spread }) => formatEstimate(value, spread);
+  const own = ({ value }) => formatValue(value);
+  const smoothed = (point) =>
+    point.smoothed === point.value
+      ? (group ? mean : own)(point)
+      : formatEstimate(point.smoothed, point.smoothed - point.value);
+  return [
+    group ? ["Mean", mean] : ["Value", own],
+    group && ["Spread", ({ spread }) => (Number.isNaN(spread) ? "" : `± ${formatNumber(spread, 3)}`)],
+    smoothing > 0 && ["Smoothed", smoothed],
+    group && ["Runs", ({ count, nonfinite }, line) => `${count - nonfinite} of ${line.group.size}`],
+    ["Step", (point) => formatStep(point.step)],
+    axis === "time" && ["Time", (point) => formatTime(point.time)],
+    axis === "elapsed" && ["Elapsed", (point) => formatDuration(point.elapsed, 3)],
+  ].filter(Boolean);
 }

@@ -2,7 +2,7 @@
 // scales fail or hang on ranges that diverged runs do reach, such as 1e308 or a span below 1e-16.
 
 import {
-  CLOCK, DATE, DAY, HOUR, MINUTE, SECONDS, formatDuration, formatNumber, formatStep, formatTime,
+  CLOCK, DATE, DAY, HOUR, MINUTE, SECONDS, formatDuration, formatNumber, formatPower, formatStep, formatTime,
 } from "./format.js";
 
 const NARROWEST = 1e-13; // Relative to the values. A narrower range counts as one value.
@@ -13,21 +13,24 @@ const TIME_STRIDES = [
 ].sort((a, b) => a - b);
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 15 });
+const roundStep = (step) => (Math.abs(step) < 1e15 ? compact.format(step).replace("K", "k") : formatStep(step));
 
 /** For each axis, the ticks as [value, label], given about how many fit. */
 const TICKS = {
   value(min, max, count) {
-    return multiples(min, max, roundUp(max / count - min / count)).map((n) => [n, formatNumber(n, 15)]);
+    const stride = roundUp(max / count - min / count);
+    const size = Math.max(-min, max);
+    const isRound = size >= 1e6 && size < 100 * stride; // Then 2.5e6 is easier to read than its zeros.
+    return multiples(min, max, stride).map((n) => [n, (isRound ? formatPower : formatNumber)(n, 15)]);
   },
   step(min, max, count) {
     const stride = Math.max(roundUp(max / count - min / count), 1);
     const isRound = stride >= 500 && Math.max(-min, max) < Math.min(1000 * stride, 1e15);
-    const label = (step) => (isRound ? compact.format(step).replace("K", "k") : formatStep(step));
-    return multiples(min, max, stride).map((step) => [step, label(step)]);
+    return multiples(min, max, stride).map((step) => [step, (isRound ? roundStep : formatStep)(step)]);
   },
   elapsed(min, max, count) {
     const times = multiples(min, max, timeStride(max / count - min / count));
-    return times.map((time) => [time, formatDuration(time)]);
+    return times.map((time) => [time, formatDuration(time, 4, 12)]);
   },
   time(min, max, count) {
     const stride = timeStride(max / count - min / count);
@@ -44,6 +47,31 @@ export function xScale(axis, [min, max]) {
   return withTicks(scale, (count) => TICKS[axis](scale.valueAt(0), scale.valueAt(1), count));
 }
 
+/** The logarithm of a date means nothing. */
+export const isLogX = ({ logx, axis }) => logx && axis !== "time";
+
+/**
+ * Linear between 0 and the `xs` nearest to it, and mirrored below 0, so that every point has a place.
+ * The way from 0 to that point is as long as a doubling.
+ */
+export function logXScale(axis, [min, max], xs) {
+  const [knee] = extent([min, max, ...xs].map(Math.abs).filter(Boolean), [1]);
+  const shift = Math.log10(2) - Math.log10(knee);
+  const power = (x) =>
+    Math.abs(x) < knee ? (x / knee) * Math.log10(2) : Math.sign(x) * (Math.log10(Math.abs(x)) + shift);
+  const inverse = (p) =>
+    Math.abs(p) < Math.log10(2) ? (p / Math.log10(2)) * knee : Math.sign(p) * 10 ** (Math.abs(p) - shift);
+  const [low, high] = [power(min), power(max)];
+  const powers = linear(low, high, { spread: 0.5 });
+  const valueAt = (place) => finite(inverse(powers.valueAt(place)));
+  return withTicks({ place: (x) => powers.place(power(x)), valueAt }, (count) => {
+    if (high - low < 1) return TICKS[axis](valueAt(0), valueAt(1), count);
+    const round = roundValues(Math.log10(knee), Math.log10(Math.max(-min, max)), count).filter((x) => x >= knee);
+    const label = axis === "step" ? roundStep : (seconds) => `${roundStep(seconds)}s`;
+    return [...round.map((x) => -x).reverse(), 0, ...round].map((x) => [x, label(x)]);
+  });
+}
+
 export function yScale([min, max]) {
   const scale = linear(min, max, { spread: Math.abs(max) / 10 || 1, headroom: HEADROOM });
   return withTicks(scale, (count) => TICKS.value(scale.valueAt(0), scale.valueAt(1), count));
@@ -54,11 +82,16 @@ export function logScale([min, max]) {
   const [low, high] = [powers.valueAt(0), powers.valueAt(1)];
   return withTicks({ place: (value) => powers.place(Math.log10(value)) }, (count) => {
     if (high - low < 1) return TICKS.value(finite(10 ** low), finite(10 ** high), count);
-    const digits = high - low < count / 2.5 ? [1, 2, 5] : [1];
-    const stride = Math.max(roundUp((high - low) / (count + 1)), 1);
-    const values = multiples(low - 1, high, stride).flatMap((power) => digits.map((n) => +`${n}e${power}`));
-    return values.map((value) => [value, formatNumber(value)]);
+    const values = roundValues(low, high, count);
+    return values.map((value) => [value, (value < 1e6 ? formatNumber : formatPower)(value)]);
   });
+}
+
+/** About `count` between two powers of ten, and maybe a few outside. */
+function roundValues(low, high, count) {
+  const digits = high - low < count / 2.5 ? [1, 2, 5] : [1];
+  const stride = Math.max(roundUp((high - low) / (count + 1)), 1);
+  return multiples(low - 1, high, stride).flatMap((power) => digits.map((n) => +`${n}e${power}`));
 }
 
 /** The lowest and the highest, or those of `otherwise` if there are no numbers. */

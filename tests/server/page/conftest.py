@@ -1,27 +1,41 @@
 """Every test of the page also fails on an error or an outside request."""
 
-import shutil
+import functools
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.browser import ARGUMENTS, Tab
-from tests.support.tiers import need
-
-
-@pytest.fixture(scope="package")
-def browser():
-    # The shell is the same engine, with no browser window to build around each page.
-    program = need(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=ARGUMENTS)
-        yield browser
-        browser.close()
+from tests.support.browser import Tab
+from tests.support.setups import CHOSEN, LAUNCHERS
 
 
 @pytest.fixture
-def api(serve):
-    return serve("--db", "store.db")
+def setup():
+    """`everywhere` gives it other values."""
+    return CHOSEN
+
+
+@pytest.fixture(scope="package")
+def browser_of():
+    with sync_playwright() as playwright, ExitStack() as running:
+        yield functools.cache(lambda name: running.enter_context(LAUNCHERS[name](playwright)))
+
+
+@pytest.fixture
+def browser(browser_of, setup):
+    return browser_of(setup.browser)
+
+
+@pytest.fixture
+def store(request, setup):
+    """An empty database, as --db takes it."""
+    return "store.db" if setup.database == "sqlite" else request.getfixturevalue("postgresql").make_database()
+
+
+@pytest.fixture
+def api(serve, store):
+    return serve("--db", store)
 
 
 @pytest.fixture

@@ -47,11 +47,11 @@ def test_runs_are_overlaid_by_step_by_time_and_by_time_since_their_start(api, vi
 def test_the_log_scale_says_what_it_hides_and_smoothing_is_debiased(api, visit):
     api.ingest(batch(range(5), [1, 10, 100, 0, -5]), batch(range(3), [0, 3, 0], tag="noisy", start=5))
     tab = visit(api, "smoothing=0")
-    tab.control("Log scale", "checkbox").check()
+    tab.control("Log y", "checkbox").check()
     tab.chart().until_ink((0, LOW), (0.25, 0.5), (0.5, HIGH))
     expect(tab.chart().note).to_have_text("The log scale hides values ≤ 0.")
     assert max(x for x, _ in tab.chart().ink()) < 0.52
-    tab.control("Log scale", "checkbox").uncheck()
+    tab.control("Log y", "checkbox").uncheck()
     expect(tab.chart().note).to_be_empty()
 
     noisy = tab.chart("noisy")
@@ -83,7 +83,7 @@ def test_extreme_numbers_are_drawn_on_every_axis_and_scale(api, visit):
     }
     api.ingest(*(batch(tag=tag, start=10 * i, **fields) for i, (tag, fields) in enumerate(series.items())))
     tab = visit(api, viewport={"width": 1400, "height": 1200})
-    for link in ("axis=step", "log=true", "axis=time", "axis=elapsed&log=true"):
+    for link in ("axis=step", "log=true", "logx=true", "axis=time", "axis=elapsed&log=true&logx=true"):
         tab.page.goto(f"{api.url}/#source=logs&run=run&{link}")
         for tag in series:
             tab.chart(tag).until_ink()
@@ -117,3 +117,29 @@ def test_the_page_follows_the_color_scheme_and_fits_a_phone(api, visit):
     wait_until(lambda: tab.page.evaluate("document.documentElement.scrollWidth <= innerWidth"))
     tab.chart().card.scroll_into_view_if_needed()
     tab.chart().until_ink((0.5, 0.5), (1, HIGH))
+
+
+def test_the_log_scale_for_x_has_every_step_and_detail_at_its_start(api, visit):
+    values = [1.0] * 10_001
+    values[0], values[10], values[20], values[30] = 3, 2, 3, 2  # One bucket of a linear sample.
+    api.ingest(
+        batch(range(10_001), values),
+        batch([-1000, -10, 0, 10, 1000], [1, 2, 3, 2, 1], tag="signed", start=20_000),
+        batch([0], [1], tag="zero", start=30_000),
+    )
+    tab = visit(api, "smoothing=0")
+    tab.control("Log x", "checkbox").check()
+    tab.page.reload()
+    chart = tab.chart()
+
+    def place(step):
+        return math.log10(2 * step) / math.log10(2 * 10_000)  # From 0 to 1 is as far as from 1 to 2.
+
+    chart.until_ink((0, HIGH), (place(10), 0.5), (place(20), HIGH), (place(30), 0.5), (1, LOW))
+    chart.until_reads(0, ["run", "3", "0"], y=HIGH)
+    tab.chart("signed").until_ink((0, LOW), (0.435, 0.5), (0.5, HIGH), (0.565, 0.5), (1, LOW))
+    tab.chart("zero").until_ink((0.5, 0.5))
+    chart.drag(place(10), place(100))
+    chart.until_ink((math.log10(2), HIGH), (math.log10(3), 0.5))
+    tab.control("Time").check()
+    expect(tab.control("Log x", "checkbox")).to_be_disabled()

@@ -109,10 +109,11 @@ def test_a_late_point_at_step_0_stands_alone_in_time_and_does_not_move_the_start
         batch([7, 15, 23], [5, 5, 5], wall_times=[EPOCH, EPOCH + 10, EPOCH + 20]),
         batch([0], [1], file="events.out.tfevents.1000.host", wall_times=[EPOCH + 40]),
     )
-    for points in ("curves", "scalars"):  # In both, the late point comes first from the server.
+    # In both, the late point comes first from the server. A curve is smoothed by step on every axis.
+    for points, smoothed in (("curves", "3.5"), ("scalars", "5")):
         chart = visit(api, f"axis=elapsed&points={points}").chart()
         chart.until_ink((0, HIGH), (0.5, HIGH), (1, LOW), absent=[(0.5, 0.5), (0.75, 0.5)], faint=True)
-        chart.until_reads(0, ["run", "5", "5", "7", "0s"])
+        chart.until_reads(0, ["run", "5", smoothed, "7", "0s"])
         chart.until_reads(1, ["run", "1", "1", "0", "40s"])
 
 
