@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 
 from tbwatch.analysis.shown import Rows, shown_in
-from tbwatch.common.text import natural_order
+from tbwatch.analysis.table.order import name_order
 from tbwatch.events.reader import read_runs
 from tbwatch.selection import Globs
 from tbwatch.storage.location import Location
@@ -29,6 +29,6 @@ def frame(location: Location, runs: Globs, tags: Globs) -> pandas.DataFrame:
 
 def _repeated(names: Sequence[str], sizes: Rows) -> pandas.Categorical:
     """Its categories are in natural order, so that `version_9` sorts before `version_10`."""
-    codes = {name: code for code, name in enumerate(sorted(set(names), key=natural_order))}
+    codes = {name: code for code, name in enumerate(sorted(set(names), key=name_order))}
     narrow = np.array(list(map(codes.__getitem__, names)), np.min_scalar_type(-len(codes) - 1))
     return pandas.Categorical.from_codes(narrow.repeat(sizes), pandas.Index(codes, dtype=str), validate=False)

@@ -104,7 +104,13 @@ ROWS = [
         loss=0.05,
         acc=0.8999999761581421,
     ),
-    row("b", {"lr": 0.1, "opt": "adam w", "amp": 0.0, "net/depth": 4}, "failed", {"team": "nlp"}, loss=NAN),
+    row(
+        "b",
+        {"lr": 0.1, "opt": "adam w", "amp": 0.0, "net/depth": 4, "batch_size": 1},
+        "failed",
+        {"team": "nlp"},
+        loss=NAN,
+    ),
     row(
         "lr=1_wd=0", {"lr": "auto", "amp": 1.0, "opt": None, "seed": 2**60}, **{"loss": 3.0, "Val loss": 1.0}
     ),
@@ -134,6 +140,7 @@ def test_filters(text, passing):
         ("los<1", "No run has the column 'los'. Did you mean 'loss'"),
         ("depth=4", "Did you mean 'net/depth'?"),
         ("min(lr)<1", "No run has the tag 'lr'. There are: Val loss, acc, loss."),
+        ("bs=1", "Did you mean 'batch_size'?"),
         ("lr<fast", "needs a number"),
         ("acc=high", "needs a number"),
         ("lr<", "half a comparison"),
@@ -153,7 +160,8 @@ def test_mixed_values_sort_with_the_missing_last_either_way():
     rows = [row(run, {"k": value}) for run, value in values.items()]
     assert names(table.sorted_rows(rows, Column("hparam", "k"))) == "g f c e a d b"
     assert names(table.sorted_rows(rows, Column("hparam", "k"), descending=True)) == "c f g a e d b"
-    assert names(table.by_name([row("v10"), row("v9")])) == "v9 v10"
+    ordered = "lr=1e-4_s=1 lr=0.001_s=0 lr=0.001_s=1 lr=0.01_s=0 v9 v10"
+    assert names(table.by_name(map(row, ordered.split()[::-1]))) == ordered
 
 
 def test_the_best_comes_first_and_no_broken_run_wins():

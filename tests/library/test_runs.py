@@ -59,3 +59,12 @@ def test_the_winner_of_a_real_sweep():
         0,
         0.016025,
     )
+
+
+def test_a_bucket_gives_its_files_of_hyperparameters(logs, make_bucket):
+    sweep(logs)
+    bucket = make_bucket("gcs-fake")
+    for path in logs.glob("*/*"):
+        bucket.put(f"logs/{path.relative_to(logs)}", path.read_bytes())
+    frame = tbwatch.runs(f"{bucket.top}/logs")
+    assert list(zip(frame.lr, frame.seed, strict=True)) == [(0.001, 0), (0.5, 0), (0.001, 1), (0.5, 1)]

@@ -103,8 +103,16 @@ def _best_end(tag: str) -> str:
 def _nearest(name: str, names: Collection[str]) -> str:
     by_lower = {each.lower(): each for each in sorted(names)}
     near = difflib.get_close_matches(name.lower()[:200], by_lower, cutoff=0.7)
-    near += sorted((each for each in by_lower if name.lower() in each and each not in near), key=len)
+    near += (each for each in by_lower if _initials(each) == name != each and len(name) > 1)
+    near += sorted((each for each in by_lower if name.lower() in each), key=len)
     if near:
-        return "Did you mean {}?".format(" or ".join(f"'{by_lower[each]}'" for each in near[:3]))
+        return "Did you mean {}?".format(
+            " or ".join(f"'{by_lower[each]}'" for each in list(dict.fromkeys(near))[:3])
+        )
     listed = ", ".join(sorted(names)[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
     return f"There are: {listed}." if names else "They have none."
+
+
+def _initials(name: str) -> str:
+    """`lr` for `learning_rate`."""
+    return "".join(word[:1] for word in name.split("_"))

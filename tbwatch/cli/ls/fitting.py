@@ -82,6 +82,10 @@ def fitted(fields: Sequence[Field], screen: Screen, spare: int) -> dict[Field, i
         if fit.widen(each, max(map(cell_len, whole))):
             each.cells = whole
         fit.widen(each, min(each.widest, fit.widths[each] + fit.room))
+        each.cells = [
+            full if screen.signs.gap in short and cell_len(full) <= fit.widths[each] else short
+            for short, full in zip(each.cells, whole, strict=True)
+        ]
     for each in fit.widths:
         fit.widen(each, cell_len(screen.safe(each.title)))
     return {each: fit.widths[each] for each in fields if each in fit.widths}

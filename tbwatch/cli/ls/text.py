@@ -178,7 +178,7 @@ def _summary(listing: Listing) -> Iterator[str]:
         runs += f" in {counted(len(listing.groups), 'group')}, as mean and standard deviation"
     if order:
         end = "highest" if order.descends != listing.request.reverse else "lowest"
-        yield f"{runs}, the {end} {spell(order)} first."
+        yield f"{runs}, the {end} {spell(order)} first." if order.is_tag else f"{runs}, by {spell(order)}."
         if order.kind == "last" and not best_end(order.name) and not listing.request.reverse:
             yield "If higher is better, add --reverse."
         return
