@@ -31,6 +31,7 @@ LIMIT = 1 << 26
 
 tags = (
     st.sampled_from(["loss", "a", "", "损失", "nul\0", "layer.1.weight/norm", "layer.2.weight/norm"])
+    | st.sampled_from(["Config", "a/ARGS", "hparams", "hyperparameter", "arg\u017f", "confi\x47", "\x01rgs"])
     | st.text()
 )
 small = st.integers(0, 127)
@@ -51,6 +52,7 @@ contents = st.one_of(
     st.fixed_dictionaries({"simple_value": st.floats(width=32)}),
     st.fixed_dictionaries({"tensor": tensors}),
     st.just({"tensor": {"dtype": 1, "float_val": [1.5]}}),
+    st.just({"tensor": {"dtype": 7, "string_val": [b"{}"]}}),
     st.just({"image": {"height": 1, "encoded_image_string": b"png"}}),
     st.just({"histo": {"min": 1, "bucket": [1, 2]}}),
     st.just({"audio": {"content_type": "audio/wav"}}),
@@ -217,6 +219,34 @@ def test_a_values_own_metadata_decides_and_one_without_follows_the_declaration(d
 def test_what_is_not_one_real_number_is_no_scalar(decoder, element):
     event = record(summary={"value": [{"tag": "t", "tensor": make_tensor_proto(element)}]})
     assert values_of(decoder, event, declared={"t"}) == []
+
+
+def test_only_text_with_a_configs_tag_is_handed_over(decoder):
+    def event(tag, plugin, **content):
+        metadata = {"plugin_data": {"plugin_name": plugin}}
+        return Event(summary={"value": [{"tag": tag, "metadata": metadata, **content}]}).SerializeToString()
+
+    text, picture = make_tensor_proto("{}"), make_tensor_proto([b"1", b"1", b"png"])
+    tags = ["args/text_summary", "model-CONFIG", "a/HParams/b", "Hyperparameters"]
+    wanted = [
+        *(event(tag, "text", tensor=text) for tag in tags),
+        event("config", "", tensor=text),
+        event("config", "text", tensor=make_tensor_proto([["a", "1"], ["b", "2"]])),
+        event("config", "text", tensor=text) + b"\x78\x01",  # An unknown field, which the core leaves alone.
+        event("_hparams_/session_start_info", "hparams"),
+    ]
+    others = [
+        *(event(tag, "text", tensor=text) for tag in ("notes", "arg", "confi", "arg\u017f", "")),
+        *(event("config", plugin, tensor=picture) for plugin in ("images", "")),
+        event("custom_scalars__config__", "custom_scalars", tensor=text),
+        event("config", "", image={"height": 1}),
+        event("config", "", histo={"min": 1}),
+        event("config/lr", "scalars", tensor=make_tensor_proto(0.5)),
+        event("args/text_summary", "", simple_value=1),
+    ]
+    decoded = decoder.decode(b"".join(map(frame, (others + wanted) * 3)), 0, 0, LIMIT, set())
+    assert (decoded.hparams, len(decoded.columns["step"]), decoded.has_args) == (wanted * 3, 6, True)
+    assert not decoder.decode(b"".join(map(frame, others + wanted[1:])), 0, 0, LIMIT, set()).has_args
 
 
 @pytest.mark.parametrize(

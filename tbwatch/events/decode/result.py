@@ -15,7 +15,7 @@ class Decoded(NamedTuple):
     declared: set[str]  # Tags that these records newly declare as scalars.
     undeclared: set[str]  # Tags of numbers that were left out, for want of a declaration.
     invalid: list[tuple[int, int]]  # Offset and size of each record with valid checksums and no valid Event.
-    hparams: list[bytes]  # The events of the hparams plugin, and of text whose tag suggests a config. Unparsed.
+    hparams: list[bytes]  # Unparsed events: the hparams plugin's, and text whose tag suggests a config.
     digest: int  # The sum of each record's digest, modulo 2**64.
 
     @property

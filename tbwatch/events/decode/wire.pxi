@@ -241,8 +241,12 @@ cdef inline bint starts_in_any_case(Span rest, const char* word) noexcept nogil:
 
 
 cdef bint names_config(Span tag) noexcept nogil:
+    cdef uint32_t letters
+    if length(tag) >= 13 and spells(Span(tag.end - 13, tag.end), b"/text_summary"):
+        tag.end -= 13
     while length(tag) >= 4:
-        if (
+        letters = load_le32(tag.at) | 0x20202020U
+        if letters in (0x666E6F63U, 0x73677261U, 0x72617068U, 0x65707968U) and (  # conf, args, hpar, hype
             starts_in_any_case(tag, b"config") or starts_in_any_case(tag, b"args")
             or starts_in_any_case(tag, b"hparams") or starts_in_any_case(tag, b"hyperparameters")
         ):

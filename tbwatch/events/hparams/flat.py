@@ -19,6 +19,10 @@ DEEPEST = 64
 LONGEST_KEY = 500
 LONGEST_VALUE = 8000
 
+TOO_DEEP = f"they are nested more than {DEEPEST} deep"
+_TOO_LARGE = f"their flat form takes more than {LARGEST_FLAT >> 10} KiB"
+_TOO_LONG = f"a key is longer than {LONGEST_KEY} characters"
+
 _LABEL_TABLES = ("id2label", "label2id")  # Transformers' have a key for each class.
 _MOST_LABELS = 20
 _CLASS = re.compile(r"<class '([\w.]+)'>")
@@ -32,9 +36,6 @@ class Unreadable(Exception):
         return f"The hyperparameters in {printable(place)} are left out: {self}."
 
 
-TOO_DEEP = f"they are nested more than {DEEPEST} deep"
-
-
 def check_size(data: bytes) -> None:
     if len(data) > LARGEST_FILE:
         raise Unreadable(f"they take more than {LARGEST_FILE >> 20} MiB")
@@ -46,10 +47,13 @@ def flat(tree: object, prefix: str = "") -> dict[str, HparamValue]:
     if not isinstance(tree, dict):
         raise Unreadable("they are no mapping of names to values")
     values: dict[str, HparamValue] = {}
+    size = 0
     try:
         for count, (key, value) in enumerate(_leaves(tree, prefix, 1)):
             if count == MOST_KEYS:
                 raise Unreadable(f"they have more than {MOST_KEYS:,} keys")
+            if (size := size + len(key)) > LARGEST_FLAT:
+                raise Unreadable(_TOO_LARGE)
             values[fit_key(key)] = BLANK if is_secret(key, value) else _fit_value(value)
     except RecursionError:  # In spelling a list.
         raise Unreadable(TOO_DEEP) from None
@@ -57,7 +61,7 @@ def flat(tree: object, prefix: str = "") -> dict[str, HparamValue]:
         if key.endswith("/value") and is_secret(str(values.get(f"{key[:-6]}/name")), value):
             values[key] = BLANK
     if len(json.dumps(values)) > LARGEST_FLAT:
-        raise Unreadable(f"their flat form takes more than {LARGEST_FLAT >> 10} KiB")
+        raise Unreadable(_TOO_LARGE)
     return values
 
 
@@ -65,14 +69,14 @@ def _leaves(tree: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str
     if depth > DEEPEST:
         raise Unreadable(TOO_DEEP)
     if len(prefix) > LONGEST_KEY:  # Else each key below would repeat it.
-        raise Unreadable(f"a key is longer than {LONGEST_KEY} characters")
+        raise Unreadable(_TOO_LONG)
     for name, value in tree.items():
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
             value = dict(enumerate(value))  # As Lightning does.
         if isinstance(value, dict) and not (name in _LABEL_TABLES and len(value) > _MOST_LABELS):
             yield from _leaves(value, f"{prefix}{name}/", depth + 1)
         elif len(key := f"{prefix}{name}") > LONGEST_KEY:
-            raise Unreadable(f"a key is longer than {LONGEST_KEY} characters")
+            raise Unreadable(_TOO_LONG)
         else:
             yield key, value
 

@@ -51,6 +51,8 @@ def _of_call(name: str, call: dict[Any, Any]) -> object:
         case "scalar", {"args": [str(dtype), bytes(data)]} if dtype[1:] in _NUMPY_LAYOUTS:
             layout = (">" if dtype[0] == ">" else "<") + _NUMPY_LAYOUTS[dtype[1:]]
             return struct.unpack(layout, data)[0] if len(data) == struct.calcsize(layout) else name
+        case "_reconstruct", {"args": [str(array_class), *_]}:
+            return array_class
         case _, {"state": state}:
             return _of_attributes(name, state)
         case short, {"args": [*args]} if args and all(isinstance(a, str | int | float) for a in args):

@@ -25,7 +25,7 @@ _TOKEN_OF_A_VOCABULARY = re.compile(
     r"|silence|sos|space|special|start|stop|suffix|unk|unknown|video|vision)_?token$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
-_RANDOM = re.compile(r"(?=\D*\d)(?=.*[A-Za-z0-9]{16})[\w+/=-]{20,200}")
+_RANDOM = re.compile(r"""['"]?[\w+/-]{0,20}?(?=[A-Za-z]{0,19}[0-9])[A-Za-z0-9]{20}""")
 
 _IN_URL_OR_BY_SHAPE = re.compile(
     r"(?<=://)([^/\s'\"]+|[^/\s:]+:(?!\d+/)[^\s@]{1,200})(?=@)"
@@ -35,18 +35,20 @@ _IN_URL_OR_BY_SHAPE = re.compile(
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*"
 )
 _IN_QUERY = re.compile(
-    r"([?&][\w-]{0,40}(?:sig|signature|token|key|keyid|credential|auth|code)=)[^\s&#'\"]+", re.I
+    r"([?&][\w-]{0,40}(?:sig|signature|token|key|keyid|credential|auth|code|password|secret)=)[^\s&#'\"]+",
+    re.I,
 )
 # A name, up to where its value starts: `a=`, `"a": `, `--a `, `'--a', `, `('a', `, `'a', 'value': `.
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>(?P<flag>(?=--))?(?P<pair>(?<=\(['"]))?[\w.-]{3,100}+)
-    (?: \\*['"]?[ \t]*[:=][ \t]*
+    (?: \\{0,7}['"]?[ \t]*+[:=][ \t]*
       | ['"],\s*['"]value['"]:\s*
-      | (?(flag) (?:[ \t]+|['"],\s*)(?!['"]?--) | (?(pair) ['"],\s* | (?!) ) ) )""",
+      | (?(flag) (?:[ \t]++|['"],\s*+)(?!['"]?--) | (?(pair) ['"],\s* | (?!) ) ) )""",
     re.X,
 )
 _VALUE = re.compile(
-    r"""(?P<quote>\\*['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?:(?:Bearer|Basic|Token)\ )?[^\s'"]+""", re.S
+    r"""(?P<quote>\\{0,7}['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?:(?:Bearer|Basic|Token)\ )?[^\s'"]+""",
+    re.S,
 )
 _BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.S)
 _WORTH_A_LOOK = re.compile(r"[:=]|--|, |Bearer |[\w-]{33}")
@@ -62,21 +64,20 @@ def is_secret(key: str, value: object) -> bool:
         return value not in (0, 1)  # PyTorch's booleans.
     if kind == "token":
         return not isinstance(value, int | float)
-    return kind == "key" and isinstance(value, str) and bool(_RANDOM.fullmatch(value))
+    return kind == "key" and isinstance(value, str) and bool(_RANDOM.match(value))
 
 
 @lru_cache(maxsize=2048)
 def _kind(key: str) -> str | None:
     """Whether the key or one above it names a "secret", or else some unknown "token" or "key"."""
-    kind, path = None, ""
+    kind, name = None, ""
     for part in key.split("/"):
-        name = _WORD_BREAK.sub("_", part).lower().rstrip("_0123456789")
-        path += f"_{name}"  # For `wandb/key`.
-        if _SECRET.search(path if name == "key" else name) and not _ABOUT_A_SECRET.search(name):
+        above, name = name, _WORD_BREAK.sub("_", part).lower().rstrip("_0123456789")
+        if _SECRET.search(f"{above}_key" if name == "key" else name) and not _ABOUT_A_SECRET.search(name):
             return "secret"
         if name.endswith("token") and not _TOKEN_OF_A_VOCABULARY.search(name):
             kind = "token"
-    return kind or ("key" if path.endswith("_key") else None)
+    return kind or ("key" if f"_{name}".endswith("_key") else None)
 
 
 def without_secrets(text: str) -> str:
@@ -84,18 +85,20 @@ def without_secrets(text: str) -> str:
     if not _WORTH_A_LOOK.search(text):
         return text
     text = _IN_QUERY.sub(rf"\1{BLANK}", _IN_URL_OR_BY_SHAPE.sub(BLANK, text))
-    parts, kept, at = [], 0, 0
+    parts, kept, at = list[str](), 0, 0
     while named := _NAMED.search(text, at):
         at = named.end()
-        if _kind(named["name"]):
-            start, end = _value_at(text, at, in_query=text[: named.start()][-1:] in ("?", "&"))
-            if is_secret(named["name"], _typed(text[start:end])):
-                parts += text[kept:start], BLANK
-                kept = at = end
+        kind = _kind(named["name"])
+        if not kind or text.startswith(f"{BLANK}&", at) or (kind == "key" and not _RANDOM.match(text, at)):
+            continue
+        start, end = _value_at(text, at)
+        if kind == "key" or is_secret(named["name"], _typed(text[start:end])):
+            parts += text[kept:start], BLANK
+            kept = at = end
     return "".join(parts) + text[kept:]
 
 
-def _value_at(text: str, at: int, in_query: bool) -> tuple[int, int]:
+def _value_at(text: str, at: int) -> tuple[int, int]:
     """Where it starts and ends, without its quotes."""
     if text.startswith(("[", "(", "{"), at):
         depth = 0
@@ -106,9 +109,7 @@ def _value_at(text: str, at: int, in_query: bool) -> tuple[int, int]:
         return at, len(text)
     if not (value := _VALUE.match(text, at)):
         return at, at
-    if value["quote"]:
-        return value.span("quoted")
-    return at, at + len(value[0].partition("&")[0] if in_query else value[0].rstrip(",;)]}\\"))
+    return value.span("quoted") if value["quote"] else (at, at + len(value[0].rstrip(",;)]}\\")))
 
 
 def _typed(text: str) -> object:

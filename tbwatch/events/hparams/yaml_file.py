@@ -6,6 +6,8 @@ PyYAML's own builder refuses `!!python/` tags or runs them, and its C half crash
 import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -15,10 +17,12 @@ from tbwatch.events.hparams.objects import plain_object
 from tbwatch.events.hparams.texts import as_float
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_RULES: Any = yaml.SafeLoader("")
+_ENDS = (yaml.CollectionEndEvent, yaml.StreamEndEvent)
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED = {f"{_STANDARD}{name}" for name in ("null", "bool", "int", "float")}
 _LONGEST_NUMBER = 100
-_SURROGATE = re.compile(r"(?<!\\)(?=\\uD[89A-F][0-9A-F]{2})")  # PyYAML writes them, and libyaml refuses them.
+_SURROGATE = re.compile(r"(?<!\\)\\uD[89A-F][0-9A-F]{2}")  # PyYAML writes them, and libyaml refuses them.
 
 # A value weighs its characters and a little more, and an alias as much as what it stands for.
 _HEAVIEST = 2 * LARGEST_FILE
@@ -27,9 +31,9 @@ _NODE_WEIGHT = 20
 
 def from_yaml(text: str) -> object:
     """The first document."""
+    text = _SURROGATE.sub(lambda escape: "\\" + escape[0].lower(), text)
     try:
-        loader = _Loader(_SURROGATE.sub(r"\\", text) if "\\u" in text else text)
-        return next(_Builder(loader).values(0), None)
+        return next(_Builder(_Loader(text)).values(0), None)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
@@ -48,17 +52,18 @@ class _Builder:
         """Up to the end of the present collection."""
         if depth > DEEPEST:
             raise Unreadable(TOO_DEEP)
-        while not isinstance(
-            event := self._loader.get_event(), yaml.CollectionEndEvent | yaml.StreamEndEvent
-        ):
+        while not isinstance(event := self._loader.get_event(), _ENDS):
             if isinstance(event, yaml.AliasEvent):
-                if event.anchor not in self._anchors:
-                    raise yaml.MarkedYAMLError(problem_mark=event.start_mark)
-                value, weight = self._anchors[event.anchor]
-                self._weigh(weight)
-                yield value
+                yield self._alias(event)
             elif isinstance(event, yaml.NodeEvent):
                 yield self._node(event, depth)
+
+    def _alias(self, event: Any) -> object:
+        if event.anchor not in self._anchors:
+            raise yaml.MarkedYAMLError(problem_mark=event.start_mark)
+        value, weight = self._anchors[event.anchor]
+        self._weigh(weight)
+        return value
 
     def _node(self, event: Any, depth: int) -> object:
         before = self._weight
@@ -66,7 +71,7 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = "...", _NODE_WEIGHT  # For what holds itself.
         if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event)
+            value = _scalar(event.value, event.tag, is_plain=event.implicit[0])
         else:
             items = list(self.values(depth + 1))
             value = _mapping(items) if isinstance(event, yaml.MappingStartEvent) else items
@@ -81,22 +86,24 @@ class _Builder:
         if self._weight > _HEAVIEST:
             raise Unreadable("they have too many values, with those that aliases repeat")
 
-    def _scalar(self, event: Any) -> object:
-        """Dates stay text."""
-        text, is_plain = event.value, event.implicit[0]
-        try:
-            if event.tag == f"{_STANDARD}binary":
-                return base64.b64decode(text)
-            if len(text) > _LONGEST_NUMBER:
-                return text
-            if is_plain and (number := as_float(text)) is not None:  # To YAML 1.1, `1e-5` is text.
-                return number
-            tag = event.tag or self._loader.resolve(yaml.ScalarNode, text, event.implicit)
-            if tag in _TYPED:
-                return self._loader.yaml_constructors[tag](self._loader, yaml.ScalarNode(tag, text))
-        except (ValueError, LookupError):  # It is not what its tag says.
-            pass
-        return text
+
+def _scalar(text: str, tag: str | None, is_plain: bool) -> object:
+    if tag == f"{_STANDARD}binary":
+        with suppress(ValueError):
+            return base64.b64decode(text)
+    return _typed(text, tag) if (tag or is_plain) and len(text) <= _LONGEST_NUMBER else text
+
+
+@lru_cache(maxsize=4096)  # The runs of a sweep have the same keys, and most values too.
+def _typed(text: str, tag: str | None) -> object:
+    """Dates stay text."""
+    if not tag and (number := as_float(text)) is not None:  # To YAML 1.1, `1e-5` is text.
+        return number
+    tag = tag or _RULES.resolve(yaml.ScalarNode, text, (True, False))
+    if tag in _TYPED:
+        with suppress(ValueError, LookupError):  # It is not what its tag says.
+            return _RULES.yaml_constructors[tag](_RULES, yaml.ScalarNode(tag, text))
+    return text
 
 
 def _mapping(items: list[object]) -> dict[object, object]:
