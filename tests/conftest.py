@@ -13,6 +13,8 @@ from tests.support import faults, tiers
 from tests.support.api import Api
 from tests.support.buckets import fakes, places, servers
 from tests.support.forks import Forks
+from tests.support.hook import Hook
+from tests.support.jobs import idle_process
 from tests.support.postgresql import Postgresql, find_programs
 from tests.support.process import Tbwatch
 from tests.support.tiers import need
@@ -192,3 +194,15 @@ def serve(launch):
         return Api(tbwatch.url(""), tbwatch=tbwatch)
 
     return serve
+
+
+@pytest.fixture
+def hook():
+    with closing(Hook()) as hook:
+        yield hook
+
+
+@pytest.fixture
+def trainer():
+    with ExitStack() as running:
+        yield lambda *arguments, **keywords: running.enter_context(idle_process(*arguments, **keywords))

@@ -33,6 +33,7 @@ class Case:
     told: str = ""  # The id of the last end that was news.
     news_at: dict[str, float] = field(default_factory=dict)  # By event.
     has_lost_files: bool = field(default=False, init=False)  # Since it was saved.
+    had_points: int = field(default=0, init=False)  # Under its old name.
     _outline: Outline | None = field(default=None, init=False)
 
     @property
@@ -43,6 +44,16 @@ class Case:
     @property
     def is_gone(self) -> bool:
         return all(file.is_gone for file in list(self.files.values()))
+
+    @property
+    def points(self) -> int:
+        return sum(file.content.points for file in self.files.values())
+
+    @property
+    def is_barely_read(self) -> bool:
+        return bool(self.had_points and self.points < self.had_points) or not (
+            self.verdict or self.outline.writes
+        )
 
     def file(self, name: str) -> FileFacts:
         """For changing it."""
@@ -87,7 +98,7 @@ class Case:
         ):
             return False
         before = _gist(file), len(self.found)
-        if not file.content.points and not any(each.content.points for each in self.files.values()):
+        if not (file.content.points or self.points):
             self.found = []
             memory.detector.start_anew()
         memory.detector.incidents = self.found

@@ -70,7 +70,7 @@ class Judge:
             ruling = rule(job, Situation(limit, is_overdue, is_followed, awaits_command))
             # The bytes that are left may say that it has finished, goes on elsewhere, or is an old copy.
             if ruling.state is RunState.RUNNING:
-                is_held = any(not (case.verdict or case.outline.writes) for case in behind.intersection(own))
+                is_held = any(case.is_barely_read for case in behind.intersection(own))
             else:
                 is_held = not behind.isdisjoint(own) or (job.leader.main.pid in busy and not job.is_left)
             for case in own:

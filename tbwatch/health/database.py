@@ -5,9 +5,10 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import fields
+from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ from tbwatch.common.database import (
     transaction,
 )
 from tbwatch.config.settings import Settings
-from tbwatch.model import Config, Hparams, RunKey, parent, run_name
+from tbwatch.model import Hparams, RunKey
 from tbwatch.state.directory import guarded
 from tbwatch.verdict import Incident, Kind, Verdict
 
@@ -77,7 +78,7 @@ ON CONFLICT (source, run) DO UPDATE SET facts = excluded.facts, memory = coalesc
 """
 _content_of = attrgetter(*(field.name for field in fields(Content)))
 _facts_of = attrgetter(*(field.name for field in fields(FileFacts)[2:] if field.init))
-_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Watched(NamedTuple):
@@ -85,19 +86,6 @@ class Watched(NamedTuple):
 
     began: float
     looked_at: float
-
-
-class FileConfigs(NamedTuple):
-    version: str
-    configs: list[Config]
-
-
-class KnownHparams(NamedTuple):
-    """Of one source."""
-
-    versions: dict[str, str]  # By path.
-    uncombined: set[str]  # The runs with configs that their hyperparameters may lack.
-    folders: frozenset[str]
 
 
 class Changes(NamedTuple):
@@ -120,7 +108,7 @@ class HealthDatabase:
             self.revision: int = max(last or 0 for (last,) in self._db.execute(_LAST_REVISION))
         without_hparams = sorted(source.name for source in settings.sources if not source.hparams)
         # With another, all is read again.
-        self.id = f"{database_id} {_as_json([self._loss_tags, without_hparams])}"
+        self.id = f"{database_id} {as_json([self._loss_tags, without_hparams])}"
 
     def close(self) -> None:
         with self._lock:
@@ -135,8 +123,8 @@ class HealthDatabase:
                 self._db, _ = self._open()
 
     def load(self, source: str, now: float) -> tuple[dict[str, Case], Watched]:
-        loss_tags = _as_json(self._loss_tags)
-        with self._writing():
+        loss_tags = as_json(self._loss_tags)
+        with self.writing():
             self._db.execute(
                 "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?)", (source, now, now, loss_tags)
             )
@@ -168,20 +156,18 @@ class HealthDatabase:
         items: Iterable[tuple[str, str]],
     ) -> None:
         """At once, so that a crash neither loses a message nor makes it twice. A case with no files goes."""
-        revision, saved = self._free_revision(), []
-        with self._writing():
-            rows = [(each.source, each.run, each.as_text()) for each in verdicts]
-            for revision, row in enumerate(rows, revision + 1):  # noqa: B020
-                self._db.execute("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", (revision, *row))
+        saved = []
+        with self.revising() as (db, next_revision):
+            rows = ((next_revision(), each.source, each.run, each.as_text()) for each in verdicts)
+            db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", rows)
             for source, case, memory in cases:
                 saved += self._save_case(source, case, memory)
-            self._db.executemany("INSERT INTO outbox (recipient, item) VALUES (?, ?)", items)
-        self.revision = revision if rows else self.revision
+            db.executemany("INSERT INTO outbox (recipient, item) VALUES (?, ?)", items)
         for file in saved:
             file.is_saved = True
 
     def save_looks(self, looked_at: Mapping[str, float]) -> None:
-        with self._writing():
+        with self.writing():
             update = "UPDATE sources SET looked_at = ? WHERE source = ?"
             self._db.executemany(update, ((at, source) for source, at in looked_at.items()))
 
@@ -200,71 +186,34 @@ class HealthDatabase:
                 revision = reached
             return Changes(verdicts, hparams, max(revision, self.revision))
 
-    # Hyperparameters
-
-    def load_hparams(self, source: str, *, is_wanted: bool) -> KnownHparams:
-        with self._writing():
-            for table in () if is_wanted else ("configs", "hparams"):
-                self._db.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
-            files = list(self._rows("path, version, run, is_new FROM configs", source))
-            folders = [json.loads(each) for (each,) in self._rows("folders FROM hparams", source)]
-        versions = {os.fsdecode(path): version for path, version, *_ in files if version}
-        return KnownHparams(
-            versions, {run for *_, run, is_new in files if is_new}, frozenset().union(*folders)
-        )
-
-    def configs_of(self, source: str, run: str) -> dict[str, FileConfigs]:
-        """By path."""
-        query = "SELECT path, version, configs FROM configs WHERE source = ? AND run = ? ORDER BY path"
-        with self._guarded():
-            rows = self._db.execute(query, (source, run)).fetchall()
-        return {
-            os.fsdecode(path): FileConfigs(version, [Config(*each) for each in json.loads(configs)])
-            for path, version, configs in rows
-        }
-
-    def save_configs(self, source: str, files: Mapping[str, FileConfigs]) -> None:
-        rows = (
-            (source, run_name(parent(path)), os.fsencode(path), version, _as_json(configs))
-            for path, (version, configs) in files.items()
-        )
-        with self._writing():
-            self._db.executemany("INSERT OR REPLACE INTO configs VALUES (?, ?, ?, ?, ?, 1)", rows)
-
-    def save_hparams(self, source: str, runs: Mapping[str, Hparams | None]) -> bool:
-        """True if the sinks have something new to hear. With None, they hear no more of that run's."""
-        first = revision = self._free_revision()
-        with self._writing():
-            for run, hparams in runs.items():
-                key, of_run = (source, run), "WHERE source = ? AND run = ?"
-                self._db.execute(f"UPDATE configs SET is_new = 0 {of_run} AND is_new", key)
-                before = self._db.execute(f"SELECT folders, mapping FROM hparams {of_run}", key).fetchone()
-                if not hparams:
-                    self._db.execute(f"DELETE FROM hparams {of_run}", key)
-                elif (texts := (_as_json(hparams.folders), _as_json(hparams.values))) != (
-                    before or ("[]", "{}")
-                ):
-                    row = (revision := revision + 1), *key, hparams.wall_time, *texts
-                    self._db.execute("INSERT OR REPLACE INTO hparams VALUES (?, ?, ?, ?, ?, ?)", row)
-        self.revision = revision if revision > first else self.revision
-        return revision > first
-
-    # Messages
-
     def waiting(self, recipient: str, limit: int) -> list[tuple[int, str]]:
-        with self._guarded():
-            query = "SELECT number, item FROM outbox WHERE recipient = ? ORDER BY number LIMIT ?"
-            return self._db.execute(query, (recipient, limit)).fetchall()
+        query = "SELECT number, item FROM outbox WHERE recipient = ? ORDER BY number LIMIT ?"
+        return self.rows(query, recipient, limit)
 
     def replace(self, recipient: str, numbers: Sequence[int], item: str | None) -> None:
-        with self._writing():
+        with self.writing():
             self._db.executemany("DELETE FROM outbox WHERE number = ?", zip(numbers))
             if item is not None:
                 self._db.execute("INSERT INTO outbox VALUES (?, ?, ?)", (numbers[0], recipient, item))
 
-    def _free_revision(self) -> int:
-        """By the clock, so that a database that is made anew does not start below what sinks have had."""
-        return max(self.revision, time.time_ns() // 1000)
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        with self._guarded():
+            return self._db.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self._guarded(), transaction(self._db):
+            yield self._db
+
+    @contextmanager
+    def revising(self) -> Iterator[tuple[sqlite3.Connection, Callable[[], int]]]:
+        """Writing, with revisions for what the sinks are to hear of."""
+        # By the clock, so that a database that is made anew does not start below what sinks have had.
+        revisions = count(first := max(self.revision, time.time_ns() // 1000) + 1)
+        with self.writing() as db:
+            yield db, revisions.__next__
+        if (unused := next(revisions)) > first:
+            self.revision = unused - 1
 
     def _open(self) -> tuple[sqlite3.Connection, str]:
         try:
@@ -286,21 +235,16 @@ class HealthDatabase:
                 self._db.execute(f"DELETE FROM {table} WHERE source = ? AND run = ?", key)
         files = [file for file in case.files.values() if case.has_lost_files or not file.is_saved]
         if case.files:
-            facts = _as_json([case.found, case.news_since, case.told, case.news_at])
+            facts = as_json([case.found, case.news_since, case.told, case.news_at])
             self._db.execute(
-                _SAVE_CASE, (*key, facts, memory and _as_json([memory.detector.save(), memory.steps]))
+                _SAVE_CASE, (*key, facts, memory and as_json([memory.detector.save(), memory.steps]))
             )
-        rows = ((*key, file.name, _as_json([_content_of(file.content), *_facts_of(file)])) for file in files)
+        rows = ((*key, file.name, as_json([_content_of(file.content), *_facts_of(file)])) for file in files)
         self._db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", rows)
         return files
 
     def _rows(self, what: str, source: str) -> Iterable[Any]:
         return self._db.execute(f"SELECT {what} WHERE source = ?", (source,))
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._guarded(), transaction(self._db):
-            yield
 
     def _guarded(self) -> AbstractContextManager[None]:
         return guarded(self._lock, self._directory)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from tbwatch.analysis.case import Case
 from tbwatch.analysis.facts import LAG, LEAST_LIMIT, Ending, FileFacts, Keeper
 from tbwatch.analysis.judge import Change, Hearing, Judge
-from tbwatch.analysis.renamed import hand_over, is_retired, retire
+from tbwatch.analysis.renamed import rename
 from tbwatch.common.mounts import is_on_this_machine
 from tbwatch.config.settings import Settings
 from tbwatch.health import processes
 from tbwatch.health.database import Watched
 from tbwatch.health.keeping import STAND_IN, Claim, Command, Pod
 from tbwatch.health.processes import Process
+from tbwatch.health.writers import Writer, Writers
 from tbwatch.model import FileInfo, parent, run_name
 from tbwatch.scan.inventory import Entry
 from tbwatch.scan.renames import Renamed
@@ -24,14 +25,12 @@ from tbwatch.verdict import RunState
 
 _FORGET_EVERY = 3600.0
 
-_Writer = tuple[int, int]  # A process's id and token.
-
 
 class _Question(NamedTuple):
     """Before a run is said to be over or quiet, its files get a last look."""
 
     asked_at: float
-    dead: list[_Writer]
+    dead: list[Writer]
 
 
 class Docket:
@@ -52,6 +51,7 @@ class Docket:
         self.touched: set[str] = set()  # The runs that have done more than go on. Its reader empties it.
         self.with_args: deque[FileInfo] = deque()  # The files in which Transformers' arguments were met.
         self.renamed: dict[str, Renamed] = {}  # By the old run, which is judged no more.
+        self.writers = Writers()
         self.watched = watched
         self.neighbours: Collection[Docket] = ()  # Those of all the watcher's sources.
         self._keeping = keeping
@@ -61,9 +61,7 @@ class Docket:
         )
         self._stale = set(self.cases.values())
         self._listings: deque[tuple[list[Entry], float, dict[str, Process]]] = deque()
-        self._writers: dict[_Writer, set[tuple[Case, str]]] = {}
         self._renames: dict[str, Renamed] = {}  # The scanner's, as they were last taken.
-        self._handed_over: list[Change] = []
         self._question: _Question | None = None
         self._time_to_answer = min(max(5 * source.interval, 0.2), max(source.interval, 1.0))
         self._looked_at = self._forget_at = self._take_at = -math.inf
@@ -71,8 +69,7 @@ class Docket:
         self._best_claim = Claim.NONE
         self._is_local = bool(keeping and (path := source.location.real_path) and is_on_this_machine(path))
         for case in self.cases.values():
-            for file in (file for file in case.files.values() if file.process is not None):
-                self._follow(case, file)
+            self.writers.follow(case)
 
     @property
     def has_running(self) -> bool:
@@ -81,11 +78,6 @@ class Docket:
     @property
     def has_kept_runs(self) -> bool:
         return self._best_claim is not Claim.NONE
-
-    @property
-    def retired(self) -> Collection[str]:
-        """The renamed runs whose last verdicts have been handed on."""
-        return () if self._handed_over else self.renamed
 
     def listed(self, entries: list[Entry]) -> None:
         """A new file's process is looked for at once, since a short job may be over in a moment."""
@@ -133,12 +125,6 @@ class Docket:
         for info in [self.with_args.popleft() for _ in range(len(self.with_args))]:
             self.case(info.run).file(info.name).has_args = True
             self.note_change(self.case(info.run), is_telling=True)
-        self._take_renames()
-
-    def last_write_by(self, file: FileFacts) -> float:
-        """Of its process, in this source."""
-        own = self._writers.get((file.pid or 0, file.process or 0), ())
-        return max((case.files[name].last_write for case, name in own if name in case.files), default=0.0)
 
     def inquire(self, now: float) -> None:
         """Ask for a last look at what seems dead or overdue, or take its outcome."""
@@ -147,7 +133,6 @@ class Docket:
             now >= self._take_at
             or self._question
             or self._stale
-            or self._renames is not self.scanner.renames.known
             or self._judge.held
             or now >= self._forget_at
         ):
@@ -162,10 +147,10 @@ class Docket:
             self.ask(now)
 
     def ask(self, now: float) -> None:
-        dead = [writer for writer in self._writers if not processes.lives(*writer)]
+        dead = self.writers.dead()
         if dead or now >= self._next_deadline:
             self._question = _Question(now, dead)
-            cases = {case for writer in dead for case, _ in self._writers[writer] if case.files}
+            cases = {case for writer in dead for case, _ in self.writers.files_of(writer)}
             for case in cases.union(case for case, at in self._judge.deadlines.items() if at <= now):
                 for file in case.outline.files:
                     if file.path and not file.is_gone:
@@ -202,8 +187,8 @@ class Docket:
         self, now: float, lacking_in: Callable[[str], Collection[str]], *, is_last: bool = False
     ) -> Iterator[Change]:
         """`lacking_in` gives a source's paths whose bytes have not all come yet."""
-        changes, self._handed_over = self._handed_over, []
-        yield from changes
+        if self._renames is not self.scanner.renames.known:
+            yield from ((case, case.verdict) for case in self._take_renames() if case.verdict)
         if not (self._stale or self._judge.held):
             return
         lacking = lacking_in(self.scanner.settings.name)
@@ -222,7 +207,7 @@ class Docket:
 
         def written_elsewhere(file: FileFacts) -> float:
             others = (each for each in self.neighbours if each is not self) if file.process else ()
-            return max((each.last_write_by(file) for each in others), default=0.0)
+            return max((each.writers.last_write_by(file) for each in others), default=0.0)
 
         self._claim()
         self._drop_pretenders()
@@ -255,41 +240,23 @@ class Docket:
         file.path, file.is_gone = info.path, is_gone
         if writer and file.process != writer.token:
             case.file(file.name).note_writer(writer.pid, writer.token)
-            self._follow(case, file)
+            self.writers.follow(case)
             self.note_change(case, is_telling=True)
 
-    def _take_renames(self) -> None:
-        if (known := self.scanner.renames.known) is self._renames:
-            return
-        before, self._renames = self.renamed, known
-        self.renamed = {run_name(old): each for old, each in known.items()}
-        for run in (before.keys() - self.renamed.keys()) & self.cases.keys():
-            self.note_change(self.cases[run], is_telling=True)
+    def _take_renames(self) -> list[Case]:
+        """Returns the cases that have changed. What was told of them is no news."""
+        before, self._renames = self.renamed, self.scanner.renames.known
+        self.renamed = {run_name(old): each for old, each in self._renames.items()}
+        changed = [self.cases[run] for run in before if run in self.cases and run not in self.renamed]
         for run, each in self.renamed.items():
             if each is not before.get(run) and (old := self.cases.get(run)):
-                self._rename(old, run_name(each.new))
-
-    def _rename(self, old: Case, name: str) -> None:
-        if not is_retired(old):
-            hand_over(old, new := self.case(name))
-            self._note_handed_over(new)
-            for file in new.files.values():
-                self._follow(new, file)
-        before = old.verdict
-        retire(old, name)
-        self._judge.drop(old)
-        if old.verdict != before:
-            self._note_handed_over(old)
-
-    def _note_handed_over(self, case: Case) -> None:
-        self.note_change(case, is_telling=True)
-        self._handed_over += [(case, case.verdict)] if case.verdict else []
-
-    def _follow(self, case: Case, file: FileFacts) -> None:
-        if not processes.is_this_host(file.origin):  # The state has moved to another machine.
-            file.process = None
-        elif file.pid and file.process is not None:
-            self._writers.setdefault((file.pid, file.process), set()).add((case, file.name))
+                names = [file.name for file in self.scanner.inventory.gone_directory(each.old)]
+                changed += rename(old, names, run_name(each.new), self.case)
+                self._judge.drop(old)
+        for case in changed:
+            self.writers.follow(case)
+            self.note_change(case, is_telling=True)
+        return changed
 
     def _note_look(self, now: float) -> None:
         self.watched = self.watched._replace(looked_at=now)
@@ -299,10 +266,10 @@ class Docket:
         self._question, self._looked_at = None, question.asked_at
         self._stale.update(case for case, at in self._judge.deadlines.items() if at <= question.asked_at)
         for writer in question.dead:
-            for case, name in self._writers.pop(writer):
-                if name in case.files:
-                    case.file(name).end(Ending.PROCESS, question.asked_at)
-                    self.note_change(case, is_telling=True)
+            for case, name in self.writers.files_of(writer):
+                case.file(name).end(Ending.PROCESS, question.asked_at)
+                self.note_change(case, is_telling=True)
+            self.writers.drop(writer)
 
     def _claim(self) -> None:
         if not (keeping := self._keeping):

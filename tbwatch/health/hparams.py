@@ -8,8 +8,9 @@ from tbwatch.analysis.hparams import Combined, combine
 from tbwatch.common.text import as_unicode
 from tbwatch.events.hparams import in_events
 from tbwatch.health.config_files import ConfigFiles, Found, warn
-from tbwatch.health.database import FileConfigs, HealthDatabase
+from tbwatch.health.database import HealthDatabase
 from tbwatch.health.docket import Docket
+from tbwatch.health.hparams_tables import FileConfigs, HparamsTables
 from tbwatch.model import Config, Hparams, parent, possible_owner, run_name
 from tbwatch.storage.names import is_event_file
 
@@ -20,10 +21,12 @@ class HparamsBook:
     """They are kept on disk, not in memory. Only `hear_events` is for other threads."""
 
     def __init__(self, docket: Docket, database: HealthDatabase) -> None:
-        self._docket, self._database = docket, database
-        self._source = docket.scanner.settings.name
+        self._docket, self._source = docket, docket.scanner.settings.name
+        self._tables = HparamsTables(database, self._source)
         self._heard: deque[Found] = deque()
-        known = database.load_hparams(self._source, is_wanted=docket.scanner.settings.hparams)
+        if not docket.scanner.settings.hparams:
+            self._tables.clear()
+        known = self._tables.known()
         self.folders = known.folders
         self._stale = known.uncombined
         self._below: defaultdict[str, set[str]] = defaultdict(set)  # The runs that may be each one's folders.
@@ -42,17 +45,17 @@ class HparamsBook:
         heard = [self._heard[index] for index in range(len(self._heard))]
         files: dict[str, FileConfigs] = {}
         for found in heard:
-            saved = self._database.configs_of(self._source, run_name(parent(found.path)))
+            saved = self._tables.configs_of(run_name(parent(found.path)))
             before = files.get(found.path) or saved.get(found.path)
             files[found.path] = self._with(before, found)
         if files:
-            self._database.save_configs(self._source, files)
+            self._tables.save_configs(files)
         for _ in heard:
             self._heard.popleft()
         self._note_stale(run_name(parent(path)) for path in files)
 
-    def publish(self) -> bool:
-        """After a judging, those of the runs that are read. True if any has changed. Raises StateError."""
+    def publish(self) -> None:
+        """After a judging, those of the runs that are read. Raises StateError."""
         docket, unread = self._docket, self.files.unread_runs  # First: what is read by now has been heard.
         self.save()
         touched, docket.touched = docket.touched, set()
@@ -62,12 +65,13 @@ class HparamsBook:
             family = self._family_of(top)
             if all(run not in unread and docket.is_read(run) for run in family):
                 changes |= self._combine(family)
-        has_changed = bool(changes) and self._database.save_hparams(self._source, changes)
+        if not changes:
+            return
+        self._tables.save_hparams(changes)
         self._stale -= changes.keys()
         self.folders = self.folders.difference(changes).union(
             folder for each in changes.values() if each for folder in each.folders
         )
-        return has_changed
 
     def _with(self, before: FileConfigs | None, found: Found) -> FileConfigs:
         """One config for each tag. Each is at the time of its last event."""
@@ -101,7 +105,7 @@ class HparamsBook:
     def _configs_of(self, run: str) -> list[Config]:
         """Not those of event files that the run has lost, as to `rm -rf` and a new start."""
         case, configs = self._docket.cases.get(run), []
-        for path, own in self._database.configs_of(self._source, run).items():
+        for path, own in self._tables.configs_of(run).items():
             if not (case and is_event_file(name := _name(path)) and name not in case.files):
                 configs += own.configs
         return configs

@@ -195,13 +195,16 @@ class Monitor:
         if isinstance(self.keeping, Command) and not any(docket.has_kept_runs for docket in dockets):
             dockets[0].stand_in(self.keeping, now, has_ended=is_last and self.keeping.exit_status is not None)
             notices += self._news_of(dockets[0], now, is_last=is_last)
+        revision = self.database.revision
         with suppress(StateError):  # The writers meet the same fault, and say it.
-            if sum(book.publish() for book in self.books.values()):
-                self._tell_listeners()
+            for book in self.books.values():
+                book.publish()
+        if self.database.revision > revision:
+            self._tell_listeners()
         if self._unsaved_verdicts or is_last:
             self._save_and_tell(notices)
         if not self._unsaved_verdicts:
-            renamed = ((source, run) for source, docket in self.dockets.items() for run in docket.retired)
+            renamed = ((source, run) for source, docket in self.dockets.items() for run in docket.renamed)
             self.retired_at = {key: self.retired_at.get(key, self.database.revision) for key in renamed}
 
     def _save_and_tell(self, notices: list[Notice]) -> None:

@@ -47,6 +47,15 @@ class Renames:
             pairs.append((file, entry.file))
         return pairs
 
+    def possible_origins(self, listed: list[FileInfo]) -> list[str]:
+        """The paths that seem to be there, and have the name of a file that is new."""
+        get, origins = self._inventory.get, defaultdict(list)
+        names = {file.name for file in listed if not (old := get(file.path)) or old.gone_since is not None}
+        for file in self._inventory.present_files() if names else ():
+            if file.name in names:
+                origins[file.name].append(file.path)
+        return [path for paths in origins.values() if len(paths) <= _MOST_NAMESAKES for path in paths]
+
     def update(self, meanwhile: Callable[[], None]) -> None:
         """After files have come or gone."""
         inventory = self._inventory

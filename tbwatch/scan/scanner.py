@@ -234,6 +234,7 @@ class Scanner:
             self.on_listing(listing, False)
             if self.faults.listed(top, listing.failures):
                 self._hint("")
+        self._poll(self.renames.possible_origins(files))  # Else a renamed run would be two for a moment.
         self._update(files, [])
 
     def _poll(self, paths: Collection[str]) -> set[str]:
@@ -255,6 +256,9 @@ class Scanner:
             return
         if self.inventory.has_other_members:
             self.renames.update(self.pulse.beat)
+            changed = [
+                entry for entry in changed if self.inventory.get(entry.file.path)
+            ]  # It may forget some.
         now, wall_now, changes = time.monotonic(), time.time(), {}
         for file, gone_since, *_ in changed:
             if gone_since is not None:

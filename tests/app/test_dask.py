@@ -5,6 +5,7 @@ import json
 import shutil
 import signal
 import socket
+import sqlite3
 import sys
 import threading
 from contextlib import closing
@@ -13,7 +14,8 @@ import pytest
 
 from tests.support.buckets.web import Server
 from tests.support.dask import Cluster
-from tests.support.events import A, B, append, log, scalars, tensor_scalar, write
+from tests.support.events import A, B, append, header, log, scalars, tensor_scalar, write
+from tests.support.hparams import listed, session
 from tests.support.outputs import DATA, copy_sqlite, expected_rows, points, sink_of, sql_rows
 
 pytestmark = pytest.mark.slow
@@ -280,3 +282,17 @@ def test_one_jobs_writes_do_not_cover_the_loss_of_anothers(run, serve, cluster, 
         passes = [run("--once", f"--dask={cluster.address}", failover.sink, many_runs) for _ in range(2)]
     assert [each.status for each in passes] == [1, 0]
     assert len(sql_rows(str(tmp_path / "tbwatch.db"))) == RUNS * 20
+
+
+def test_runs_whose_points_were_sent_get_their_hyperparameters(run, serve, cluster, many_runs, tmp_path):
+    cluster.add_worker()
+    arguments = "--once", f"--sink=stats:{serve().url}", many_runs
+    for number in range(RUNS):
+        write(many_runs / f"run{number}/hparams.yaml", b"seed: %d" % number)
+        write(many_runs / f"run{number}/1700000000.5" / A, header() + session(lr=0.1))
+    run(*arguments, "--no-hparams")
+    with closing(sqlite3.connect(tmp_path / ".tbwatch/state.db")) as db, db:
+        db.execute("UPDATE sinks SET reported = 0")  # As in a state from before there were reports.
+    first, second = (run(*arguments, f"--dask={cluster.address}") for _ in range(2))
+    assert (first.status, sent(first), second.status, second.logs("progress")) == (0, 0, 0, [])
+    assert listed(tmp_path / "tbwatch.db") == {f"run{n}": {"seed": n, "lr": 0.1} for n in range(RUNS)}

@@ -67,11 +67,12 @@ class Scene:
         if self.restarts:
             assert self.tbwatch.stop().status in ((0, 1) if in_doubt else (0,)), self.tbwatch.stderr
 
-    def end(self, count):
+    def end(self, count, dropped=()):
         self.restarts = True
         self.catch_up(count)
         delivered = points(self.rows())
-        assert points(sqlite_rows(self.directory / "out.db")) == delivered
+        kept = points(row for row in self.rows() if row["run"] not in dropped)
+        assert points(sqlite_rows(self.directory / "out.db")) == kept
         assert points(csv_rows(self.directory / "out.csv")) == delivered
 
     def _lines(self):
@@ -269,7 +270,7 @@ def test_a_live_run_is_renamed(scene, logs):
     os.rename(logs / "old", logs / "new")
     scene.catch_up(10)
     append(logs / "new" / A, scalars(6, 10))
-    scene.end(15)
+    scene.end(15, dropped=["old"])
     assert (scene.steps(run="old"), scene.steps(run="new"), scene.problems()) == (
         steps(1, 5),
         steps(1, 10),

@@ -30,10 +30,6 @@ def keras(step, folder="mlp", state="silent"):
     return {f"{folder}/train": (state, step), f"{folder}/validation": (state, 4 * (step + 1))}
 
 
-def with_hparams(step, folder="mlp", state="silent"):
-    return {folder: (state, step), f"{folder}/TIME": (state, 0)}
-
-
 def silent(**steps):
     return {run: ("silent", step) for run, step in steps.items()}
 
@@ -64,7 +60,7 @@ AFTERWARDS = {
     "lightning-nan": silent(version_0=59),
     "lightning-resumed": silent(version_0=24, version_1=39),
     "lightning-sweep": {"version_0": ("ended", 19), "version_1": ("ended", 19), **silent(version_2=19)},
-    "pytorch-add-hparams": with_hparams(40),
+    "pytorch-add-hparams": silent(mlp=40),
     "pytorch-add-scalars": silent(mlp=None) | below_mlp(loss_train=40, loss_val=40),
     "pytorch-add-scalars-in-turns": (
         silent(mlp=None) | below_mlp(loss_total=40, accuracy_top1=19, accuracy_top5=19)
@@ -80,12 +76,10 @@ AFTERWARDS = {
     "pytorch-one-rank-dies": below_mlp(rank0=25, rank1=25),
     "pytorch-restart-loop": silent(mlp=25),
     "pytorch-resumed": silent(mlp=40),
-    "pytorch-sweep": (
-        with_hparams(20, "small", "ended") | with_hparams(20, "medium", "ended") | with_hparams(20, "large")
-    ),
+    "pytorch-sweep": {"small": ("ended", 20), "medium": ("ended", 20), **silent(large=20)},
     "pytorch-two-ranks": silent(mlp=40),
     "pytorch-validation-folder": below_mlp(train=40, val=4),
-    "tensorboardx-add-hparams": with_hparams(40),
+    "tensorboardx-add-hparams": silent(mlp=40),
     "tensorboardx-add-scalars": silent(mlp=None) | below_mlp(**{"loss/train": 40, "loss/val": 40}),
     "tensorboardx-killed": silent(mlp=None),  # It had not flushed.
     "tensorboardx-nan": silent(mlp=60),
@@ -191,7 +185,7 @@ def incidents(verdicts):
 @pytest.mark.parametrize("job", sorted({*AFTERWARDS, *(path.name for path in JOBS.glob("*-*"))}))
 def test_a_job_is_judged_by_its_files(judge, job):
     verdicts = judge(JOBS / job)
-    found = {TIME.sub("TIME", each.run): (each.state, each.step) for each in verdicts}
+    found = {each.run: (each.state, each.step) for each in verdicts}
     assert (found, incidents(verdicts)) == (AFTERWARDS[job], INCIDENTS.get(job, []))
 
 

@@ -16,7 +16,7 @@ def test_it_keeps_the_end_the_curve_and_the_message_that_waits(run, sample, tmp_
     shutil.copytree(sample, tmp_path, dirs_exist_ok=True)
     with closing(sqlite3.connect(tmp_path / "state/health.db")) as db, db:
         db.execute("UPDATE outbox SET recipient = ?", [recipients_of([hook.url])[0].key])
-    (log,) = tmp_path.glob("logs/run/*")
+    (log,) = tmp_path.glob("logs/run/events*")
     append(log, b"".join(scalar(step, value=9.0) for step in range(201, 260)))
     tbwatch = run("--once", "--state=state", "--name=sample", "--notify", hook.url, "logs")
     assert (tbwatch.status, tbwatch.logs("run_state"), hook.told()) == (0, [], [("failed", "run")])

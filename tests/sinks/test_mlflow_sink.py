@@ -242,6 +242,10 @@ def test_hyperparameters_of_real_writers_become_params(run, logs, mlflow):
         given = {"lr": 1e-5, "batch size": 32, "betas (adam)": "0.9, 0.99", "nesterov": True}
         writer.add_hparams(given, {"accuracy": 0.75}, name="1", global_step=3)
         writer.add_hparams({"depth": 50}, {}, name="no scalars")
+    with SummaryWriter(str(logs / "trained")) as writer:
+        writer.add_scalar("loss", 0.5, 1)
+        writer.add_hparams({"depth": 18}, {"best": 0.5})
+    shutil.copytree(DATA / "trainers" / "hf-evaluate-later", logs / "hf")
     shutil.copytree(DATA / "writers" / "hparams-api", logs / "tf")
     ended = run("--once", f"--sink=mlflow:{mlflow.url}", logs)
     assert (ended.status, ended.problems()) == (0, [])
@@ -252,6 +256,10 @@ def test_hyperparameters_of_real_writers_become_params(run, logs, mlflow):
     assert made["sweep/1"]["metrics"] == {"accuracy": 0.75}
     assert made["sweep/no scalars"]["params"] == {"depth": "50"}
     assert made["tf/run-0"]["params"] == {"lr": "0.1"}
+    assert made["hf/tb"]["params"].items() >= {"max_steps": "40", "model_config/attn_pdrop": "0.1"}.items()
+    assert (made["trained"]["params"], made["trained"]["metrics"]) == ({"depth": "18"}, {"loss": 0.5})
+    folder = only([each for name, each in made.items() if name.startswith("trained/")])
+    assert (folder["params"], folder["tags"]["mlflow.parentRunId"]) == ({}, made["trained"]["run_id"])
     assert {each["status"] for each in made.values()} == {"FINISHED"}
 
 
@@ -807,6 +815,15 @@ def test_many_long_and_changed_hyperparameters_are_kept_and_reported(opened, mlf
         "lr": "0.1", "lr__95b900a32b6d": "0.01", "config": "x" * 5999 + "…", "raw": r"a\x00\ud800",
     }  # fmt: skip
     assert [line["reason"] for line in lines] == ["cut", "changed"]
+
+
+def test_a_value_that_is_only_spelt_more_exactly_is_no_change(opened, mlflow):
+    for values in {"amp": 1, "seed": 2.0**53, "n": 1}, {"amp": True, "seed": 2**53 + 1, "n": False}:
+        opened(mlflow).write_hparams([hparams(values)])
+    params = only(mlflow.runs())["params"]
+    assert sorted((key.partition("__")[0], value) for key, value in params.items()) == [
+        ("amp", "1"), ("n", "1"), ("n", "False"), ("seed", "9007199254740992"),
+    ]  # fmt: skip
 
 
 def test_a_refused_param_costs_only_itself_unless_all_is_refused(opened, mlflow, relay):

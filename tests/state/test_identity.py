@@ -190,7 +190,7 @@ def test_a_project_that_moves_keeps_its_name_in_a_shared_sink(run, shared_sink, 
     [
         ("v1-shared", ""),
         ("v1-local", f"{HOST}:"),
-        *((f"v{n}-{kind}", "vm:") for n in (3, 4, 5) for kind in ("shared", "local")),
+        *((f"v{n}-{kind}", "vm:") for n in (3, 4, 5, 6) for kind in ("shared", "local")),
     ],
 )
 def test_a_stored_state_goes_on_under_the_names_that_it_has_used(

@@ -3,6 +3,7 @@
 `python -m tests.support.samples` makes those of the formats that the installed tbwatch writes.
 """
 
+import json
 import math
 import os
 import shutil
@@ -57,6 +58,8 @@ HISTORY = [
         "odd/\N{SLIGHTLY SMILING FACE}": [Logged(A, "a\N{SYMBOL FOR NULL}b", 2**63 - 1, -0.0, math.nan)],
     },
 ]
+# Of the run `resumed`, in the samples of formats that keep them.
+HPARAMS = {"amp": True, "layers": 3, "lr": 0.001, "note": None, "optimizer/name": "sgd"}
 
 
 def write_history(directory, after_each=lambda part: None):
@@ -101,6 +104,7 @@ def make_samples():
     with closing(Postgresql(find_programs())) as server:
         url, sqlite = server.make_database(), str(directory / "rich.db")
         rest = "--state=other", "--name=sample", "--settle=10ms", sink_of(sqlite), sink_of(url), "history"
+        write(directory / "history" / "resumed" / "params.json", json.dumps(HPARAMS).encode())
         write_history(directory / "history", lambda part: once(f"--label=part={part}", *rest))
         (directory / "rich.sql").write_text(dump(url), encoding="utf-8")
         for kind, more in {"local": (), "shared": (sink_of(server.make_database()),)}.items():
@@ -119,7 +123,8 @@ def make_samples():
 def make_health_sample(directory, version):
     """A command logs a loss of 1 up to step 200 and exits with 3, while nobody takes the message."""
     write(directory / "points", header() + b"".join(scalar(step, value=1.0) for step in range(1, 201)))
-    script = f"mkdir -p logs/run; cp points logs/run/events.out.tfevents.$(date +%s).{HOST}.$$.0; exit 3"
+    write(directory / "logs/run/hparams.yaml", b"depth: 4\n")
+    script = f"cp points logs/run/events.out.tfevents.$(date +%s).{HOST}.$$.0; exit 3"
     with closing(Hook()) as hook:
         hook.fail(404)
         options = "--state=state", "--name=sample", "--sink=jsonl:/dev/null", "--notify", hook.url

@@ -117,10 +117,15 @@ class MlflowSink:
 
     def _write_hparams(self, hparams: Hparams) -> None:
         times = believable([milliseconds(hparams.wall_time) or 0])
-        run, present = self._runs.look_up(hparams, min(times, default=round(time.time() * 1000)))
+        start_time = min(times, default=round(time.time() * 1000))
+        run, present = self._runs.look_up(hparams, start_time)
         if not run.is_deleted:
             write_params(self._api, run, present, hparams)
             run.note_activity(self._api, times)
+            for folder in hparams.folders:
+                child, _ = self._runs.look_up(hparams._replace(run=folder), start_time)
+                if not child.is_deleted:
+                    child.set_tags(self._api, {"mlflow.parentRunId": run.id})
 
     def _start_anew(self) -> None:
         self._runs = MlflowRuns(
