@@ -88,6 +88,8 @@ class Case:
     def add(self, batch: Batch, memory: Memory, now: float, trainer: Memory | None) -> bool:
         """True if these points say more than that it is still writing. Repeats are passed over."""
         file, steps = self.file(batch.file), memory.steps.pop(batch.file, {})
+        if file.size < 0:  # Its points have overtaken its listing.
+            self.forget_deleted()
         if batch.head != file.content.head or 0 < batch.file_size <= file.content.offset:
             file.content, steps = Content(), {}
         memory.steps[batch.file] = steps

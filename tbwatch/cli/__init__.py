@@ -50,6 +50,7 @@ def loading() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Else numpy starts an idle thread for each core.
     gc.disable()
     try:
+        _load_structlog()
         yield
     finally:
         gc.freeze()
@@ -67,6 +68,17 @@ def silence_libraries() -> None:
 
 
 def start_logs(log_format: str | None, level: str) -> None:
+    _load_structlog()
     from tbwatch.telemetry.logs import configure_logs
 
     configure_logs(log_format, level)
+
+
+def _load_structlog() -> None:
+    """Without Rich, which it would load for tracebacks. That takes 5 MB, and only `ls` needs it."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("structlog")
+        finally:
+            del sys.modules["rich"]

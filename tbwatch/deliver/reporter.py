@@ -28,6 +28,7 @@ class Reporter:
         self._tries = Tries(account, "how the runs are doing")
         self._beat_at = 0.0
         self._has_taken_leave = False
+        self._is_unheard = False  # Some hyperparameters were passed over, so the state stays before them.
 
     @property
     def due_at(self) -> float:
@@ -46,6 +47,11 @@ class Reporter:
         is_hopeless = self._tries.are_used_up and not self._account.error
         return self._monitor.is_concluded and (self.due_at == math.inf or is_hopeless)
 
+    @property
+    def _is_heard(self) -> bool:
+        """A server of an earlier release ignores hyperparameters. It gets them once it is upgraded."""
+        return getattr(self._account.sink, "takes_hparams", True)
+
     def has_retired(self, source: str, run: str) -> bool:
         """Whether the sink has had the last that will be said of a run that was renamed."""
         revision = self._monitor.retired_at.get((source, run))
@@ -53,13 +59,16 @@ class Reporter:
 
     def tell_if_due(self) -> bool:
         """False after a fault of the sink. Raises StateError."""
+        if self._is_unheard and self._is_heard:
+            self._reported, self._is_unheard = self._ledger.state.reported(self._ledger.id), False
         if time.monotonic() < self.due_at:
             return True
-        traits, error = self._account.traits, None
+        traits, error, was_heard = self._account.traits, None, self._is_heard
         is_watching = not (self._once or self._monitor.is_concluded)
         changes = self._monitor.database.changes_after(self._reported)
         hparams, report = self._own(changes.hparams), self._report(self._own(changes.verdicts), is_watching)
-        if traits.write_hparams and hparams:  # First, so that a run's folder is not listed for a moment.
+        # First, so that a run's folder is not listed for a moment.
+        if traits.write_hparams and hparams and was_heard:
             error = self._outlet.tell(traits.write_hparams, hparams)
         if traits.write_report and not error:
             error = self._outlet.tell(traits.write_report, report, is_a_write=bool(report.verdicts))
@@ -67,8 +76,9 @@ class Reporter:
         if error:
             return False
         self._beat_at, self._has_taken_leave = time.monotonic() + report.valid_for / _BEATS, not is_watching
-        if self._reported != changes.revision:
-            self._reported = changes.revision
+        before, self._reported = self._reported, changes.revision
+        self._is_unheard |= bool(hparams) and not (was_heard and self._is_heard)
+        if self._reported != before and not self._is_unheard:
             self._ledger.state.save_reported(self._ledger.id, self._reported, self._ledger.receipt)
         return True
 

@@ -1,6 +1,7 @@
 """Reads the files of hyperparameters that a source's listings meet, each version once."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,13 +12,15 @@ import structlog
 from tbwatch.common.background import Spawn
 from tbwatch.errors import explain
 from tbwatch.events import hparams
-from tbwatch.model import Config, FileInfo, parent, possible_owner, run_name
+from tbwatch.model import UNSURE, Config, FileInfo, parent, possible_owner, run_name
 from tbwatch.scan.faults import is_under_any
 from tbwatch.scan.scanner import Scanner
 from tbwatch.storage.names import is_event_file
 from tbwatch.storage.protocol import Listing
 
 log = structlog.get_logger()
+
+_TIME_TO_WRITE = 0.1  # For a file that was listed as it was being made.
 
 
 class Found(NamedTuple):
@@ -36,7 +39,7 @@ class ConfigFiles:
         self._versions = dict(versions)  # By path, of those that are read or about to be.
         self._waiting: deque[FileInfo] = deque()
         self._unread: list[str] = []  # The paths of those that wait, or are being read.
-        self._readers = 0
+        self._readers, self._written_at = 0, 0.0
         self._unreadable: set[str] = set()
         self._lock = threading.Lock()
 
@@ -60,6 +63,8 @@ class ConfigFiles:
                 self._versions.pop(path, None)
                 self._hear(Found(path, "", []))
         changed = [file for file in files if self._versions.get(file.path) != file.version]
+        if any(file.version.endswith(UNSURE) for file in changed):
+            self._written_at = time.monotonic() + _TIME_TO_WRITE
         with self._lock:
             self._versions |= {file.path: file.version for file in changed}
             self._waiting += changed
@@ -85,6 +90,9 @@ class ConfigFiles:
             return self._waiting.popleft() if self._waiting else None
 
     def _read(self, file: FileInfo) -> list[Config]:
+        if file.version.endswith(UNSURE):
+            time.sleep(max(0.0, self._written_at - time.monotonic()))
+            file = next(iter(self._scanner.storage.poll([file.path]).files), file)
         read = partial(self._scanner.storage.read, file.path, 0, min(file.size, hparams.LARGEST_FILE + 1))
         on_fault = partial(warn, self._scanner, file.path)
         if not is_event_file(file.name):

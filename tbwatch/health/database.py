@@ -42,7 +42,7 @@ CREATE TABLE configs (
 );
 CREATE TABLE hparams (
     revision INTEGER PRIMARY KEY, source TEXT NOT NULL, run TEXT NOT NULL, wall_time REAL NOT NULL,
-    folders TEXT NOT NULL, mapping TEXT NOT NULL, UNIQUE (source, run)
+    start TEXT NOT NULL, folders TEXT NOT NULL, mapping TEXT NOT NULL, UNIQUE (source, run)
 )
 """
 # Facts are JSON lists, in the order of their fields. So a new field goes last, with a default.

@@ -10,8 +10,8 @@ from tbwatch.events.hparams import in_events
 from tbwatch.health.config_files import ConfigFiles, Found, warn
 from tbwatch.health.database import HealthDatabase
 from tbwatch.health.docket import Docket
-from tbwatch.health.hparams_tables import FileConfigs, HparamsTables
-from tbwatch.model import Config, Hparams, parent, possible_owner, run_name
+from tbwatch.health.hparams_tables import FileConfigs, HparamsTables, Standing
+from tbwatch.model import Config, parent, possible_owner, run_name
 from tbwatch.storage.names import is_event_file
 
 _MOST_KEYS = 10_000  # In one event file, which may log new ones for ever.
@@ -21,8 +21,7 @@ class HparamsBook:
     """They are kept on disk, not in memory. Only `hear_events` is for other threads."""
 
     def __init__(self, docket: Docket, database: HealthDatabase) -> None:
-        self._docket, self._source = docket, docket.scanner.settings.name
-        self._tables = HparamsTables(database, self._source)
+        self._docket, self._tables = docket, HparamsTables(database, docket.scanner.settings.name)
         self._heard: deque[Found] = deque()
         if not docket.scanner.settings.hparams:
             self._tables.clear()
@@ -60,7 +59,7 @@ class HparamsBook:
         self.save()
         touched, docket.touched = docket.touched, set()
         self._note_stale(touched)
-        changes: dict[str, Hparams | None] = {}
+        changes: dict[str, Standing | None] = {}
         for top in {self._top_of(run) for run in self._stale}:
             family = self._family_of(top)
             if all(run not in unread and docket.is_read(run) for run in family):
@@ -70,7 +69,7 @@ class HparamsBook:
         self._tables.save_hparams(changes)
         self._stale -= changes.keys()
         self.folders = self.folders.difference(changes).union(
-            folder for each in changes.values() if each for folder in each.folders
+            folder for each in changes.values() if each for folder in each.hparams.folders
         )
 
     def _with(self, before: FileConfigs | None, found: Found) -> FileConfigs:
@@ -90,16 +89,16 @@ class HparamsBook:
         if self._docket.scanner.finding_log.is_first(path, "hparams_unreadable", ""):
             warn(self._docket.scanner, path, fault)
 
-    def _combine(self, family: list[str]) -> dict[str, Hparams | None]:
+    def _combine(self, family: list[str]) -> dict[str, Standing | None]:
         """None for a run that the sinks are not to hear of."""
         cases = {run: case for run in family if (case := self._docket.present(run))}
         configs = {run: self._configs_of(run) for run in family if run in cases or run != family[0]}
         with_curves = {run for run, case in cases.items() if case.outline.writes > 1}
-        changes: dict[str, Hparams | None] = dict.fromkeys(family)
+        changes: dict[str, Standing | None] = dict.fromkeys(family)
         combined = combine(configs, with_curves)
         for run, case in cases.items():
-            values, wall_time, folders = combined.get(run, Combined({}, 0.0))
-            changes[run] = Hparams(self._source, run, {}, wall_time or case.outline.began, values, folders)
+            own, outline = combined.get(run, Combined({}, 0.0)), case.outline
+            changes[run] = Standing(own._replace(wall_time=own.wall_time or outline.began), outline.start)
         return changes
 
     def _configs_of(self, run: str) -> list[Config]:

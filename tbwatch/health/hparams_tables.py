@@ -5,16 +5,21 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tbwatch.analysis.hparams import Combined
 from tbwatch.health.database import HealthDatabase, as_json
-from tbwatch.model import Config, Hparams, parent, run_name
+from tbwatch.model import Config, parent, run_name
 
 _OF_RUN = "WHERE source = ? AND run = ?"
-_NONE = "[]", "{}"
 
 
 class FileConfigs(NamedTuple):
     version: str
     configs: list[Config]
+
+
+class Standing(NamedTuple):
+    hparams: Combined
+    start: str  # A new one sends them again, since it brings back a run that a store has pruned.
 
 
 class Known(NamedTuple):
@@ -58,18 +63,17 @@ class HparamsTables:
         with self._database.writing() as db:
             db.executemany("INSERT OR REPLACE INTO configs VALUES (?, ?, ?, ?, ?, 1)", rows)
 
-    def save_hparams(self, runs: Mapping[str, Hparams | None]) -> None:
+    def save_hparams(self, runs: Mapping[str, Standing | None]) -> None:
         """Those that have changed get a revision. With None, the sinks hear no more of that run's."""
         with self._database.revising() as (db, next_revision):
-            for run, hparams in runs.items():
+            for run, standing in runs.items():
                 key = self._source, run
                 db.execute(f"UPDATE configs SET is_new = 0 {_OF_RUN} AND is_new", key)
-                if not hparams:
+                if not standing:
                     db.execute(f"DELETE FROM hparams {_OF_RUN}", key)
                     continue
-                texts = as_json(hparams.folders), as_json(hparams.values)
-                if texts != (
-                    db.execute(f"SELECT folders, mapping FROM hparams {_OF_RUN}", key).fetchone() or _NONE
-                ):
-                    row = next_revision(), *key, hparams.wall_time, *texts
-                    db.execute("INSERT OR REPLACE INTO hparams VALUES (?, ?, ?, ?, ?, ?)", row)
+                (values, wall_time, folders), start = standing
+                before = db.execute(f"SELECT start, folders, mapping FROM hparams {_OF_RUN}", key).fetchone()
+                if (before or values) and (texts := (start, as_json(folders), as_json(values))) != before:
+                    row = next_revision(), *key, wall_time, *texts
+                    db.execute("INSERT OR REPLACE INTO hparams VALUES (?, ?, ?, ?, ?, ?, ?)", row)

@@ -37,6 +37,14 @@ def test_an_event_beats_a_file_and_a_resume_beats_both(once, logs):
     assert once() == {"r": {"lr": 0.1, "epochs": 5, "opt/name": "adam", "amp": 1, "seed": 2.0**53}}
 
 
+def test_a_pruned_run_that_starts_again_has_them_again(once, run, logs):
+    write(logs / "r" / A, log(1, 3) + session(lr=0.1))
+    once()
+    assert (run("prune", "--db=tbwatch.db", "--run=r").status, once()) == (0, {})
+    write(logs / "r" / B, log(4, 6, writer=1))
+    assert once() == {"r": {"lr": 0.1}}
+
+
 def test_a_run_that_is_deleted_and_begun_again_loses_the_old_ones(once, logs):
     write(logs / "r" / A, log(1, 3) + session(lr=0.1, dropout=0.2))
     write(logs / "r/args.yaml", b"old: 1\n")
