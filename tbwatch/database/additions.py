@@ -8,7 +8,7 @@ from collections.abc import Callable
 import structlog
 
 from tbwatch.common import pulse
-from tbwatch.database import extremes, run_views
+from tbwatch.database import extremes, run_views, steps
 from tbwatch.database.connection import Connection
 from tbwatch.database.files import sort_key
 from tbwatch.database.schema import statements
@@ -59,6 +59,7 @@ def _hparams_and_figures(db: Connection) -> None:
     sql = db.dialect
     db.extend(
         statements(f"""
+ALTER TABLE tbwatch_runs ADD COLUMN kept_step {sql.integer};
 ALTER TABLE tbwatch_series ADD COLUMN top_value {sql.value};
 ALTER TABLE tbwatch_series ADD COLUMN lowest {sql.value};
 ALTER TABLE tbwatch_series ADD COLUMN highest {sql.value};
@@ -83,6 +84,7 @@ CREATE INDEX tbwatch_folders_by_name ON tbwatch_folders {sql.by_text} (folder)""
         pulse.still_working()
         update = "UPDATE tbwatch_series SET lowest = ?, highest = ? WHERE id = ?"
         db.change(update, *extremes.of_curve(db, series_id), series_id)
+    steps.keep(db, [run_id for (run_id,) in db.rows("SELECT id FROM tbwatch_runs")])
 
 
 ADDITIONS: list[Callable[[Connection], None]] = [_verdicts, _hparams_and_figures]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tbwatch.analysis.curves import File
 from tbwatch.analysis.latest import SeriesPoint, newest_file, run_step
 from tbwatch.database.connection import Connection, as_float
-from tbwatch.database.run_views import IS_LISTED, IS_PRESENT, LATEST, WRITTEN, judged_runs, state_and_reason
+from tbwatch.database.run_views import INCIDENTS, IS_LISTED, LATEST, WRITTEN, judged_runs, state_and_reason
 from tbwatch.verdict import Kind, RunState
 
 # NaN is NULL in SQLite, and above every number in PostgreSQL.
@@ -147,7 +147,7 @@ def standings(db: Connection, source: str | None) -> dict[int, Standing]:
 
 def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
     counts: dict[int, dict[Kind, int]] = {}
-    query = "SELECT run_id, kind, count(*) FROM tbwatch_incidents GROUP BY run_id, kind ORDER BY run_id, kind"
+    query = f"SELECT runs.id, kind, count(*) FROM {INCIDENTS} GROUP BY runs.id, kind ORDER BY runs.id, kind"
     for run_id, kind, count in db.rows(query):
         counts.setdefault(run_id, {})[Kind(kind)] = count
     return counts
@@ -156,11 +156,10 @@ def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
 def incidents(
     db: Connection, source: str | None, run: str | None, kind: str | None, limit: int, offset: int
 ) -> list[IncidentRow]:
-    where, names = matching({"source": source, "name": run, "kind": kind})
+    where, names = matching({"runs.source": source, "runs.name": run, "kind": kind})
     query = f"""
-        SELECT source, name, kind, tag, step, message, wall_time
-        FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id
-        WHERE {where} AND {IS_PRESENT} ORDER BY source, name, step, kind LIMIT ? OFFSET ?
+        SELECT runs.source, runs.name, kind, tag, step, message, wall_time FROM {INCIDENTS}
+        WHERE {where} ORDER BY runs.source, runs.name, step, kind, own.name LIMIT ? OFFSET ?
     """
     return [IncidentRow(*row) for row in db.rows(query, *names, limit, offset)]
 

@@ -29,7 +29,10 @@ AND NOT EXISTS (SELECT 1 FROM tbwatch_files WHERE run_id = runs.id AND name = ?3
 AND NOT EXISTS (SELECT 1 FROM tbwatch_pruned WHERE source = ?1 AND run = ?2 AND file = ?3)
 AND tag IN ({})
 """
-_NOTE_WRITE = "UPDATE tbwatch_runs SET last_write = ?2 WHERE id = ?1 AND coalesce(last_write, -9e999) < ?2"
+_NOTE_WRITE = """
+UPDATE tbwatch_runs SET last_write = max(coalesce(last_write, ?2), ?2), kept_step = NULL
+WHERE id = ?1 AND (coalesce(last_write, -9e999) < ?2 OR kept_step IS NOT NULL)
+"""
 
 
 def divide(db: Connection, batches: Sequence[Batch]) -> tuple[list[Chain], Sequence[Batch]]:

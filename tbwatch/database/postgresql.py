@@ -178,7 +178,8 @@ class _PostgresqlConnection(Connection):
         return bool(self.one("SELECT to_regclass(?) IS NOT NULL OR to_regtype(?) IS NOT NULL", name, name))
 
     def view_query(self, name: str) -> str:
-        return self.one("SELECT pg_get_viewdef(to_regclass(?))", name) or ""
+        with postgresql_schema.own_schema(self._db):
+            return self.one("SELECT pg_get_viewdef(to_regclass(?))", name) or ""
 
     def lock_schema(self) -> None:
         self._db.execute(_LOCK_SCHEMA)

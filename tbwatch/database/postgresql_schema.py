@@ -58,6 +58,10 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
     points_of_series="""LATERAL (
     SELECT * FROM {} WHERE series_id = series.id AND labels_id = labels.id LIMIT nullif(series.id, series.id)
 ) AS points ON true""",
+    # The planner would charge it to each run, and compile for seconds. It takes the first part, which is
+    # empty, to have all the rows that are needed.
+    seldom="""
+SELECT NULL::bigint FROM generate_series(1, 10000) WHERE runs.id IS NULL UNION ALL ({}) LIMIT 1""",
     shown_value="value",
     shown_labels=f"{_WITHOUT_NUL.format('labels.json')}::jsonb",
     hparams="""

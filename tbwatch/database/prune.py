@@ -26,6 +26,7 @@ WHERE series.run_id = ? GROUP BY name, generation, head, known_offset, known_crc
 """
 _COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
 _INSERT = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_EMPTY = "UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL, kept_step = NULL WHERE id = ?"
 _IS_GOING = "SELECT 1 FROM tbwatch_verdicts WHERE run_id = ? AND state IN ('running', 'stalled')"
 _START = "/"  # Before the name of a start that was judged. Its file may have no points.
 
@@ -133,7 +134,7 @@ def drop(db: Connection, run_id: int, *, keeps_hparams: bool = False) -> int:
     hparams = () if keeps_hparams else ("hparams", "folders")
     for table in ("series", "files", "run_labels", "verdicts", "shown", "incidents", *hparams):
         db.change(f"DELETE FROM tbwatch_{table} WHERE run_id = ?", run_id)
-    db.change("UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL WHERE id = ?", run_id)
+    db.change(_EMPTY, run_id)
     rows.drop_if_unused(db, RunRow(run_id, None, None))
     return points
 

@@ -22,12 +22,14 @@ SELECT * FROM ({_keys("curve")} UNION ALL {_keys("hidden")}) AS old WHERE (
 EXCEPT {_keys("hidden")} LIMIT 1"""
 
 
-def drop_renamed(db: Connection, rename: Rename) -> None:
-    """Nothing is noted: the old name is free for any run, also for the same one again."""
+def drop_renamed(db: Connection, rename: Rename) -> bool:
+    """False if it is gone already, or stays. Nothing is noted: the old name is free for any run."""
     runs = {name: rows.locked_run(db, rename.source, name) for name in sorted({rename.old, rename.new})}
     old, new = runs[rename.old], runs[rename.new]
     if old and new and old != new and new.labels_id is not None and _holds_all(db, new.id, old.id):
         prune.drop(db, old.id)
+        return True
+    return False
 
 
 def _holds_all(db: Connection, new: int, old: int) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tbwatch.analysis.informed import clipped
-from tbwatch.database import judgement, notices, prune, rows
+from tbwatch.database import judgement, notices, prune, rows, steps
 from tbwatch.database.connection import Connection
 from tbwatch.database.notices import Dated
 from tbwatch.database.rows import RunRow
@@ -67,6 +67,7 @@ def store(db: Connection, report: Report, receipt: Receipt | None) -> None:
             runs[name] = run._replace(labels_id=labels_id)
     db.change_each(_DESCRIBE, changes)
     db.change_each(_USE_OWN_LABELS, (change[2:] for change in changes))
+    steps.keep(db, [runs[name].id for name in new])
     _judge(db, runs, watcher, new, now, happened=now)
 
 

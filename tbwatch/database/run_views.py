@@ -15,17 +15,20 @@ LATEST = """(
     LEFT JOIN tbwatch_inbox AS inbox ON inbox.id = waiting.newest
 ) AS latest"""
 # A pruned run has a row with no labels while verdicts or hyperparameters wait in it for its return.
-IS_PRESENT = "runs.labels_id IS NOT NULL"
 # A folder is part of its parent for as long as that is there.
-IS_LISTED = f"""{IS_PRESENT} AND NOT EXISTS (
-    SELECT 1 FROM tbwatch_folders AS folders CROSS JOIN tbwatch_runs AS parents
-    WHERE folder = runs.name AND parents.id = folders.run_id AND parents.source = runs.source
-    AND parents.labels_id IS NOT NULL
-)"""
+_PARENT = """
+    SELECT parents.id FROM tbwatch_folders AS folders CROSS JOIN tbwatch_runs AS parents
+    WHERE folder = {0}.name AND parents.id = folders.run_id AND parents.source = {0}.source
+    AND parents.labels_id IS NOT NULL"""
+IS_LISTED = f"runs.labels_id IS NOT NULL AND NOT EXISTS ({_PARENT.format('runs')})"
+# Each with the one of `runs` that it is shown under.
+INCIDENTS = f"""tbwatch_incidents
+JOIN tbwatch_runs AS own ON own.id = run_id AND own.labels_id IS NOT NULL
+JOIN tbwatch_runs AS runs ON runs.id = coalesce(({_PARENT.format("own")} LIMIT 1), own.id)"""
 # What tells each view from a user's own of the same name.
 TABLES = {"runs": "tbwatch_shown", "incidents": "tbwatch_incidents", "hparams": "tbwatch_hparams"}
 
-# `analysis.latest.run_step` for plain SQL clients. To store the step instead would cost every write a vote.
+# `analysis.latest.run_step` for plain SQL clients, of a live run: see `steps`.
 # Files with a date go by that, and the last of them and the last with none go by name. Window functions would
 # be shorter, but SQLite 3.26, as on RHEL 8, gets them wrong here.
 _BY_NAME = "sort_key DESC, name DESC"
@@ -72,13 +75,16 @@ def views(sql: Dialect) -> dict[str, str]:
     return {
         "runs": f"""
 SELECT runs.source AS source, runs.name AS run, {state_and_reason(sql)},
-    coalesce(({_STEP}), (SELECT 0 FROM tbwatch_series WHERE run_id = runs.id LIMIT 1), verdicts.step) AS step,
+    coalesce(
+        kept_step, ({sql.seldom.format(_STEP)}),
+        (SELECT 0 FROM tbwatch_series WHERE run_id = runs.id LIMIT 1), verdicts.step
+    ) AS step,
     runs.last_write AS last_write, verdicts.host AS host, {sql.shown_labels} AS labels
 FROM {judged_runs(sql)}
 JOIN tbwatch_labels AS labels ON labels.id = runs.labels_id WHERE {IS_LISTED}""",
         "incidents": f"""
 SELECT runs.source AS source, runs.name AS run, kind, tag, step, message, wall_time
-FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id WHERE {IS_PRESENT}""",
+FROM {INCIDENTS}""",
         "hparams": f"""
 SELECT runs.source AS source, runs.name AS run, pairs.key AS key, {sql.hparams}
 FROM tbwatch_runs AS runs {sql.join} tbwatch_hparams AS stored ON stored.run_id = runs.id

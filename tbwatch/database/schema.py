@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
 
     version: int
     uses_inbox: bool
-    first_tables: str  # tbwatch_meta, tbwatch_labels and tbwatch_runs, which no upgrade has changed.
+    first_tables: str  # tbwatch_meta, tbwatch_labels and tbwatch_runs, as the first release had them.
     name_indexes: str  # For finding series, files and pruned files by their names.
     id: str
     serial: str  # An id that is never given again.
@@ -42,6 +42,7 @@ class Dialect(NamedTuple):
     by_text: str  # The method of an index on text of any length.
     join: str
     points_of_series: str  # Joins a table of points, for `series` and `labels`, and after both.
+    seldom: str  # A costly query for one value, which few of `runs` need.
     shown_value: str
     shown_labels: str
     hparams: str  # The columns `value`, `type` and `number` of `pairs`.

@@ -41,6 +41,7 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned (source, run)""",
     join="CROSS JOIN",  # Fixes the order of the loops: from the few names down to the many points.
     # The + keeps SQLite from first reading the whole table into an index of its own.
     points_of_series="{} AS points ON points.series_id = series.id AND +points.labels_id = labels.id",
+    seldom="{}",
     shown_value="CAST(value AS REAL)",
     shown_labels="labels.json",
     hparams="""

@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from tbwatch.analysis.table import Figures, Row
-from tbwatch.database import catalog, upgrade
+from tbwatch.analysis.table.figures import of_folders
+from tbwatch.database import catalog, steps, upgrade
 from tbwatch.database.catalog import matching
 from tbwatch.database.connection import Connection, Database, as_float
 from tbwatch.database.extremes import MIN_AND_MAX, NO_EXTREMES
 from tbwatch.database.hparams import Cache
-from tbwatch.database.run_views import IS_LISTED
+from tbwatch.database.run_views import INCIDENTS, IS_LISTED
 from tbwatch.database.schema import WAITING_POINTS
 from tbwatch.errors import ConfigError
 from tbwatch.model import RunKey
@@ -42,7 +43,7 @@ def rows(
 ) -> list[Row]:
     """By source and name. Only the curves of `tags` get figures, or all if that is None."""
     runs, standings = catalog.runs(db, source), catalog.standings(db, source)
-    summaries = catalog.summaries(db, [run.id for run in runs])
+    last_steps = steps.by_run_id(db, source)
     hparams, incidents = (known or Cache()).by_run_id(db, source), _incidents(db, source)
     figures, folders = _figures(db, source, tags), catalog.folders(db, source=source)
     table = []
@@ -50,11 +51,11 @@ def rows(
         state, reason, _, step = standings.get(run.id) or (None, None, None, None)
         own = figures[run.id]
         if run.id in folders:
-            own = _of_folders(figures[folder.id] for folder in folders[run.id]) | own
+            own = of_folders(figures[folder.id] for folder in folders[run.id]) | own
         table.append(
             Row(
                 run.source, run.run, run.labels, state, reason,
-                summaries[run.id].last_step if summaries[run.id].tags else step,
+                step if last_steps[run.id] is None else last_steps[run.id],
                 run.last_write, incidents.get(run.id, ()), hparams.get(run.id, {}), own,
             )
         )  # fmt: skip
@@ -108,20 +109,11 @@ def _checked(last: float | None, lowest: float | None, highest: float | None) ->
     return Figures(as_float(last), lowest, highest)
 
 
-def _of_folders(folders: Iterable[Mapping[str, Figures]]) -> dict[str, Figures]:
-    found: dict[str, Figures] = {}
-    for figures in folders:
-        for tag, own in figures.items():
-            found[tag] = _checked(own.last, *NO_EXTREMES.widened([*own[1:], *found.get(tag, ())[1:]]))
-    return found
-
-
 def _incidents(db: Connection, source: str | None) -> dict[int, list[Incident]]:
-    where, names = matching({"source": source})
+    where, names = matching({"runs.source": source})
     query = f"""
-        SELECT run_id, kind, tag, step, message, wall_time, is_news
-        FROM tbwatch_runs AS runs JOIN tbwatch_incidents ON run_id = runs.id
-        WHERE {where} ORDER BY coalesce(wall_time, 0), step
+        SELECT runs.id, kind, tag, step, message, wall_time, is_news FROM {INCIDENTS}
+        WHERE {where} ORDER BY own.id != runs.id, own.name, coalesce(wall_time, 0), step
     """
     found = defaultdict(list)
     for run_id, kind, tag, step, message, wall_time, is_news in db.rows(query, *names):

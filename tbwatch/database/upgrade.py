@@ -18,7 +18,7 @@ import structlog
 from tbwatch.analysis.curves import File
 from tbwatch.common import pulse
 from tbwatch.common.text import counted
-from tbwatch.database import schema
+from tbwatch.database import schema, steps
 from tbwatch.database.additions import ADDITIONS, add_last
 from tbwatch.database.connection import Connection, Row
 from tbwatch.database.rows import USE_LABELS
@@ -133,6 +133,7 @@ def _copy(db: Connection, rows: list[Row]) -> None:
         writer.queue(writer.series([tag])[0], file, points)
     for writer in writers.values():
         writer.flush()
+    steps.keep(db, list(writers))
     db.change_each(USE_LABELS, {(series[row[0]][0], row[4 + schema.LABELS_ID]) for row in rows})
 
 

@@ -11,16 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from tbwatch.database import locate
+from tbwatch.database import locate, table
 from tbwatch.database.write import write as store_write
-from tests.support import outputs
+from tbwatch.errors import ConfigError
+from tbwatch.model import Hparams
+from tests.support import outputs, plain_rule
 from tests.support.curve_checks import check_lists, check_store, check_views
 from tests.support.events import EPOCH, A, B, append, log, scalar, write
 from tests.support.histories import Replaced, points
 from tests.support.outputs import DATA, sink_of, sql_rows
 from tests.support.postgresql import PASSWORD, query
 from tests.support.reports import typed, verdict
-from tests.support.samples import HISTORY, write_history
+from tests.support.samples import HISTORY, HPARAMS, write_history
 from tests.support.stores import ask, change, contents, is_postgresql
 
 
@@ -33,6 +35,7 @@ RICH = [*map(sample, sorted(DATA.glob("formats/*/rich.db")) + sorted(DATA.glob("
 FIRST_RELEASED = [sample(DATA / "formats" / "v2" / "rich.db"), sample(DATA / "postgresql" / "v1-rich.sql")]
 BEFORE_VERDICTS = [sample(DATA / "formats" / "v3" / "rich.db"), sample(DATA / "postgresql" / "v2-rich.sql")]
 WITH_VERDICTS = [sample(DATA / "formats" / "v4" / "rich.db"), sample(DATA / "postgresql" / "v3-rich.sql")]
+WITH_HPARAMS = [sample(DATA / "formats" / "v5" / "rich.db"), sample(DATA / "postgresql" / "v4-rich.sql")]
 
 
 def every_row(database):
@@ -220,6 +223,39 @@ def test_a_samples_verdicts_are_shown_and_weighed_against_new_ones(rich):
     ]
 
 
+def test_a_rich_sample_gets_its_figures_and_steps(rich, history):
+    with closing(locate(rich).connect()) as db, db.reading():
+        found = {row.run: row for row in table.rows(db)}
+    for run, written in history.runs.items():
+        curves = plain_rule.curves(written)
+        for tag in {point.tag for point in written}:
+            values = [point.value for point in curves if point.tag == tag]
+            known = [value for value in values if not math.isnan(value)]
+            assert repr(found[run].figures[tag][:]) == repr((values[-1], min(known), max(known)))
+    assert [found[run].step for run in ("resumed", "two ranks", "validated later")] == [10, 9, 23]
+
+
+@pytest.mark.parametrize("rich", WITH_VERDICTS, indirect=True)
+def test_a_view_on_runs_survives_and_a_users_own_hparams_stay(rich):
+    change(rich, "CREATE VIEW mine AS SELECT run FROM runs; CREATE TABLE hparams (note TEXT)")
+    with pytest.raises(ConfigError, match="earlier tbwatch"):
+        table.connect(locate(rich))
+    with closing(locate(rich).connect()) as db:
+        store_write(db, [], hparams=[Hparams("sample", ".", {}, 0, {"lr": 1}, ["resumed"])])
+    assert {row["run"] for row in ask(rich, "SELECT * FROM mine")} & {".", "resumed"} == {"."}
+    assert (ask(rich, "SELECT note FROM hparams"), ask(rich, "SELECT key FROM tbwatch_hparams_view")) == (
+        [],
+        [{"key": "lr"}],
+    )
+
+
+@pytest.mark.parametrize("rich", WITH_HPARAMS, indirect=True)
+def test_a_samples_hyperparameters_are_shown(rich):
+    with closing(table.connect(locate(rich))) as db, db.reading():
+        assert {row.run: row.hparams for row in table.rows(db) if row.hparams} == {"resumed": HPARAMS}
+    assert ask(rich, "SELECT key FROM hparams WHERE number < 0.01") == [{"key": "lr"}]
+
+
 @pytest.mark.parametrize("name", ["sqlite-3.db", pytest.param("postgresql-2.sql", marks=pytest.mark.slow)])
 def test_a_copy_that_the_format_before_left_half_done_is_finished(run, request, name, history, tmp_path):
     if name.endswith(".db"):
@@ -245,9 +281,9 @@ def test_other_roles_keep_their_rights_and_gain_none(serve, run, rich, history):
         CREATE ROLE {reader} LOGIN PASSWORD '{PASSWORD}';
         CREATE ROLE {owner};
         CREATE ROLE {writer} LOGIN PASSWORD '{PASSWORD}';
+        {"".join(f"ALTER TABLE {name} OWNER TO {owner};" for name in names)}
         GRANT SELECT ON scalars, curves TO {reader};
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {writer};
-        {"".join(f"ALTER TABLE {name} OWNER TO {owner};" for name in names)}
         """,
     )
     as_reader, as_writer = (rich.replace("//test:", f"//{role}:") for role in (reader, writer))
@@ -255,7 +291,7 @@ def test_other_roles_keep_their_rights_and_gain_none(serve, run, rich, history):
     check_views(as_reader, history.runs)
     rights = "SELECT table_name, privilege_type FROM information_schema.table_privileges WHERE grantee = %s"
     assert {tuple(row.values()) for row in query(rich, rights, reader)} == {
-        (view, "SELECT") for view in ("scalars", "curves", "runs", "incidents")
+        (view, "SELECT") for view in ("scalars", "curves", "runs", "incidents", "hparams")
     }
     assert {row["relowner"] for row in query(rich, owned)} == {owner}
 

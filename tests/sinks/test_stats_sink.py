@@ -17,6 +17,7 @@ import trustme
 
 from tbwatch import SinkContext
 from tbwatch.errors import RemoteError
+from tbwatch.model import Hparams, Rename
 from tbwatch.sinks.http.client import HttpClient
 from tbwatch.sinks.http.login import Login, trusting
 from tbwatch.sinks.stats import StatsSink
@@ -141,6 +142,43 @@ def test_a_service_that_refuses_reports_holds_up_no_point_but_one_that_is_down_g
         service.fault = replying(503, when=has_report)
         with pytest.raises(RemoteError, match="503"):
             sink.write_report(said)
+
+
+def test_only_a_reply_says_that_a_service_takes_hyperparameters_and_what_it_refuses_is_left_out(
+    service, tmp_path
+):
+    taken = []
+
+    def upgraded(exchange):
+        body = json.loads(gzip.decompress(exchange.body))
+        names = [each.get("run") or each["old"] for each in body.get("hparams", body.get("renames", ()))]
+        if "bad" in names:
+            return not exchange.reply(422)
+        taken.extend(names)
+        return not exchange.reply(200, json.dumps({"points": 0, "hparams": len(body.get("hparams", ()))}))
+
+    names = ["bad", *map(str, range(20))]
+    with opened(service.url, tmp_path) as sink:
+        assert not sink.takes_hparams
+        service.fault = upgraded
+        sink.check_store()
+        assert sink.takes_hparams
+        sink.write_hparams([Hparams("logs", run, {}, 0.0, {"lr": 1}) for run in names])
+        sink.write_renames([Rename("logs", run, "new") for run in names])
+    assert taken == names[1:] * 2
+
+
+@pytest.mark.slow
+def test_a_server_that_is_upgraded_gets_the_hyperparameters_that_it_would_have_ignored(send, service, logs):
+    def upgraded(exchange):
+        got.extend(each["values"] for each in json.loads(gzip.decompress(exchange.body)).get("hparams", ()))
+        return not exchange.reply(200, json.dumps({"points": len(exchange.steps), "hparams": 0}))
+
+    got = []
+    write(logs / "params.json", b'{"lr": 0.5}')
+    assert (send().status, len(service.steps)) == (0, 100)
+    service.fault = upgraded
+    assert (send().status, got) == (0, [{"lr": 0.5}])
 
 
 def test_a_batch_refused_with_413_is_split_and_no_part_goes_twice(send, service):

@@ -18,6 +18,7 @@ from tbwatch.verdict import Report, Verdict
 T = TypeVar("T")
 
 _FOR_ITS_CONTENT = (400, 413, 422)
+_RENAMES_AT_ONCE = 10  # The store reads all of each run, while other writers wait.
 
 
 class StatsSink:
@@ -74,9 +75,9 @@ class StatsSink:
             self._notices.give("warning", "hparams_refused", message)
 
     def write_renames(self, renames: Sequence[Rename]) -> None:
-        """Each may take the store a while, so each has its own request."""
-        for rename in renames if self.takes_hparams else ():
-            if refusal := self._offer(Contents(renames=[rename])):
+        for start in range(0, len(renames) if self.takes_hparams else 0, _RENAMES_AT_ONCE):
+            part = renames[start : start + _RENAMES_AT_ONCE]
+            for rename, refusal in self._refused(part, lambda some: Contents(renames=some)):
                 message = f"{self.target} keeps the run {rename.old[:200]}, which was renamed: {refusal}"
                 self._notices.give("warning", "rename_refused", message)
 
