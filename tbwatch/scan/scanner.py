@@ -234,13 +234,20 @@ class Scanner:
             self.on_listing(listing, False)
             if self.faults.listed(top, listing.failures):
                 self._hint("")
-        self._poll(self.renames.possible_origins(files))  # Else a renamed run would be two for a moment.
-        self._update(files, [])
+        # At once, or a renamed run would for a moment be two, or be lost.
+        _, gone = self._ask_about(self.renames.possible_origins(files))
+        self._update(files, gone)
 
     def _poll(self, paths: Collection[str]) -> set[str]:
         """Returns the paths that it has news of."""
+        files, gone = self._ask_about(paths)
+        self._update(files, gone)
+        return {file.path for file in files}.union(gone)
+
+    def _ask_about(self, paths: Collection[str]) -> tuple[list[FileInfo], list[str]]:
+        """Those that are there, perhaps with others, and those that are gone."""
         if not paths:
-            return set()
+            return [], []
         listing = self.storage.poll(paths)
         found = {file.path for file in listing.files}
         gone = [path for path in paths if path not in found and not is_under_any(path, listing.failures)]
@@ -248,8 +255,7 @@ class Scanner:
         for directory in listing.to_list:
             if not self.faults.is_unlisted(directory):
                 self._hint(directory)
-        self._update(listing.files, gone)
-        return found.union(gone)
+        return listing.files, gone
 
     def _update(self, files: list[FileInfo], gone: list[str]) -> None:
         if not (changed := self.inventory.update(files, gone, watching=self._has_listed)):

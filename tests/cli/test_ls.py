@@ -56,6 +56,13 @@ def test_it_says_which_run_won_and_writes_nothing(ls, logs, tmp_path):
     assert not {".tbwatch", "tbwatch.db"}.intersection(os.listdir(tmp_path))
 
 
+@pytest.mark.parametrize("option", ["--best=1", "--filter=version_10"])
+def test_a_winner_alone_shows_what_sets_it_apart(shown, logs, option):
+    sweep(logs)
+    header, row = cells(shown(200, logs, option))
+    assert dict(zip(header, row, strict=True)).items() >= {"lr": "0.5", "seed": "1"}.items()
+
+
 @pytest.mark.parametrize(
     ("options", "versions"),
     [

@@ -132,3 +132,16 @@ def test_a_live_run_goes_on_and_nothing_is_told_twice(
     hook.until(2)
     assert (tbwatch.stop().problems(), api.tbwatch.stop().problems()) == ([], [])
     assert (hook.told(), listed(database)) == ([("nonfinite", "a"), ("failed", "b")], {"b": {}})
+
+
+@pytest.mark.slow
+def test_a_sink_that_is_down_has_lost_nothing(daemon, logs, tmp_path):
+    write(logs / "a" / A, log(1, 5))
+    write(tmp_path / "out.db", b"no database" * 100)
+    tbwatch = daemon("--sink=sqlite:out.db", "--interval=1h", "--rescan=1h", logs)
+    tbwatch.until_logged("found")
+    os.rename(logs / "a", logs / "b")
+    tbwatch.until_logged("run_renamed")
+    (tmp_path / "out.db").unlink()
+    tbwatch.until_logged("caught_up")
+    assert (tbwatch.stop().problems(), counts(tmp_path / "out.db")) == (["sink_failing"], {"b": 5})

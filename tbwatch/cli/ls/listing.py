@@ -34,13 +34,14 @@ class Listing(NamedTuple):
     tags: Sequence[Column] = ()  # The first has the trend.
     others: Sequence[Column] = ()  # That were asked for.
     order: Column | None = None
+    rivals: Sequence[Row] = ()  # The keys that differ among these are shown, also for a winner alone.
 
 
 def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
     columns, name_of, total = Columns(rows), _namer(rows), len(rows)
     if not rows:
         return Listing(request, columns, name_of, groups=[] if request.group_by else None)
-    names = list(map(name_of, rows))
+    names, everyone = list(map(name_of, rows)), rows
     for text in request.filter:
         rows = Filter(text, columns, names).apply(rows, name_of)
     if not request.is_json:  # That has the order of `check`.
@@ -57,6 +58,7 @@ def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
     elif not order and request.reverse:
         order = Column("fixed", "run")
 
+    rivals = rows if len(rows) > 1 else everyone
     descending, groups = order and order.descends != request.reverse, None
     rows = sorted_rows(rows, order, descending) if order else rows
     if request.group_by:
@@ -66,7 +68,7 @@ def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
     else:
         rows = rows[: request.best]
     others = _once(column for column in asked if not column.is_tag)
-    return Listing(request, columns, name_of, total, rows, groups, tags, others, order)
+    return Listing(request, columns, name_of, total, rows, groups, tags, others, order, rivals)
 
 
 def _namer(rows: Iterable[Row]) -> Callable[[Row], str]:

@@ -73,7 +73,7 @@ def _of_runs(listing: Listing, screen: Screen) -> list[Field]:
 
     runs_with = Counter(chain.from_iterable(row.hparams for row in rows))
     ranks = {}
-    for place, key in enumerate(default_keys(rows)):
+    for place, key in enumerate(filter(runs_with.get, default_keys(listing.rivals))):
         is_rare = 2 * runs_with[key] < len(rows)
         ranks[Column("hparam", key)] = _RARE_KEY if is_rare else _FIRST_KEY if place < _FIRST_KEYS else _KEY
     ranks |= {column: _ASKED for column in listing.others if column.kind != "fixed"}
