@@ -119,7 +119,8 @@ def _notes(size: int, found: Sequence[tuple[Row, Curve]], band: Band) -> Iterato
         yield f"{some(diverged)} diverged."
     if starts := [int(curve.steps[0]) for curve in curves if curve.steps[0] > band.steps[0]]:
         yield f"Before step {max(starts):,}, the mean lacks {up_to(starts)} that began later."
-    if ends := [int(curve.steps[-1]) for curve in curves if curve.steps[-1] < band.steps[-1]]:
+    sound = [curve for curve in curves if np.isfinite(curve.values[-1])]  # The others left the mean sooner.
+    if ends := [int(curve.steps[-1]) for curve in sound if curve.steps[-1] < band.steps[-1]]:
         yield f"After step {min(ends):,}, the mean lacks {up_to(ends)} that got less far."
     if band.is_interpolated:
         yield "The runs logged at different steps, so they are interpolated."

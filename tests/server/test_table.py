@@ -2,9 +2,14 @@
 
 import math
 import statistics
+from contextlib import closing
 
 import pytest
+from fastapi import HTTPException
 
+from tbwatch.database import catalog, locate, table
+from tbwatch.server import limits
+from tbwatch.server.bands import Bands
 from tests.support.api import batch
 from tests.support.process import wait_until
 from tests.support.reports import incident, send, verdict
@@ -32,10 +37,10 @@ def test_the_table_is_sorted_filtered_paged_and_grouped(serve, database):
     assert names(sort="loss", reverse=True, offset=1, limit=2) == ["b", "other"]
     assert names(filter="lr<1", sort="best(loss)") == ["a", "b", "c"]
     assert names(state="failed") == names(incident="nan") == names(incident="any") == ["c"]
-    table = api.get("table", filter="seed=2", column="max(loss)")
-    assert (table["matching"], table["stored"], table["states"]) == (1, 4, {"failed": 1})
-    assert table["runs"][0]["figures"] == {"max(loss)": 5}
-    assert table["runs"][0]["settings"] == {"lr": "0.1", "seed": "2"}
+    found = api.get("table", filter="seed=2", column="max(loss)")
+    assert (found["matching"], found["stored"], found["states"]) == (1, 4, {"failed": 1})
+    assert found["runs"][0]["figures"] == {"max(loss)": 5}
+    assert found["runs"][0]["settings"] == {"lr": "0.1", "seed": "2"}
 
     first, second = api.get("table", group_by="lr")["groups"]
     assert (first["group"], first["size"], first["diverged"], second["group"]) == ("lr=0.1", 3, 1, "lr=1")
@@ -126,3 +131,13 @@ def test_the_zeros_of_a_nan_loss_do_not_pull_a_band_down(serve):
     band = api.get("group/band", tag="loss", **GROUP)
     assert (band["mean"], band["nonfinite"]) == ([5, 3], [0, 1])
     assert [each["run"] for each in api.get("group", **GROUP)["incidents"]] == ["zeroed"]
+
+
+def test_a_band_of_too_many_points_is_refused_with_a_remedy(serve, tmp_path, monkeypatch):
+    api = serve("--db", "store.db")
+    api.ingest(*(batch(range(1000), run=run) for run in "ab"))
+    monkeypatch.setattr(limits, "GROUP_POINTS", 1999)
+    with closing(locate(str(tmp_path / "store.db")).connect()) as db, db.reading():
+        runs = dict(zip((run.id for run in catalog.runs(db)), table.rows(db), strict=True))
+        with pytest.raises(HTTPException, match=r"2,000 points.*Filter the runs"):
+            Bands().of(db, runs, "loss")

@@ -3,9 +3,10 @@
 import { formatName, ownPart } from "./format.js";
 
 const SHORT = 32; // Names up to this long stay whole.
+const LONG = 48;
 const GAP = "…";
 // A number stays with the word before it, as in version_6 and lr=1e-4. An endless word is taken in pieces.
-const WORD = /(?:[^/_,\s-]|[_-](?=\d)){1,24}[/_,\s-]*|[/_,\s-]+/gu;
+const WORD = /(?:[^/_,\s-]|[_-](?=v?\d)){1,24}[/_,\s-]*|[/_,\s-]+/gu;
 
 /** In the order of `runs`, which may also be groups. Different runs get different labels. */
 export function labelsOf(runs) {
@@ -43,14 +44,14 @@ const wordsOf = (name) => name.match(WORD) ?? [];
 
 const bare = (word) => word.replace(/[/_,\s-]+$/, "");
 
-/** Several sweeps have little in common, so each then keeps its first word and drops what it shares. */
+/** Several sweeps have little in common, so one that is still long drops what it shares, but for its start. */
 function byWords(names) {
   if (names.every((name) => name.length <= SHORT)) return names;
   const own = withoutShared(names.map(wordsOf));
   const head = (words) => words.find((word) => word !== GAP);
-  const long = own.filter((words) => spell(words).length > SHORT);
   const shorter = new Map();
-  for (const [first, family] of Map.groupBy(long, head)) {
+  for (const [first, family] of Map.groupBy(own, head)) {
+    if (family.every((words) => spell(words).length <= LONG)) continue;
     withoutShared(family, first).forEach((words, i) => shorter.set(family[i], words));
   }
   return own.map((words, i) => spell(shorter.get(words) ?? words) || names[i]);

@@ -65,11 +65,11 @@ def test_only_changed_series_are_fetched_again_and_a_hidden_tab_asks_nothing(api
     assert len([url for url in tab.asked("series/sampled") if "tag=still" in url]) == 1
 
 
-def test_a_pruned_run_leaves_the_others_drawn(api, visit, run):
+def test_a_pruned_run_leaves_the_others_drawn(api, visit, run, store):
     api.ingest(batch([1], run="kept"), batch([1], run="pruned"))
     tab = visit(api, "source=logs&run=kept&run=pruned", refusals=True)
     tab.chart().until_reads(0.5, ["kept"], ["pruned"])
-    assert run("prune", "--db", "store.db", "--run", "pruned").status == 0
+    assert run("prune", "--db", store, "--run", "pruned").status == 0
     tab.poll()
     expect(tab.page.locator("#legend li").last).to_contain_text("no points")
     tab.chart().until_reads(0.5, ["kept"])

@@ -73,7 +73,7 @@ def test_a_sweep_of_long_names_is_labelled_by_what_differs(api, visit, width):
 
 
 def test_labels_differ_however_names_do(api, visit):
-    long = "some/rather/long/shared/directory/of/runs"
+    long = "some/rather/long/and/widely/shared/directory/of/runs"
     cases = [
         ([f"{long}/version_{n}" for n in (1, 10)], ["version_1", "version_10"]),
         ([f"{long}/a", f"{long}/a/train"], ["a", "train"]),
@@ -81,6 +81,10 @@ def test_labels_differ_however_names_do(api, visit):
         (
             [f"{sweep}/{long}/{n}" for sweep in ("bert", "gpt") for n in (1, 2)] + ["baseline"],
             ["bert…1", "bert…2", "gpt…1", "gpt…2", "baseline"],
+        ),
+        (
+            mixed := ["env_BipedalWalker-v3_number_3_seed_0", "env_BipedalWalker-v3_number_5_seed_0", "b"],
+            mixed,
         ),
         ([f"{long}/a_b", f"{long}/b_a"], None),
         ([f"{long}/a-b", f"{long}/a_b"], None),

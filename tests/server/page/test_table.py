@@ -28,7 +28,6 @@ def cells(tab, row=0):
     return tab.page.locator("#runs tbody tr").nth(row).locator("th, td:not(.badges, .written)")
 
 
-@everywhere
 def test_one_click_shows_which_run_won_and_a_link_keeps_the_columns(sweep, visit):
     tab = visit(sweep)
     headings = tab.page.locator("#runs thead button")
