@@ -18,6 +18,7 @@ MOST_KEYS = 5000
 DEEPEST = 64
 LONGEST_KEY = 500
 LONGEST_VALUE = 8000
+_SHORT = LONGEST_KEY // 6  # Not even escapes make it longer than a key.
 
 TOO_DEEP = f"they are nested more than {DEEPEST} deep"
 _TOO_LARGE = f"their flat form takes more than {LARGEST_FLAT >> 10} KiB"
@@ -81,7 +82,7 @@ def _leaves(tree: dict[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str
             yield key, value
 
 
-@lru_cache(maxsize=2048)  # The runs of a sweep have the same keys.
+@lru_cache(maxsize=2048)  # The runs of a sweep have the same keys, and most short texts too.
 def fit_key(key: str) -> str:
     return _fit_text(key, LONGEST_KEY)
 
@@ -95,7 +96,7 @@ def _fit_value(value: object) -> HparamValue:
     text = str(value)
     if "<" in text:
         text = _ADDRESS.sub("", _CLASS.sub(r"\1", text))
-    return _fit_text(text, LONGEST_VALUE)
+    return fit_key(text) if len(text) <= _SHORT else _fit_text(text, LONGEST_VALUE)
 
 
 def _fit_text(text: str, longest: int) -> str:

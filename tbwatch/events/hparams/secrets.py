@@ -8,30 +8,40 @@ from functools import lru_cache
 
 BLANK = "***"
 
-# These three look at a name in small letters, with `_` between its words.
+# These look at a name in small letters, with `_` between its words.
 _SECRET = re.compile(
-    r"password|passwd|passphrase|secrets?(?![a-z])|credential|authorization|connection_?string|webhook"
-    r"|(?<![a-z])(pwd|creds|cookies?|auth|(db|smtp|user|ftp|redis)_pass)$"
-    r"|(api|access|account|app|auth|client|comet|encryption|license|master|openai|private|sas|secret|signing"
-    r"|ssh|subscription|wandb)_?keys?(?![a-z])"
+    r"pass(word|wd|phrase|code|key)|secrets?(?![a-z])|credential|authorization|connection_?string|webhook"
+    r"|(?<![a-z])(pwd|creds|cookies?|o?auth|auth_headers?|jwt|bearer|(github|gitlab|gh)_pat"
+    r"|(admin|db|e?mail|ftp|mongo|mysql|pg|postgres|proxy|redis|root|smtp|ssh|user)_(pass|pw))$"
+    r"|(api|access|account|app|auth|client|encryption|license|master|private|sas|secret|service|signing|ssh"
+    r"|subscription|anthropic|aws|azure|clearml|comet|gemini|hf|kaggle|neptune|openai|roboflow|wandb)"
+    r"_?keys?(?![a-z])"
     r"|(api|access|auth|bearer|bot|github|hf|hub|huggingface|refresh|sas|session|slack)_?token(?![a-z])"
 )
+_TOKEN = re.compile(r"token$|(?<![a-z])(token_(hf|str|string|value)|(api|access|auth|hf|hub)_tokens)$")
 _ABOUT_A_SECRET = re.compile(
     r"_(bits|dim|dir|env|file|len|length|loss|name|path|scale|size|type|var|weight)$"
 )
 _TOKEN_OF_A_VOCABULARY = re.compile(
-    r"(?<![a-z])(audio|blank|bo[a-z]|class|cls|context|delimiter|end|eo[a-z]|first|image|img|initializer"
-    r"|instance|last|mask|media|modifier|oov|pad|padding|patch|per|placeholder|prefix|sep|separator|sil"
-    r"|silence|sos|space|special|start|stop|suffix|unk|unknown|video|vision)_?token$"
+    r"(?<![a-z])(audio|blank|bo[a-z]|class|cls|context|delimiter|end|eo[a-z]|first|ignore|image|img"
+    r"|initializer|instance|lang|language|last|mask|media|middle|modifier|next|oov|pad|padding|patch|per"
+    r"|placeholder|pool|pooling|prefix|prompt|query|sep|separator|sil|silence|sos|space|special|start|stop"
+    r"|suffix|target|text|think|unk|unknown|video|vision)_?token$"
 )
+_SPECIAL_TOKEN = re.compile(r"<[|/]?[^\W\d]{1,24}\d{0,3}\|?>|\[[A-Z_/]{1,16}\]")  # `<|im_end|>`, `[CLS]`.
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|[\W_]+")
-_RANDOM = re.compile(r"""['"]?[\w+/-]{0,20}?(?=[A-Za-z]{0,19}[0-9])[A-Za-z0-9]{20}""")
+_RANDOM = re.compile(
+    r"""['"]?([\w+/-]{0,20}?(?=[A-Za-z]{0,19}[0-9])[A-Za-z0-9]{20}|[0-9a-f]{8}(-[0-9a-f]{4}){4})"""
+)
 
 _IN_URL_OR_BY_SHAPE = re.compile(
-    r"(?<=://)([^/\s'\"]+|[^/\s:]+:(?!\d+/)[^\s@]{1,200})(?=@)"
-    r"|(?<=hooks\.slack\.com/)[\w/]+"
+    # Before the `@` of these four, Azure has a container and no login.
+    r"(?<=://)(?!((?<=abfs://)|(?<=abfss://)|(?<=wasb://)|(?<=wasbs://))[a-z0-9-]+@\w+\.)"
+    r"([^/\s'\"]+|[^/\s:]+:(?!\d+/)[^\s@]{1,200})(?=@)"
+    r"|((?<=hooks\.slack\.com/)|(?<=/api/webhooks/))[\w/-]+|(?<=api\.telegram\.org/bot)[\w:-]+"
     r"|(?<=\bBearer )[\w.~+/=-]{8,}"
-    r"|\b(hf_|gh[opsu]_)[A-Za-z0-9]{30,}|\b(sk-|xox[abp]-|glpat-|github_pat_)[\w-]{30,}"
+    r"|\b(hf_|gh[opsu]_|gsk_)[A-Za-z0-9]{30,}|\b(sk-|xox[abp]-|glpat-|github_pat_|wandb_v1_|AIza)[\w-]{30,}"
+    r"|\bA[KS]IA[A-Z0-9]{16}\b|(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w.-]+"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*"
 )
 _IN_QUERY = re.compile(
@@ -47,11 +57,11 @@ _NAMED = re.compile(
     re.X,
 )
 _VALUE = re.compile(
-    r"""(?P<quote>\\{0,7}['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?:(?:Bearer|Basic|Token)\ )?[^\s'"]+""",
+    r"""(?P<quote>\\{0,7}['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?i:(?:Bearer|Basic|Token)\ )?[^\s'"]+""",
     re.S,
 )
 _BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.S)
-_WORTH_A_LOOK = re.compile(r"[:=]|--|, |Bearer |[\w-]{33}")
+_WORTH_A_LOOK = re.compile(r"[:=]|--|, |Bearer |A[KS]IA|eyJ|[\w-]{33}")
 _NOTHING = {"None": None, "null": None, "True": True, "true": True, "False": False, "false": False}
 
 
@@ -63,7 +73,7 @@ def is_secret(key: str, value: object) -> bool:
     if kind == "secret":
         return value not in (0, 1)  # PyTorch's booleans.
     if kind == "token":
-        return not isinstance(value, int | float)
+        return not (isinstance(value, int | float) or _SPECIAL_TOKEN.fullmatch(str(value)))
     return kind == "key" and isinstance(value, str) and bool(_RANDOM.match(value))
 
 
@@ -75,7 +85,7 @@ def _kind(key: str) -> str | None:
         above, name = name, _WORD_BREAK.sub("_", part).lower().rstrip("_0123456789")
         if _SECRET.search(f"{above}_key" if name == "key" else name) and not _ABOUT_A_SECRET.search(name):
             return "secret"
-        if name.endswith("token") and not _TOKEN_OF_A_VOCABULARY.search(name):
+        if _TOKEN.search(name) and not _TOKEN_OF_A_VOCABULARY.search(name):
             kind = "token"
     return kind or ("key" if f"_{name}".endswith("_key") else None)
 

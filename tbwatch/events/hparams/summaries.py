@@ -9,7 +9,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from tbwatch.events.decode.events import is_config_text
 from tbwatch.events.hparams.flat import LONGEST_KEY, Unreadable, check_size, fit_key, flat
-from tbwatch.events.hparams.texts import from_text, typed
+from tbwatch.events.hparams.texts import from_text, nested, typed
 from tbwatch.model import Config, HparamValue
 
 _PREFIXED = "model_config"  # Transformers writes it beside `args`, and some keys are in both.
@@ -42,7 +42,7 @@ def _of_session(content: bytes) -> dict[str, HparamValue]:
         given = HParamsPluginData.FromString(content).session_start_info.hparams
     except (DecodeError, UnicodeDecodeError):
         raise Unreadable("the plugin's data is broken") from None
-    return flat({name: _unpacked(given[name]) for name in sorted(given)})
+    return flat({name: _unpacked(given[name]) for name in sorted(given)}) if given else {}
 
 
 def _unpacked(value: Any) -> object:
@@ -52,7 +52,9 @@ def _unpacked(value: Any) -> object:
             number = value.number_value
             return int(number) if number.is_integer() and abs(number) < 2**53 else number
         case "string_value":
-            return None if value.string_value == "None" else value.string_value
+            # Lightning prints OmegaConf's list of mappings, which its file nests.
+            text = value.string_value
+            return None if text == "None" else nested(text) if text.startswith("[") else text
         case "bool_value":
             return value.bool_value
         case "list_value":

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 
 from tbwatch.events.hparams.flat import TOO_DEEP, Unreadable, check_size
 
@@ -14,6 +15,7 @@ _LONGEST_HEAD = 500  # Bytes of a table's title and header.
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,18})")
 _FLOAT = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)")
 _WORDS = {"True": True, "true": True, "False": False, "false": False, "None": None, "null": None}
+_STRING_OR_WORD = re.compile(r"""'([^'\\]*+)'|"[^"\\]*+"|True|False|None""")
 
 
 def from_text(data: bytes) -> object:
@@ -69,7 +71,21 @@ def typed(cell: str) -> object:
     """The value that Python or JSON prints so. `007` stays text."""
     if _INTEGER.fullmatch(cell):
         return int(cell)
-    return number if (number := as_float(cell)) is not None else _WORDS.get(cell, cell)
+    return number if (number := as_float(cell)) is not None else _WORDS.get(cell, nested(cell))
+
+
+def nested(text: str) -> object:
+    """The mapping, or list of those, that Python prints so, if JSON has the like. Else the text."""
+    if text.startswith(("{'", "[{'")):
+        with suppress(Unreadable):
+            return from_json(_STRING_OR_WORD.sub(_as_json, text))
+    return text
+
+
+def _as_json(found: re.Match[str]) -> str:
+    if found[1] is not None:
+        return json.dumps(found[1])
+    return json.dumps(_WORDS[found[0]]) if found[0] in _WORDS else found[0]
 
 
 def as_float(text: str) -> float | None:

@@ -67,6 +67,15 @@ def test_a_tables_cells_keep_what_is_no_number():
     assert only(text("hyperparameters", table)).values == cells
 
 
+def test_printed_mappings_nest_as_in_a_file():
+    layers = [{"k": 3, "act": "it's None", "bias": True}, {"k": [1, 'a "b"'], "act": None, "token": "x"}]
+    expected = of_file(json.dumps({"layers": layers}), "params.json")
+    assert (len(expected), expected["layers/1/token"]) == (6, "***")
+    assert exactly(only(session({"layers": str(layers)})).values) == exactly(expected)  # Of OmegaConf.
+    table = f"|param|value|\n|-|-|\n|layers|{layers}|\n|opt|{ {'lr': 0.5} }|\n|odd|{ {'a': (1, 2)} }|"
+    assert only(text("args", table)).values == expected | {"opt/lr": 0.5, "odd": "{'a': (1, 2)}"}
+
+
 def test_a_real_writers_text_is_read_and_only_the_models_config_has_a_prefix(tmp_path):
     with SummaryWriter(str(tmp_path)) as writer:
         for tag in ("args", "model_config", "model-config"):

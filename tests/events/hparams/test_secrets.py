@@ -17,7 +17,8 @@ def test_keys_that_name_a_secret():
     keys = """hub_token token HF_TOKEN push_to_hub_token neptune_api_token hf_token_2 api_key apiKey APIKey
         apikey WANDB_API_KEY wandb.key wandb/key x-api-key api_key_prod password PGPASSWORD db_pass db/pwd
         aws_secret_access_key aws_access_key_id private_key credentials/user secrets/a/b headers/Authorization
-        client_secret slack_webhook_url connection_string use_auth_token""".split()  # noqa: SIM905
+        client_secret slack_webhook_url connection_string use_auth_token hf_key azure_key db_pw mysql_pass jwt
+        github_pat auth_header access_tokens token_hf""".split()  # noqa: SIM905
     assert read(dict.fromkeys(keys, "hunter2")) == dict.fromkeys(keys, "***")
     assert read({"password": 1234, "api_keys": ["a"], "my_key": "0123456789abcdef0123456789abcdef"}) == {
         "password": "***",
@@ -31,9 +32,12 @@ def test_keys_that_name_a_secret():
 def test_keys_and_values_that_are_none():
     keys = """tokenizer tokenizer/name max_tokens pad_token_id eos_token bosToken mask_token num_tokens key
         first_stage_key num_key_value_heads token_type secretary author monkey keypoints passes secret_size
-        key_dim api_key_file additional_special_tokens bypass first_pass""".split()  # noqa: SIM905
+        key_dim api_key_file additional_special_tokens bypass first_pass lang_token
+        pooling_token""".split()  # noqa: SIM905
     plain = dict.fromkeys(keys, "word") | {"hub_token": None, "use_auth_token": True, "max_token": 512}
+    plain |= {"tool_token": "<|tool|>", "user_token": "[INST]", "api_tokens": 1000}
     texts = [
+        "abfss://container@account.dfs.core.windows.net/data",
         "https://example.org/data?version=3&split=train",
         "s3://bucket/lr=0.1,max_tokens=5/a@b",
         "http://host:8080/a@b",
@@ -50,6 +54,8 @@ def test_keys_and_values_that_are_none():
     [
         "postgresql://***@host/db",
         "s3://***@bucket/x",
+        "abfss://***@account.dfs.core.windows.net/data",
+        "https://api.telegram.org/bot***/sendMessage",
         "https://h/a?X-Amz-Credential=***&X-Amz-Date=1&X-Amz-Signature=***",
         "https://h/a?sv=1&sig=***",
         "https://h/a?password=***&b=1",
@@ -81,10 +87,14 @@ def test_a_secret_inside_text(expected):
         ([1, {"credentials": {"a": ["}"], "b": "x"}, "c": 2}], "[1, {'credentials': ***, 'c': 2}]"),
         ("Authorization: Basic aHVudGVyMg==", "Authorization: ***"),
         ("Client(my_key='0123456789abcdef0123')", "Client(my_key='***')"),
+        ("authorization: bearer hunter2", "authorization: ***"),
+        ("my_key=01234567-89ab-cdef-0123-456789abcdef", "my_key=***"),
+        ("https://discord.com/api/webhooks/1/hunter-2", "https://discord.com/api/webhooks/***"),
+        (f"AKIA{'A' * 16} AIza{'a' * 35} eyJ{'a' * 17}.eyJa.b-c", "*** *** ***"),
         ("login hf_" + "a" * 34, "login ***"),
         ("x" * 7980 + " ftp://me:hunter2hunter2hunter2@h", "x" * 7980 + " ftp://***@h"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_a_secret_is_blanked_whole(value, expected):
     assert read({"a": value}) == {"a": expected}
