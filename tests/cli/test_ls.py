@@ -107,6 +107,27 @@ def test_a_group_shows_its_lost_seed(ls, logs):
     assert (maimed["key"], maimed["count"], maimed["tags"]["val_loss"]["nonfinite"]) == ({"lr": 0.5}, 2, 1)
 
 
+def test_the_summary_owns_up_to_what_it_could_not_compare(shown, logs):
+    sweep(logs)
+    assert shown(200, logs, "--group-by=lr").endswith("first. Those with a NaN come after the others.\n")
+    lightning(logs / "other", {}, loss=[0.125])
+    assert shown(200, logs).endswith("of version_10. It is missing from 1 run.\n")
+
+
+def test_commas_part_names_that_have_none(shown, logs):
+    lightning(logs, {"a": 1, "b": 2, "a,c": 3}, **{"x": [1], "y": [2], "x,z": [3]})
+    header, _ = cells(shown(200, logs, "--column=a,b", "--column=a,c", "--tag=x,y", "--tag=x,z*"))
+    assert header[4:] == ["a", "b", "a,c", "x", "trend", "y", "x,z"]
+
+
+def test_names_that_differ_inside_a_long_word_fit_and_stay_apart(shown, logs):
+    for rate in (1, 2):
+        lightning(logs / f"train_ab_00001_1_lr=0.000{rate}_2026-12-31_10-00-00", {}, val_loss=[rate])
+    output = shown(40, logs)
+    assert [re.findall(r"0\.000\d", row[0]) for row in cells(output)[1:]] == [["0.0001"], ["0.0002"]]
+    assert max(map(len, output.splitlines())) <= 40
+
+
 def test_a_database_gives_the_same_answers(ls, run, logs, database):
     sweep(logs)
     write(logs / "resumed" / A, log(1, 3000, tag="val_loss"))

@@ -136,7 +136,7 @@ def drawn(widths: dict[Field, int], screen: Screen) -> list[str]:
     table.add_row(*cells)
     console = Console(width=sum(widths.values()) + _BETWEEN * len(widths), height=1)
     with console.capture() as capture:
-        console.print(table)
+        console.print(table, crop=False)
     return [line.rstrip() for line in capture.get().split("\n")[:-1]]
 
 

@@ -1,7 +1,7 @@
 """Applies a request to the rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.table import (
@@ -32,7 +32,7 @@ class Listing(NamedTuple):
     rows: Sequence[Row] = ()
     groups: Sequence[Group] | None = None
     tags: Sequence[Column] = ()  # The first has the trend.
-    others: Sequence[Column] = ()  # That were asked for.
+    asked: Sequence[Column] = ()  # With --sort or --column.
     order: Column | None = None
     rivals: Sequence[Row] = ()  # The keys that differ among these are shown, also for a winner alone.
 
@@ -48,8 +48,8 @@ def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
         rows = by_name(rows)
 
     order = columns.find(request.sort) if request.sort else None
-    asked = [*([order] if order else []), *map(columns.find, request.column)]
-    tags = [column for text in request.tag for column in _tags(text, columns)] or _defaults(rows)
+    asked = [*([order] if order else []), *map(columns.find, _split(request.column, columns))]
+    tags = [tag for text in _split(request.tag, columns) for tag in _tags(text, columns)] or _defaults(rows)
     tags = _once([*(column for column in asked if column.is_tag), *tags])
     if not order and (request.best or request.group_by) and tags:
         order = tags[0]
@@ -62,13 +62,13 @@ def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
     descending, groups = order and order.descends != request.reverse, None
     rows = sorted_rows(rows, order, descending) if order else rows
     if request.group_by:
-        groups = grouped(rows, _once(key for text in request.group_by for key in _keys(text, columns)))
+        keys = _once(columns.find(key, tags=False) for key in _split(request.group_by, columns))
+        groups = grouped(rows, keys)
         groups = (sorted_groups(groups, order, descending) if order else groups)[: request.best]
         rows = [row for group in groups for row in group.rows]
     else:
         rows = rows[: request.best]
-    others = _once(column for column in asked if not column.is_tag)
-    return Listing(request, columns, name_of, total, rows, groups, tags, others, order, rivals)
+    return Listing(request, columns, name_of, total, rows, groups, tags, _once(asked), order, rivals)
 
 
 def _namer(rows: Iterable[Row]) -> Callable[[Row], str]:
@@ -91,13 +91,19 @@ def _defaults(rows: Sequence[Row]) -> list[Column]:
 
 
 def _tags(text: str, columns: Columns) -> list[Column]:
-    matched = [] if text in columns.tags else sorted(filter(Globs((text,)).admits, columns.tags))
+    matched = [] if text in columns.tags else _matched(text, columns)
     return [Column("last", tag) for tag in matched] or [columns.find(text, tags=True)]
 
 
-def _keys(text: str, columns: Columns) -> list[Column]:
-    keys = [text] if any(columns.meanings(text)) else text.split(",")
-    return [columns.find(key if len(keys) == 1 else key.strip(), tags=False) for key in keys]
+def _matched(glob: str, columns: Columns) -> list[str]:
+    return sorted(filter(Globs((glob,)).admits, columns.tags))
+
+
+def _split(texts: Iterable[str], columns: Columns) -> Iterator[str]:
+    """At commas, unless they are part of a name."""
+    for text in texts:
+        is_whole = "," not in text or any(columns.meanings(text)) or _matched(text, columns)
+        yield from [text] if is_whole else map(str.strip, text.split(","))
 
 
 def _once(columns: Iterable[Column]) -> list[Column]:

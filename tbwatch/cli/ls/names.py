@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from rich.cells import cell_len, set_cell_size
 
@@ -32,6 +33,10 @@ def all_cut(names: Sequence[str], width: int, gap: str) -> list[str]:
         short |= {
             distinct[at]: cut(_spelt(words, gap), width, gap) for at, words in zip(places, lists, strict=True)
         }
+    for places in _alike(list(short.values())):  # They differ in the middle of a long word.
+        family = [distinct[place] for place in places]
+        ending = commonprefix([name[::-1] for name in family])[::-1]  # noqa: RUF071
+        short |= {name: cut(name.removesuffix(ending) + gap, width, gap) for name in family if ending}
     return [short[name] for name in names]
 
 

@@ -9,8 +9,8 @@ from tbwatch.config.options import Option
 _CHOICES = [
     Option("run", values.globs, "GLOB", "only these runs; * also matches /", True),
     Option("filter", values.globs, "TEXT", "only runs that pass, as in 'lr<0.01 opt=sgd resnet'", True),
-    Option("tag", values.globs, "GLOB", "show these tags, or min(TAG) and the like", True),
-    Option("column", values.globs, "COLUMN", "show this, whatever else must go", True),
+    Option("tag", values.globs, "GLOB,...", "show these tags, or min(TAG) and the like", True),
+    Option("column", values.globs, "COLUMN,...", "show these, whatever else must go", True),
     Option("sort", values.name, "COLUMN", "sort by this; for a tag, the best first"),
     Option("best", values.positive_integer, "N", "only the first N, by --sort or by the first tag"),
     Option("group_by", values.globs, "KEY,...", "a row for each value, with mean, spread and count", True),

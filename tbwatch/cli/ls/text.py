@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+from rich.cells import chop_cells
+
 from tbwatch.analysis.table import Column, Group, Row, Summary, best_end, default_keys, sorted_rows, spelt
 from tbwatch.cli.ls.fitting import Field, Screen, drawn, fitted
 from tbwatch.cli.ls.listing import Listing
@@ -30,16 +32,22 @@ def lines(listing: Listing, width: int | None) -> Iterator[str]:
     widths = fitted(fields, screen, spare=_TAG)
     yield from drawn(widths, screen)
     yield ""
-    yield from paragraph(screen.safe(" ".join(_summary(listing))), width)
+    yield from _prose(" ".join(_summary(listing)), screen)
     if left := [each.title for each in fields if each not in widths and each.rank != _AGE]:
         more = f" and {len(left) - _MOST_NAMED:,} more" if len(left) > _MOST_NAMED else ""
         note = f"No room for {', '.join(left[:_MOST_NAMED])}{more}. Choose with --column, or pipe to less -S."
-        yield from paragraph(screen.safe(note), width)
+        yield from _prose(note, screen)
+
+
+def _prose(text: str, screen: Screen) -> Iterator[str]:
+    """A name in it may be wider than the terminal."""
+    for line in paragraph(screen.safe(text), screen.width):
+        yield from chop_cells(line, screen.width) if screen.width else [line]
 
 
 def _of_runs(listing: Listing, screen: Screen) -> list[Field]:
     rows, now = listing.rows, time.time()
-    asked = {column.name for column in listing.others if column.kind == "fixed"}
+    asked = {column.name for column in listing.asked if column.kind == "fixed"}
 
     def fixed(name: str, cells: list[str], rank: int, styles: Sequence[str] = (), title: str = "") -> Field:
         return Field(title or name, lambda: cells, _ASKED if name in asked else rank, styles=styles)
@@ -76,7 +84,7 @@ def _of_runs(listing: Listing, screen: Screen) -> list[Field]:
     for place, key in enumerate(filter(runs_with.get, default_keys(listing.rivals))):
         is_rare = 2 * runs_with[key] < len(rows)
         ranks[Column("hparam", key)] = _RARE_KEY if is_rare else _FIRST_KEY if place < _FIRST_KEYS else _KEY
-    ranks |= {column: _ASKED for column in listing.others if column.kind != "fixed"}
+    ranks |= {column: _ASKED for column in listing.asked if column.kind in ("hparam", "label")}
     fields += [of(column, rank) for column, rank in ranks.items()]
     for place, column in enumerate(listing.tags):
         fields.append(of(column, _rank_of_tag(listing, place)))
@@ -99,7 +107,7 @@ def _of_groups(listing: Listing, screen: Screen) -> list[Field]:
             ["red" * bool(each) for each in diverged],
         )
         fields.append(Field("diverged", cells.copy, _TROUBLE, styles=styles))
-    ranks = {column: _ASKED for column in listing.others if column not in groups[0].by}
+    ranks = {column: _ASKED for column in listing.asked if not (column.is_tag or column in groups[0].by)}
     ranks |= {column: _rank_of_tag(listing, place) for place, column in enumerate(listing.tags)}
     return fields + [
         Field(spell(each), partial(_means, each, groups, screen), rank) for each, rank in ranks.items()
@@ -107,8 +115,8 @@ def _of_groups(listing: Listing, screen: Screen) -> list[Field]:
 
 
 def _rank_of_tag(listing: Listing, place: int) -> int:
-    request, name = listing.request, listing.columns.spell(listing.tags[place])
-    return _RESULT if not place else _ASKED if request.tag or name in request.column else _TAG
+    is_asked = listing.request.tag or listing.tags[place] in listing.asked
+    return _RESULT if not place else _ASKED if is_asked else _TAG
 
 
 def _cells(column: Column, rows: Sequence[Row], screen: Screen) -> list[str]:
@@ -179,6 +187,8 @@ def _summary(listing: Listing) -> Iterator[str]:
     if order:
         end = "highest" if order.descends != listing.request.reverse else "lowest"
         yield f"{runs}, the {end} {spell(order)} first." if order.is_tag else f"{runs}, by {spell(order)}."
+        if order.is_tag and any(group.summary(order).nonfinite for group in listing.groups or ()):
+            yield "Those with a NaN come after the others."
         if order.kind == "last" and not best_end(order.name) and not listing.request.reverse:
             yield "If higher is better, add --reverse."
         return
@@ -188,6 +198,8 @@ def _summary(listing: Listing) -> Iterator[str]:
         if isinstance(value, float) and math.isfinite(value):
             end = "highest" if tag.descends else "lowest"
             yield f"The {end} {spell(tag)} is {_figure(value)}, of {listing.name_of(best)}."
+            if without := sum(tag.name not in row.figures for row in listing.rows):
+                yield f"It is missing from {counted(without, 'run')}."
 
 
 def _why_empty(listing: Listing) -> str:
