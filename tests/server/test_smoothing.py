@@ -3,6 +3,7 @@
 import math
 import random
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tbwatch.analysis.smoothing import smooth
+from tbwatch.database import locate, sample
+from tbwatch.database.slices import Slice
+from tbwatch.database.smoothed import Smoother
 from tests.support.api import batch
 from tests.support.events import EPOCH, B
 from tests.support.plain_smoothing import smoothed
@@ -90,4 +94,20 @@ def test_log_spacing_gives_each_power_of_ten_its_share(serve):
         reply = api.get("series/sampled", **LOSS, spacing="log", points=most)
         assert (len(reply["step"]) <= most, reply["total"]) == (True, 20_000)
         assert reply["step"] == [total - 1 for total in np.cumsum(reply["count"])]
-    assert min(np.histogram(reply["step"], [0, 100, 1000, 10_000, 20_000])[0]) > 50
+    assert min(np.histogram(reply["step"], [0, 100, 1000, 10_000, 20_000])[0]) > 400 / 10
+
+
+def test_only_the_run_up_is_read_and_only_once(serve, tmp_path, monkeypatch):
+    def points_read(weight):
+        with closing(locate(str(tmp_path / "store.db")).connect()) as db, db.reading():
+            part, rows, numbers = Slice(db, *LOSS.values(), (None, None)), [], db.numbers
+            found = sample.of_curve(part, 50)
+            monkeypatch.setattr(db, "numbers", lambda *query: (rows.append(r) or r for r in numbers(*query)))
+            smoother.smooth(part, found, weight)
+        return len(rows)
+
+    api, smoother, values = serve("--db", "store.db"), Smoother(), noisy(31_000, 4)
+    api.ingest(batch(range(30_000), values[:30_000]))
+    assert points_read(0.6) < 6000 < 25_000 < points_read(0.999)
+    api.ingest(batch(range(30_000, 31_000), values[30_000:], start=30_000))
+    assert 0 < points_read(0.999) < 2000

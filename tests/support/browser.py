@@ -15,10 +15,14 @@ expect.set_options(timeout=1000 * TIMEOUT)
 _INK = """(card, [color, opacity]) => {
     const canvas = card.querySelector("canvas");
     if (!canvas) return "[]";
-    const probe = new OffscreenCanvas(1, 1).getContext("2d");
-    probe.fillStyle = getComputedStyle(card).getPropertyValue(`--run-${color}`);
-    probe.fillRect(0, 0, 1, 1);
-    const wanted = probe.getImageData(0, 0, 1, 1).data;
+    const [wanted, grid] = [`--run-${color}`, "--grid"].map((variable) => {
+        const probe = new OffscreenCanvas(1, 1).getContext("2d");
+        probe.fillStyle = getComputedStyle(card).getPropertyValue(variable);
+        probe.fillRect(0, 0, 1, 1);
+        return [...probe.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+    });
+    const contrasts = wanted.map((level, j) => Math.abs(level - grid[j]));
+    const best = contrasts.indexOf(Math.max(...contrasts));
     const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
     copy.drawImage(canvas, 0, 0);
     const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
@@ -26,8 +30,12 @@ _INK = """(card, [color, opacity]) => {
     const plot = card.querySelector(".u-over").getBoundingClientRect();
     const found = [];
     for (let i = 0; i < data.length / 4; i++) {
-        const hasColor = (j) => Math.abs(data[4 * i + j] - wanted[j]) < 12;
-        if (data[4 * i + 3] > opacity && [0, 1, 2].every(hasColor)) {
+        if (data[4 * i + 3] <= opacity) continue;
+        // On a line of the grid, the two colors mix.
+        const isOpaque = data[4 * i + 3] === 255;
+        const share = isOpaque ? (data[4 * i + best] - grid[best]) / (wanted[best] - grid[best]) : 1;
+        const hasColor = (level, j) => Math.abs(data[4 * i + j] - grid[j] - share * (level - grid[j])) < 12;
+        if (255 * share > opacity && share < 1.1 && wanted.every(hasColor)) {
             const [x, y] = [outer.left + (i % canvas.width), outer.top + i / canvas.width];
             found.push([(x - plot.left) / plot.width, (plot.bottom - y) / plot.height]);
         }
@@ -39,8 +47,8 @@ _INK = """(card, [color, opacity]) => {
 class Tab:
     """Keeps the address of each request, and each error, which includes breaches of the content policy."""
 
-    def __init__(self, page, url):
-        self.page, self.url = page, url
+    def __init__(self, page, url, downloads=None):
+        self.page, self.url, self._downloads = page, url, downloads
         self.requests, self.errors = [], []
         page.set_default_timeout(1000 * TIMEOUT)
         page.on("request", lambda request: self.requests.append(request.url))
@@ -51,6 +59,10 @@ class Tab:
         self.titles = page.locator(".card h2")
         self.notice = page.locator("#notice")
 
+    def follow(self, link):
+        """`goto` may wait for ever in Firefox, if the page changes its address at that moment."""
+        self.page.evaluate("link => { location.hash = link; }", link)
+
     def control(self, name, role="radio"):
         return self.page.get_by_role(role, name=re.compile(f"^{name}"))
 
@@ -59,7 +71,7 @@ class Tab:
 
     def chart(self, tag="loss"):
         title = self.page.get_by_role("heading", name=tag, exact=True)
-        return Chart(self.page, self.page.locator(".card").filter(has=title))
+        return Chart(self.page, self.page.locator(".card").filter(has=title), self._downloads)
 
     def set_hidden(self, is_hidden):
         """A headless tab is never hidden by itself."""
@@ -83,9 +95,10 @@ class Tab:
 class Chart:
     """Places are fractions of the plot, from its bottom left corner."""
 
-    def __init__(self, page, card):
-        self._page, self.card = page, card
+    def __init__(self, page, card, downloads):
+        self._page, self.card, self._downloads = page, card, downloads
         self.note = card.locator(".note:not(.hidden-points, .incidents)").first
+        self._is_in_firefox = page.context.browser.browser_type.name == "firefox"
         self.area = card.locator(".plot")
         self.incidents = card.locator(".incidents li:visible")
         self.hidden = card.locator(".hidden-points")
@@ -147,6 +160,12 @@ class Chart:
         self.point_at(end)
         self._page.mouse.up()
 
+    def double_click(self):
+        if self._is_in_firefox:  # There, Playwright's is two single clicks.
+            self.area.dispatch_event("dblclick")
+        else:
+            self.area.dblclick()
+
     def until_shown(self, *, colors=1):
         self.card.scroll_into_view_if_needed()
         self.until_ink(color=colors - 1)
@@ -157,7 +176,21 @@ class Chart:
 
     def download(self):
         """The file's name, and its rows."""
-        with self._page.expect_download() as download:
-            self.card.get_by_role("button", name="CSV").click()
-        with open(download.value.path(), newline="", encoding="utf-8") as file:
-            return download.value.suggested_filename, list(csv.DictReader(file))
+        button = self.card.get_by_role("button", name="CSV")
+        if self._is_in_firefox:  # Playwright hears of no download there.
+            button.click()
+            [path] = wait_until(self._saved)
+            name = path.name
+        else:
+            with self._page.expect_download() as download:
+                button.click()
+            name, path = download.value.suggested_filename, download.value.path()
+        with path.open(newline="", encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        path.unlink()
+        return name, rows
+
+    def _saved(self):
+        """An empty file holds the name until the download is whole."""
+        self._page.evaluate("0")  # Lets the test's routes answer.
+        return [path for path in self._downloads.glob("*.csv") if path.stat().st_size]

@@ -14,20 +14,22 @@ class Setup(NamedTuple):
     database: str
 
 
-def _chromium(playwright):
+def _chromium(playwright, **options):
     # The shell is the same engine, with no browser window to build around each page.
     program = need(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "chromium")
     offline = ["--no-proxy-server", "--disable-background-networking"]
     offline.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    return playwright.chromium.launch(executable_path=program, args=["--no-sandbox", *offline])
+    return playwright.chromium.launch(executable_path=program, args=["--no-sandbox", *offline], **options)
 
 
-def _firefox(playwright):
+def _firefox(playwright, **options):
     """A stock one, over WebDriver BiDi."""
     program = need(shutil.which("firefox-esr") or shutil.which("firefox"), "firefox")
-    offline = {"network.proxy.type": 0, "network.dns.disabled": True}
+    preferences = {"network.proxy.type": 0, "network.dns.disabled": True}
+    preferences["browser.download.alwaysOpenPanel"] = False  # It would take the focus.
+    preferences |= {"ui.primaryPointerCapabilities": 6, "ui.allPointerCapabilities": 6}  # It has a mouse.
     return playwright.firefox.launch(
-        channel="moz-firefox", executable_path=program, firefox_user_prefs=offline
+        channel="moz-firefox", executable_path=program, firefox_user_prefs=preferences, **options
     )
 
 

@@ -3,7 +3,7 @@
 import { getCsv } from "./api.js";
 import { filledAround, getCurve, getGroupCurve } from "./curve.js";
 import { element, say } from "./dom.js";
-import { formatName } from "./format.js";
+import { counted, formatName } from "./format.js";
 import { membersOf } from "./groups.js";
 import { HiddenNote } from "./hidden.js";
 import { IncidentList } from "./incidents.js";
@@ -11,6 +11,8 @@ import { KEYS_HELP } from "./keys.js";
 import { Plot } from "./plot.js";
 import { isLogX } from "./scale.js";
 import { changeView, runKey, view } from "./view.js";
+
+const PATIENCE_MS = 500; // Then the curves that have come are drawn without the others.
 
 export class Card {
   #tag;
@@ -58,7 +60,8 @@ export class Card {
     this.#unzoom.hidden = !view.zoom;
     runs.forEach((run) => this.#load(run));
     this.#draw();
-    await this.#fill();
+    const timer = setInterval(() => this.#draw(), PATIENCE_MS);
+    await this.#fill().finally(() => clearInterval(timer));
   }
 
   raise(key) {
@@ -138,6 +141,8 @@ export class Card {
     this.#hidden.show(curves);
     this.#incidents.show(curves);
     const faults = new Set(curves.flatMap((curve) => curve.fault ?? []));
+    const awaited = curves.filter((curve) => !curve.points && !curve.fault).length;
+    if (awaited) notes.unshift(`Loading ${counted(awaited, "curve")}…`);
     this.#note.title = this.#note.textContent = [...faults, ...notes].join(" ");
   }
 

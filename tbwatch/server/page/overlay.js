@@ -32,7 +32,7 @@ export class Overlay {
       const [cx, cy] = pixel(line.xs[index], ys[index]);
       return tinted(shape("circle", { cx, cy, r }), line.color);
     };
-    const shapes = raised ? [outline(raised, pixel)] : [];
+    const shapes = raised ? [shape("rect", { class: "veil" }), outline(raised, pixel)] : [];
     if (reading) {
       const { x, rows, marked } = reading;
       shapes.push(shape("path", { class: "rule", d: `M${x * width} 0v${height}` }));
@@ -44,10 +44,15 @@ export class Overlay {
 }
 
 function outline(line, pixel) {
-  const path = (piece) => `M${piece.map((i) => pixel(line.xs[i], line.ys[i])).join("L")}`;
-  const d = piecesOf(line, line.ys).map(path).join("");
+  const edge = (piece, ys) => piece.map((i) => pixel(line.xs[i], ys[i])).join("L");
+  const stroke = piecesOf(line, line.ys).map((piece) => `M${edge(piece, line.ys)}`);
+  const band = piecesOf(line, line.highYs).map(
+    (piece) => `M${edge(piece, line.highYs)}L${edge(piece.toReversed(), line.lowYs)}`,
+  );
   const clipped = shape("svg", { class: "raised" });
-  const stroke = shape("path", { d, "stroke-dasharray": dash(line.color).join(" ") });
-  clipped.append(shape("rect", { class: "veil", width: "100%", height: "100%" }), stroke);
+  clipped.append(
+    shape("path", { class: "band", d: band.join("") }),
+    shape("path", { class: "line", d: stroke.join(""), "stroke-dasharray": dash(line.color).join(" ") }),
+  );
   return tinted(clipped, line.color);
 }

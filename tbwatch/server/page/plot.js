@@ -163,6 +163,7 @@ export class Plot {
       const points = { show: false, filter: dots, size: 5, width: 0, fill: color, stroke: color };
       return own.lines.map(() => ({ facets: FACETS, paths, pxAlign: 0, stroke: color, points, ...looks }));
     };
+    const alpha = count > 8 ? 0.15 : 0.3; // Many faint lines would add up to a fog.
     const forEachLine = (paint) => (u) =>
       layout().lines.forEach((each, i) => {
         u.ctx.save();
@@ -177,8 +178,7 @@ export class Plot {
       legend: { show: false },
       cursor: { show: false },
       scales: { x: UNIT_SCALE, y: UNIT_SCALE },
-      // Many faint lines would add up to a fog.
-      series: [{}, ...series("rawYs", { width: 1, alpha: count > 8 ? 0.15 : 0.3 }), ...series("ys", { width: 1.75 })],
+      series: [{}, ...series("rawYs", { width: 1, alpha }), ...series("ys", { width: 1.75 })],
       axes: [
         this.#axis("x", (u) => xTicks(layout().x, u.width - 70), 26),
         this.#axis("y", (u) => layout().y.ticks(u.height / 34), (_, labels) => widest(labels) + 14),

@@ -29,7 +29,7 @@ export function followPointers(area, plot, signal) {
 
   on("pointerdown", (event) => {
     if (event.button || !plot.frame() || pressed.size > 1) return;
-    area.setPointerCapture(event.pointerId);
+    event.target.setPointerCapture(event.pointerId);
     pressed.set(event.pointerId, { from: placeOf(event), to: placeOf(event) });
     if (pressed.size < 2) return;
     for (const finger of pressed.values()) finger.from = finger.to;
@@ -40,6 +40,7 @@ export function followPointers(area, plot, signal) {
 
   on("pointermove", (event) => {
     if (!plot.frame()) return;
+    if (!event.buttons && pressed.has(event.pointerId)) end(); // It was let go elsewhere.
     const [own, place] = [pressed.get(event.pointerId), placeOf(event)];
     if (own) own.to = place;
     if (pinch) return plot.preview((pinch.range = pinched(pinch, ...pressed.values())));

@@ -5,12 +5,14 @@ import { formatDuration, formatEstimate, formatNumber, formatStep, formatTime, f
 import { flag, sentence } from "./incidents.js";
 
 const GAP = 6;
+const NARROW = 700; // Half of such a window is too little for a row.
 const REACH = 0.02; // Of the plot's width, around an incident's mark.
 const MOST_INCIDENTS = 3;
 
 export class Readout {
   #area;
   #table = element("table", { className: "readout", hidden: true });
+  #chosen = {}; // A `room` stays while the `scene` does: trying each is slow, and the table would hop about.
 
   constructor(area) {
     this.#area = area;
@@ -48,7 +50,12 @@ export class Readout {
     );
     this.#table.hidden = false;
 
-    const { room, from, to } = this.#bestFit(lines, centre, rest, roomsAround(this.#area, frame, x));
+    const { outside, over } = roomsAround(this.#area, frame, x);
+    const scene = JSON.stringify([outside, lines.length, columns.length]);
+    const fit = (rooms) => this.#bestFit(rooms, lines, centre, rest);
+    const found = (scene === this.#chosen.scene && fit([this.#chosen.room])) || fit(outside);
+    this.#chosen = found ? { scene, room: found.room } : {};
+    const { room, from, to } = found ?? fit([over]) ?? { room: over, from: centre, to: centre + 1 };
     [...lines.slice(0, from), ...lines.slice(to)].forEach((line) => line.remove());
     const left = [from && `${from} higher`, to < lines.length && `${lines.length - to} lower`].filter(Boolean);
     if (left.length) rest.firstChild.textContent = `and ${left.join(", ")}`;
@@ -56,21 +63,21 @@ export class Readout {
     this.#place(room, frame.left + x * frame.width, frame.top);
   }
 
-  /** The first room that holds the most lines around the centre. The last one is for when none holds any. */
-  #bestFit(lines, centre, rest, rooms) {
-    let best = { from: 0, to: 0 };
+  /** The first room that holds the most lines around the centre, or null if none holds any. */
+  #bestFit(rooms, lines, centre, rest) {
+    const height = (node) => node.getBoundingClientRect().height;
+    let best = null;
+    const count = () => (best ? best.to - best.from : 0);
     for (const room of rooms) {
-      const isLast = room === rooms.at(-1);
-      if (best.to - best.from >= (isLast ? 1 : lines.length)) break;
+      if (count() === lines.length) break;
       this.#table.style.maxWidth = `${Math.max(room.right - room.left, 0)}px`;
-      if (this.#table.offsetWidth > room.right - room.left + 1 && !isLast) continue;
-      const height = (node) => node.getBoundingClientRect().height;
+      if (this.#table.offsetWidth > room.right - room.left + 1) continue;
       const heights = lines.map(height);
       let excess = height(this.#table) - (room.bottom - room.top);
       if (excess <= height(rest)) excess = 0;
       let [from, to] = [0, lines.length];
       while (excess > 0 && to - from > 1) excess -= heights[centre - from > to - 1 - centre ? from++ : --to];
-      if ((excess <= 0 || isLast) && to - from > best.to - best.from) best = { room, from, to };
+      if (excess <= 0 && to - from > count()) best = { room, from, to };
     }
     return best;
   }
@@ -84,15 +91,16 @@ export class Readout {
   }
 }
 
-/** Below the chart, right, left and above. Then the half of the window that the cursor is not in. */
+/** `outside` are below the chart, right, left and above. Failing those, `over` is the far side of the cursor. */
 function roomsAround(area, frame, x) {
   const chart = area.getBoundingClientRect();
   const { clientWidth, clientHeight } = document.documentElement;
   const all = { left: GAP, right: clientWidth - GAP, top: GAP, bottom: clientHeight - GAP };
   const cursor = frame.left + x * frame.width;
   const edges = [{ top: chart.bottom }, { left: chart.right }, { right: chart.left }, { bottom: chart.top }];
-  const away = clientWidth < 700 ? {} : cursor > clientWidth / 2 ? { right: cursor - 20 } : { left: cursor + 20 };
-  return [...edges, away].map((edge) => ({ ...all, ...edge }));
+  const away = cursor > clientWidth / 2 ? { right: cursor - 20 } : { left: cursor + 20 };
+  const outside = edges.map((edge) => ({ ...all, ...edge }));
+  return { outside, over: { ...all, ...(clientWidth > NARROW && away) } };
 }
 
 function columnsOf(group, { axis, smoothing }) {

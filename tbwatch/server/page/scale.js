@@ -66,7 +66,8 @@ export function logXScale(axis, [min, max], xs) {
   const valueAt = (place) => finite(inverse(powers.valueAt(place)));
   return withTicks({ place: (x) => powers.place(power(x)), valueAt }, (count) => {
     if (high - low < 1) return TICKS[axis](valueAt(0), valueAt(1), count);
-    const round = roundValues(Math.log10(knee), Math.log10(Math.max(-min, max)), count).filter((x) => x >= knee);
+    const decades = [knee, Math.max(-min, max)].map(Math.log10);
+    const round = roundValues(...decades, count).filter((x) => x >= knee);
     const label = axis === "step" ? roundStep : (seconds) => `${roundStep(seconds)}s`;
     return [...round.map((x) => -x).reverse(), 0, ...round].map((x) => [x, label(x)]);
   });

@@ -17,9 +17,16 @@ def setup():
 
 
 @pytest.fixture(scope="package")
-def browser_of():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def browser_of(downloads):
     with sync_playwright() as playwright, ExitStack() as running:
-        yield functools.cache(lambda name: running.enter_context(LAUNCHERS[name](playwright)))
+        yield functools.cache(
+            lambda name: running.enter_context(LAUNCHERS[name](playwright, downloads_path=downloads))
+        )
 
 
 @pytest.fixture
@@ -39,13 +46,13 @@ def api(serve, store):
 
 
 @pytest.fixture
-def visit(browser):
+def visit(browser, downloads):
     """Opens a tab. The browser logs failed requests as errors; with `refusals`, those are expected."""
     opened = []
 
     def visit(api, link="", *, refusals=False, prepare=lambda page: None, **options):
         options = {"viewport": {"width": 1400, "height": 800}, "timezone_id": "UTC"} | options
-        tab = Tab(browser.new_page(**options), api.url)
+        tab = Tab(browser.new_page(**options), api.url, downloads)
         opened.append((tab, refusals))
         prepare(tab.page)
         tab.page.goto(f"{api.url}/#{link}")

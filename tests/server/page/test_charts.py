@@ -10,6 +10,7 @@ from tests.support.api import batch
 from tests.support.browser import HIGH, LOW
 from tests.support.events import EPOCH
 from tests.support.process import wait_until
+from tests.support.setups import chromium_only
 
 
 def test_runs_are_overlaid_by_step_by_time_and_by_time_since_their_start(api, visit):
@@ -84,11 +85,11 @@ def test_extreme_numbers_are_drawn_on_every_axis_and_scale(api, visit):
     api.ingest(*(batch(tag=tag, start=10 * i, **fields) for i, (tag, fields) in enumerate(series.items())))
     tab = visit(api, viewport={"width": 1400, "height": 1200})
     for link in ("axis=step", "log=true", "logx=true", "axis=time", "axis=elapsed&log=true&logx=true"):
-        tab.page.goto(f"{api.url}/#source=logs&run=run&{link}")
+        tab.follow(f"source=logs&run=run&{link}")
         for tag in series:
             tab.chart(tag).until_ink()
     expect(tab.chart("timeless").note).to_have_text("Points with no time are hidden.")
-    tab.page.goto(f"{api.url}/#source=logs&run=run&zoom=-1e308,1e308")
+    tab.follow("source=logs&run=run&zoom=-1e308,1e308")
     tab.chart("huge").until_reads(0.5, ["run", "1e308"], y=0.7)
 
 
@@ -100,6 +101,7 @@ def test_the_csv_has_every_page_of_every_shown_run_under_one_header(api, visit):
     assert (rows[-1]["run"], rows[-1]["value"]) == ("short", "NaN")
 
 
+@chromium_only("changes the color scheme")
 def test_the_page_follows_the_color_scheme_and_fits_a_phone(api, visit):
     def background():
         color = tab.page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -143,3 +145,18 @@ def test_the_log_scale_for_x_has_every_step_and_detail_at_its_start(api, visit):
     chart.until_ink((math.log10(2), HIGH), (math.log10(3), 0.5))
     tab.control("Time").check()
     expect(tab.control("Log x", "checkbox")).to_be_disabled()
+
+
+def test_a_slow_curve_holds_up_no_other(api, visit):
+    held = []
+    api.ingest(batch([0, 1], run="quick"), batch([0, 1], run="slow"))
+    tab = visit(
+        api,
+        "source=logs&run=quick&run=slow",
+        prepare=lambda page: page.route("**/sampled?*run=slow*", lambda route: held.append(route)),
+    )
+    tab.chart().until_ink()
+    expect(tab.chart().note).to_have_text("Loading 1 curve…")
+    held[0].continue_()
+    tab.chart().until_ink(color=1)
+    expect(tab.chart().note).to_be_empty()

@@ -51,23 +51,21 @@ def test_thirty_runs_leave_the_chart_in_view_and_read_in_order_in_any_window(api
     tab.control("All 30", "button").click()
     expect(tab.legend.last).to_be_in_viewport()
     tab.control("Fewer", "button").click()
+    labels = dict(zip(LEVELS, tab.legend.all_text_contents(), strict=True))
 
     def marks(level):
-        chart.card.scroll_into_view_if_needed()
+        chart.area.scroll_into_view_if_needed()
         chart.point_at(0.3, LOW + (HIGH - LOW) * level / 29)
         return [row[1] for row in chart.readout("[aria-current]")] == [str(level)]
 
-    for width, height in ((1280, 800), (1280, 380), (360, 640), (740, 360)):
+    for width, height, level in ((1280, 800, 29), (1280, 380, 0), (360, 640, 17), (740, 360, 4)):
         tab.page.set_viewport_size({"width": width, "height": height})
-        for level in (0, 17):
-            wait_until(lambda level=level: marks(level) and is_clear_of_the_chart_and_whole(tab, chart))
-            levels = [int(row[1]) for row in chart.readout()]
-            assert levels == list(range(levels[0], levels[-1] - 1, -1))
-            assert [row[0] for row in chart.readout("[aria-current]")] == [
-                tab.legend.nth(LEVELS.index(level)).text_content()
-            ]
-            if levels[0] < 29:
-                expect(chart.card.locator(".readout")).to_contain_text(f"{29 - levels[0]} higher")
+        wait_until(lambda level=level: marks(level) and is_clear_of_the_chart_and_whole(tab, chart))
+        rows = chart.readout()
+        top = int(rows[0][1])
+        assert [row[:2] for row in rows] == [[labels[top - n], str(top - n)] for n in range(len(rows))]
+        if top < 29:
+            expect(chart.card.locator(".readout")).to_contain_text(f"{29 - top} higher")
     expect(chart.card.locator(".raised")).to_have_count(1)
 
 

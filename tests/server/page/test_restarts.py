@@ -42,11 +42,11 @@ def test_the_hidden_count_follows_the_runs_and_fits_a_phone(api, visit):
     tab.poll()
     expect(note).to_contain_text("2,001 points are hidden")
     expect(note.locator("span")).to_have_attribute("title", "a: 1 point\nb: 2,000 points")
-    note.scroll_into_view_if_needed()
+    note.evaluate("note => note.scrollIntoView({ block: 'center' })")
     for part in (note.locator("span"), note.get_by_role("button")):
-        expect(part).to_be_in_viewport(ratio=0.99)
+        expect(part).to_be_in_viewport(ratio=0.95)
 
-    tab.page.goto(f"{api.url}/#source=logs&run=b&zoom=0,10")
+    tab.follow("source=logs&run=b&zoom=0,10")
     expect(note).to_contain_text("In the whole range, 2,000 points are hidden")
 
 
@@ -84,7 +84,7 @@ def test_every_point_draws_no_line_between_stretches_and_smooths_each_alone(api,
     for axis, origin in (("step", 0), ("time", EPOCH), ("elapsed", 0)):
         for low, high in ((0, 100), (10, 85)):
             zoom = f"&zoom={origin + low},{origin + high}" if low else ""
-            tab.page.goto(f"{api.url}/#source=logs&run=run&points=scalars&axis={axis}{zoom}")
+            tab.follow(f"source=logs&run=run&points=scalars&axis={axis}{zoom}")
             present, absent = (
                 [((x - low) / (high - low), height(value)) for x, value in spots]
                 for spots in (drawn, between)

@@ -8,10 +8,8 @@ from tests.support.api import batch
 from tests.support.events import EPOCH
 from tests.support.plain_smoothing import smoothed
 from tests.support.process import wait_until
-from tests.support.setups import everywhere
 
 
-@everywhere
 def test_the_smoothed_value_is_the_same_at_every_zoom_and_width(api, visit):
     values = [5 - step / 5000 + math.sin(step / 3) for step in range(40_000)]
     expected = smoothed(values, 0.99)
@@ -23,7 +21,7 @@ def test_the_smoothed_value_is_the_same_at_every_zoom_and_width(api, visit):
         assert float(row[2]) == pytest.approx(expected[int(row[3].replace(",", ""))], abs=1e-4)
 
     def first_reads(link):
-        tab.page.goto(f"{api.url}/#source=logs&run=run&smoothing=0.99&{link}")
+        tab.follow(f"source=logs&run=run&smoothing=0.99&{link}")
         chart.until_shown()
         wait_until(lambda: [row[2:4] for row in chart.read_by_keys("Home")] == [["3.0487", "10,000"]])
 

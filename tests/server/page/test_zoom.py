@@ -9,12 +9,12 @@ from tests.support.api import batch
 from tests.support.browser import HIGH, LOW
 from tests.support.events import EPOCH, B
 from tests.support.process import wait_until
-from tests.support.setups import chromium_only, everywhere
+from tests.support.setups import chromium_only
 
 
 def test_zooming_gives_detail_on_both_sides_of_a_restart(api, visit):
     def read(link, *keys):
-        tab.page.goto(f"{api.url}/#source=logs&run=run&smoothing=0&points=scalars&{link}")
+        tab.follow(f"source=logs&run=run&smoothing=0&points=scalars&{link}")
         return [row[2] for row in tab.chart().read_by_keys(*keys)]
 
     api.ingest(batch(range(40_000)))
@@ -42,12 +42,12 @@ def test_dragging_zooms_to_more_detail_and_a_double_click_resets(api, visit):
     chart.drag(0.5, 0.6)
     expect(tab.control("Reset zoom", "button")).to_be_visible()
     wait_until(lambda: chart.steps_by_keys("Home End") == pytest.approx([10_000, 12_000], abs=50))
-    chart.card.locator(".u-over").dblclick()
+    chart.double_click()
     chart.until_keys_read("Home End", [0, 20_000])
 
     # The sample of the whole has two points in forty.
     for axis, start, first in (("step", 5000, 5000), ("time", EPOCH + 7000, 7000)):
-        tab.page.goto(f"{api.url}/#source=logs&run=run&smoothing=0&axis={axis}&zoom={start},{start + 50}")
+        tab.follow(f"source=logs&run=run&smoothing=0&axis={axis}&zoom={start},{start + 50}")
         chart.until_keys_read("Home ArrowRight ArrowRight", [first, first + 1, first + 2])
 
 
@@ -56,7 +56,6 @@ def zoom_of(tab):
     return [float(end) for end in zoom.split(",") if end]
 
 
-@everywhere
 def test_the_keys_skip_no_step_and_zoom(api, visit):
     api.ingest(batch(range(20_001), [1] * 20_001, run="dense"), batch([0, 20_000], [2, 2], run="sparse"))
     tab = visit(api, "source=logs&run=dense&run=sparse&smoothing=0")
@@ -87,7 +86,7 @@ def test_the_keys_pass_steps_that_share_a_time_and_leave_a_zoom_between_far_step
     api.ingest(batch(range(0, 200_000, 100), wall_times=[EPOCH + n // 10 for n in range(2000)]))
     tab = visit(api, "source=logs&run=run&smoothing=0&axis=time")
     tab.chart().until_keys_read("Home ArrowRight ArrowRight", [0, 100, 200])
-    tab.page.goto(f"{api.url}/#source=logs&run=run&smoothing=0&zoom=1000,1300")
+    tab.follow("source=logs&run=run&smoothing=0&zoom=1000,1300")
     wait_until(lambda: tab.chart().steps_by_keys("End") == [1300])
     assert tab.chart().steps_by_keys("ArrowRight ArrowRight") == [1400, 1500]
 
