@@ -6,6 +6,7 @@ import pandas
 
 from tbwatch.analysis.table import Column, Columns, by_name, default_keys
 from tbwatch.analysis.table.order import in_order
+from tbwatch.analysis.table.parts import PARTS, with_parts
 from tbwatch.common.text import as_unicode, natural_order
 from tbwatch.config.settings import SourceSettings
 from tbwatch.events.reader import warn
@@ -19,8 +20,11 @@ _NONFINITE = ("nan", "inf", "-inf")  # As hyperparameters spell them.
 
 
 def frame(location: Location, runs: Globs, tags: Globs) -> pandas.DataFrame:
-    survey = Survey(SourceSettings(location, as_unicode(location.name), Selection(runs)), tags.admits, warn)
-    rows = by_name(survey.rows())
+    def is_needed(tag: str) -> bool:
+        return tags.admits(tag) or any(tags.admits(f"{part}/{tag}") for part in PARTS)
+
+    survey = Survey(SourceSettings(location, as_unicode(location.name), Selection(runs)), is_needed, warn)
+    rows = by_name(with_parts(survey.rows()))
     for error in survey.failures.values():
         raise error
 
@@ -33,7 +37,8 @@ def frame(location: Location, runs: Globs, tags: Globs) -> pandas.DataFrame:
     columns = Columns(rows)
     for key in dict.fromkeys([*default_keys(rows), *sorted(columns.keys, key=natural_order)]):
         data[columns.spell(Column("hparam", key))] = _typed([row.hparams.get(key) for row in rows])
-    for column in (Column(kind, tag) for kind in ("last", "min", "max") for tag in sorted(columns.tags)):
+    asked = sorted(filter(tags.admits, columns.tags))
+    for column in (Column(kind, tag) for kind in ("last", "min", "max") for tag in asked):
         data[columns.spell(column)] = pandas.Series(list(map(column.value, rows)), dtype=float)
     return pandas.DataFrame(data)
 

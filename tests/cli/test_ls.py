@@ -114,6 +114,15 @@ def test_the_summary_owns_up_to_what_it_could_not_compare(shown, logs):
     assert shown(200, logs).endswith("of version_10. It is missing from 1 run.\n")
 
 
+def test_it_says_which_keras_run_won(shown, logs):
+    for units in (2, 8):
+        lightning(logs / f"u{units}", {"units": units, "same": 1})
+        lightning(logs / f"u{units}/train", {}, epoch_loss=[9, units / 64])
+        lightning(logs / f"u{units}/validation", {}, epoch_loss=[9, 1 / units])
+    header, row = cells(shown(200, logs, "--best=1"))
+    assert (header[4:7], row[4:7]) == (["units", "validation/epoch_loss", "trend"], ["8", "0.125", "█▁"])
+
+
 def test_commas_part_names_that_have_none(shown, logs):
     lightning(logs, {"a": 1, "b": 2, "a,c": 3}, **{"x": [1], "y": [2], "x,z": [3]})
     header, _ = cells(shown(200, logs, "--column=a,b", "--column=a,c", "--tag=x,y", "--tag=x,z*"))

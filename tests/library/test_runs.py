@@ -48,6 +48,16 @@ def test_a_run_that_is_asked_for_brings_its_folders(logs):
     assert row | {"run": "r[0]", "lr": 0.5, "loss": 3, "score": 0.5, "max(score)": 1} == row
 
 
+def test_keras_results_stand_beside_their_hyperparameters(logs):
+    for run, units in [(logs, 2), (logs / "wide", 8)]:
+        lightning(run, {"units": units})
+        lightning(run / "train", {}, epoch_loss=[9, units])
+        lightning(run / "validation", {}, epoch_loss=[9, 1 / units])
+    frame = tbwatch.runs(logs, tags="validation/*")
+    assert frame.groupby("units")["validation/epoch_loss"].mean().to_dict() == {2: 0.5, 8: 0.125}
+    assert "epoch_loss" not in frame
+
+
 @pytest.mark.slow
 @needs_shared
 def test_the_winner_of_a_real_sweep():

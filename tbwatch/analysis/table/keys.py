@@ -35,8 +35,11 @@ def differing_keys(rows: Sequence[Row]) -> list[str]:
 
 
 def default_keys(rows: Sequence[Row]) -> list[str]:
-    """Those that differ, less those that only say where a run is kept or what it is called."""
-    return [key for key in differing_keys(rows) if not _names_the_run(key)]
+    """Those that differ, less those that only say where a run is kept or what it is called.
+
+    A run with none, such as Keras's `train/`, does not make every key differ.
+    """
+    return [key for key in differing_keys([row for row in rows if row.hparams]) if not _names_the_run(key)]
 
 
 def spelt(value: HparamValue) -> str:

@@ -17,6 +17,7 @@ from tbwatch.analysis.table import (
     sorted_groups,
     sorted_rows,
 )
+from tbwatch.analysis.table.parts import with_parts
 from tbwatch.cli.ls.request import Request
 from tbwatch.selection import Globs
 from tbwatch.status.layout import own_parts
@@ -38,6 +39,7 @@ class Listing(NamedTuple):
 
 
 def listing_of(request: Request, rows: Sequence[Row]) -> Listing:
+    rows = with_parts(rows)
     columns, name_of, total = Columns(rows), _namer(rows), len(rows)
     if not rows:
         return Listing(request, columns, name_of, groups=[] if request.group_by else None)

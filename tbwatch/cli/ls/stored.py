@@ -8,6 +8,7 @@ import numpy as np
 
 from tbwatch.analysis.table import Row
 from tbwatch.analysis.table.figures import trends_of
+from tbwatch.analysis.table.parts import part_of
 from tbwatch.cli.locate import located_store
 from tbwatch.cli.ls.listing import Listing, listing_of
 from tbwatch.cli.ls.request import Request
@@ -55,10 +56,13 @@ def _sources(logdirs: Sequence[str], stored: set[str]) -> set[str]:
 
 
 def _with_trend(db: Connection, row: Row, tag: str) -> Row:
-    with suppress(Missing):  # It may also be a folder's, which has one point.
-        entries = sample.of_curve(Slice(db, row.source, row.run, tag, (None, None)), _SAMPLE).among
-        means = np.where(entries["finite"] == entries["count"], entries["sum"] / entries["count"], np.nan)
-        values = means.repeat(entries["count"])
-        (trend,) = trends_of(values, np.array([0, len(values)]))
-        return row._replace(trends={tag: trend})
+    part, _, rest = tag.partition("/")
+    places = [(row.run, tag), (part_of(row.run, part), rest)] if tag in row.figures else []
+    for run, name in places:
+        with suppress(Missing):  # It may also be a folder's, which has one point.
+            entries = sample.of_curve(Slice(db, row.source, run, name, (None, None)), _SAMPLE).among
+            means = np.where(entries["finite"] == entries["count"], entries["sum"] / entries["count"], np.nan)
+            values = means.repeat(entries["count"])
+            (trend,) = trends_of(values, np.array([0, len(values)]))
+            return row._replace(trends={tag: trend})
     return row
