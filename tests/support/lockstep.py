@@ -189,6 +189,7 @@ def _faulty_sink(kind, directory, faults):
         target=str(directory / kind), options=options, once=False, state_dir=directory / "state"
     )
     sink = SINKS[kind](context)
+    sink.write_renames = None  # The model owes each point under every name that its run has had.
     store = sink.write
 
     def write(batches):
