@@ -73,7 +73,7 @@ class Retries:
         failures.count += 1
         is_miss = isinstance(error, FileNotFoundError | ShorterThanListed)
         if is_miss:
-            failures.misses += 1
+            failures.misses += path not in self._scanner.missed
             message = f"{explain(error)} Its listing shows no change. Check for a cache or a proxy."
             error = RemoteError(message, "not as listed", may_pass=True)
         if is_miss and failures.misses < _MOST_MISSES:

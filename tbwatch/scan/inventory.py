@@ -71,10 +71,11 @@ class Inventory:
         some_gone = {parent(path) for path, entry in self._entries.items() if entry.gone_since is not None}
         return {directory: files for directory in some_gone if (files := self.gone_directory(directory))}
 
-    def has_only_gone_files(self, directory: str) -> bool:
-        """As far as is known, which may be from the last start."""
-        paths = self._directories.get(directory, ())
-        return bool(paths) and all(self._entries[path].gone_since is not None for path in paths)
+    def is_still_gone(self, directory: str) -> bool:
+        """And not yet forgotten. As far as is known, which may be from an earlier start."""
+        if not (paths := self._directories.get(directory)):
+            return not self._settings.selection.runs.admits(run_name(directory))
+        return all(self._entries[path].gone_since is not None for path in paths)
 
     def absent_from(self, files: Iterable[FileInfo], unlisted: Container[str]) -> list[str]:
         """The known paths that a listing of the whole tree shows to be gone."""

@@ -59,7 +59,7 @@ class Renames:
     def update(self, meanwhile: Callable[[], None]) -> None:
         """After files have come or gone."""
         inventory = self._inventory
-        known = {old: each for old, each in self.known.items() if inventory.has_only_gone_files(old)}
+        known = {old: each for old, each in self.known.items() if inventory.is_still_gone(old)}
         found = dict(self._find(meanwhile))
         known |= {old: Renamed(old, new) for old, new in found.items()}
         if known == self.known:

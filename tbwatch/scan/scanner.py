@@ -51,6 +51,7 @@ class Scanner:
         self.started = threading.Event()  # The first listing was tried.
         self.finished = threading.Event()  # The last listing is handed on.
         self.has_turned = False  # Its path is a link that now leads to another source.
+        self.missed: set[str] = set()  # By a poll. The next listing tells a deleted file from a moved one.
         self._requests = source.requests
         self._once = once
         self._patience = patience
@@ -102,7 +103,7 @@ class Scanner:
     @property
     def has_looked(self) -> bool:
         """Whether it can see the log directory, and is not behind with the looks that were asked for."""
-        is_prompt = not self._looks and self.pulse.stuck_for() < _UPKEEP / 2
+        is_prompt = not (self._looks or self.missed) and self.pulse.stuck_for() < _UPKEEP / 2
         return (self.finished.is_set() or (self.started.is_set() and is_prompt)) and not self.faults.is_down
 
     def look(self, path: str) -> None:
@@ -188,7 +189,7 @@ class Scanner:
 
     def _list_all(self) -> Listing:
         self._hints.clear()
-        began, polled = time.monotonic(), set[str]()
+        began, polled, missed = time.monotonic(), set[str](), self.missed.copy()
 
         def poll_meanwhile() -> None:
             """A long listing must not delay live runs, nor cost them their last flush in a drain."""
@@ -211,10 +212,13 @@ class Scanner:
                 self.logdir.note_empty()
             self.on_listing(listing, True)
         # What was polled meanwhile is newer than the listing, or about as new.
-        gone = [
-            path for path in self.inventory.absent_from(listing.files, listing.failures) if path not in polled
-        ]
-        self._update([file for file in listing.files if file.path not in polled], gone)
+        gone = missed.difference(file.path for file in listing.files)
+        gone |= set(self.inventory.absent_from(listing.files, listing.failures)) - polled
+        # A run that was renamed during the listing may be in it twice.
+        gone.update(self._ask_about(set(self.renames.possible_origins(listing.files)) - gone)[1])
+        polled |= gone
+        self._update([file for file in listing.files if file.path not in polled], sorted(gone))
+        self.missed -= missed
         self._has_listed |= not self.logdir.is_missing and "" not in listing.failures
         self.inventory.forget_long_gone()
         self.inventory.fresh.clear()  # What has been seen beside its original is a copy.
@@ -240,8 +244,11 @@ class Scanner:
 
     def _poll(self, paths: Collection[str]) -> set[str]:
         """Returns the paths that it has news of."""
-        files, gone = self._ask_about(paths)
-        self._update(files, gone)
+        files, gone = self._ask_about([path for path in paths if path not in self.missed])
+        if gone and not (self._once or self._finishing):
+            self.missed.update(gone)
+            self._hint("")
+        self._update(files, [path for path in gone if path not in self.missed])
         return {file.path for file in files}.union(gone)
 
     def _ask_about(self, paths: Collection[str]) -> tuple[list[FileInfo], list[str]]:

@@ -77,6 +77,14 @@ def test_what_the_new_name_does_not_get_stays_under_the_old(once, run, logs, tmp
     assert counts(tmp_path / "tbwatch.db") == {"a": 7}
 
 
+def test_the_old_name_is_not_missed_after_a_start_that_left_it_out(once, run, logs):
+    os.rename(logs / "a", logs / "b")
+    assert once() == {"b": 7}
+    for filters in ["--exclude-run=a"], []:
+        ended = run("--once", *filters, logs)
+        assert (ended.status, ended.problems()) == (0, ["selection_changed"])
+
+
 def test_a_new_run_may_take_the_old_name(once, logs, tmp_path):
     os.rename(logs / "a", logs / "b")
     assert once() == {"b": 7}
@@ -145,3 +153,18 @@ def test_a_sink_that_is_down_has_lost_nothing(daemon, logs, tmp_path):
     (tmp_path / "out.db").unlink()
     tbwatch.until_logged("caught_up")
     assert (tbwatch.stop().problems(), counts(tmp_path / "out.db")) == (["sink_failing"], {"b": 5})
+
+
+@pytest.mark.slow
+def test_a_rename_that_only_a_poll_notices_is_no_loss(daemon, logs, tmp_path):
+    """No notification comes from behind a link, as none does from another machine."""
+    write(tmp_path / "elsewhere/a" / A, log(1, 5))
+    (logs / "x").symlink_to(tmp_path / "elsewhere")
+    write(tmp_path / "out.db", b"no database" * 100)
+    tbwatch = daemon("--sink=sqlite:out.db", "--rescan=1h", logs)
+    tbwatch.until_logged("found")
+    os.rename(logs / "x/a", logs / "x/b")
+    tbwatch.until_logged("run_renamed")
+    (tmp_path / "out.db").unlink()
+    tbwatch.until_logged("caught_up")
+    assert (tbwatch.stop().problems(), counts(tmp_path / "out.db")) == (["sink_failing"], {"x/b": 5})
