@@ -13,12 +13,12 @@ class Combined(NamedTuple):
     folders: Sequence[str] = ()  # The oldest first.
 
 
-def combine(configs: Mapping[str, Iterable[Config]], with_curves: Container[str] = ()) -> dict[str, Combined]:
-    """By run, but for folders. `with_curves` has those that logged at several steps, as no folder does."""
+def combine(configs: Mapping[str, Iterable[Config]], apart: Container[str] = ()) -> dict[str, Combined]:
+    """By run, but for folders. `apart` has runs that are none, such as those that logged at several steps."""
     own = {run: list(each) for run, each in configs.items()}
     below = defaultdict(list)
     for run in sorted(own):
-        is_folder = run not in with_curves and any(map(_is_the_plugins, own[run]))
+        is_folder = run not in apart and any(map(_is_the_plugins, own[run]))
         if is_folder and (owner := possible_owner(run)) in own:
             below[owner].append(run)
     folders = {owner: _agreeing({run: _merge(own[run]) for run in runs}) for owner, runs in below.items()}

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
 
+from tbwatch.analysis.case import Case
 from tbwatch.analysis.hparams import Combined, combine
 from tbwatch.common.text import as_unicode
 from tbwatch.events.hparams import in_events
@@ -93,9 +94,13 @@ class HparamsBook:
         """None for a run that the sinks are not to hear of."""
         cases = {run: case for run in family if (case := self._docket.present(run))}
         configs = {run: self._configs_of(run) for run in family if run in cases or run != family[0]}
-        with_curves = {run for run, case in cases.items() if case.outline.writes > 1}
+        apart = {
+            run
+            for run, case in cases.items()
+            if case.outline.writes > 1 or _was_deleted_before(case, cases.get(possible_owner(run) or ""))
+        }
         changes: dict[str, Standing | None] = dict.fromkeys(family)
-        combined = combine(configs, with_curves)
+        combined = combine(configs, apart)
         for run, case in cases.items():
             own, outline = combined.get(run, Combined({}, 0.0)), case.outline
             changes[run] = Standing(own._replace(wall_time=own.wall_time or outline.began), outline.start)
@@ -131,6 +136,12 @@ class HparamsBook:
     def _family_of(self, top: str) -> list[str]:
         below = self._below.get(top, ()) if top in self._docket.cases else ()
         return [top, *(run for each in below for run in self._family_of(each))]
+
+
+def _was_deleted_before(folder: Case, owner: Case | None) -> bool:
+    """As by `rm -rf` and a new start."""
+    began = (file.began for file in owner.files.values()) if owner else ()
+    return folder.is_gone and folder.outline.paused < min(began, default=0.0)
 
 
 def _name(path: str) -> str:

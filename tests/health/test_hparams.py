@@ -56,6 +56,15 @@ def test_a_run_that_is_deleted_and_begun_again_loses_the_old_ones(once, logs):
     assert once()["r"] == {"lr": 0.3}
 
 
+def test_a_run_that_is_deleted_and_begun_again_loses_its_folders(once, logs):
+    write(logs / "r" / A, log(1, 3))
+    add_hparams(logs / "r" / FIRST, lr=0.1)
+    assert once() == {"r": {"lr": 0.1}}
+    shutil.rmtree(logs / "r")
+    write(logs / "r" / B, log(1, 3, writer=2))
+    assert once() == {"r": {}, f"r/{FIRST}": {"lr": 0.1}}
+
+
 def test_a_folder_of_add_hparams_is_part_of_its_parent_until_a_later_one_contradicts_it(once, logs, tmp_path):
     write(logs / "r" / A, log(1, 3))
     add_hparams(logs / "r" / FIRST, lr=0.1)
