@@ -826,6 +826,16 @@ def test_a_value_that_is_only_spelt_more_exactly_is_no_change(opened, mlflow):
     ]  # fmt: skip
 
 
+def test_a_folder_at_every_epoch_costs_the_same_each_time(opened, relay):
+    sink, folders, requests = opened(relay), [], []
+    for epoch in range(3):
+        folders.append(f"run/170000000{epoch}.5")
+        relay.routes.clear()
+        sink.write_hparams([hparams({"lr": 0.1})._replace(folders=folders)])
+        requests.append(len(relay.routes))
+    assert requests[1] == requests[2]
+
+
 def test_a_refused_param_costs_only_itself_unless_all_is_refused(opened, mlflow, relay):
     sink, record = opened(relay), hparams({"a": "1", "long": "x" * 501, "z": "2"})
     relay.fault = lambda route, _: route == "runs/log-batch" and INVALID

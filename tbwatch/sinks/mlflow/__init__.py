@@ -123,7 +123,7 @@ class MlflowSink:
             write_params(self._api, run, present, hparams)
             run.note_activity(self._api, times)
             for folder in hparams.folders:
-                child, _ = self._runs.look_up(hparams._replace(run=folder), start_time)
+                child = self._runs.get(hparams._replace(run=folder), start_time)
                 if not child.is_deleted:
                     child.set_tags(self._api, {"mlflow.parentRunId": run.id})
 

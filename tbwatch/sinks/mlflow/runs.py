@@ -59,7 +59,7 @@ class MlflowRuns:
         self._confirmed: set[str] = set()  # Reported as running since the start. Others are inherited.
         self._shown: dict[str, Claim] = {}  # Of a report that failed, so that a rate limit cannot stop it.
 
-    def get(self, origin: Batch, start_time: int, points: Sequence[MlflowPoint]) -> MlflowRun:
+    def get(self, origin: Batch | Hparams, start_time: int, points: Sequence[MlflowPoint] = ()) -> MlflowRun:
         run = self._known.get(key := _key(origin))
         if not run or run.is_deleted or run.labels != origin.labels:
             return self.look_up(origin, start_time, points)[0]
