@@ -39,7 +39,7 @@ def test_a_link_restores_the_view_and_a_damaged_one_falls_back(api, visit):
     tab.page.go_forward()
     expect(tab.control("Log y", "checkbox")).to_be_checked()
 
-    tab.page.goto(f"{api.url}/#run=%E0%A4%A&axis=__proto__&smoothing=7&zoom=9,x&color=-1&state&points=%")
+    tab.follow("run=%E0%A4%A&axis=__proto__&smoothing=7&zoom=9,x&color=-1&state&points=%")
     expect(tab.legend).to_have_count(3)
     expect(tab.page.locator(".switch label:has(:checked)")).to_have_text(["Step", "Curves"])
     expect(tab.page.get_by_label("State of runs")).to_have_value("all")

@@ -40,12 +40,12 @@ def test_runs_are_found_by_words_and_by_state_on_the_servers_clock(api, visit):
         states.select_option(label=state)
         expect(tab.names).to_have_text(names)
     for old_link, names in {"live": ["diverged", "fresh"], "stalled": ["hung"], "nan": ["diverged"]}.items():
-        tab.page.goto(f"{api.url}/#state={old_link}")
+        tab.follow(f"state={old_link}")
         expect(tab.names).to_have_text(names)
     expect(incidents).to_have_value("nan")
-    tab.page.goto(f"{api.url}/#search=*team%3Dvis*+FRE")
+    tab.follow("search=*team%3Dvis*+FRE")
     expect(tab.names).to_have_text(["fresh"])
-    tab.page.goto(f"{api.url}/#order=name")
+    tab.follow("order=name")
     expect(tab.names).to_have_text(["ancient", "diverged", "done", "fresh", "hung"])
     tab.page.get_by_label("Filter runs").fill("*VISION*")
     expect(tab.names).to_have_text(["fresh"])
@@ -75,7 +75,7 @@ def test_states_and_incidents_are_badges_filters_and_marks_on_the_curve(api, vis
 
     tab.page.get_by_label("Incidents of runs").select_option(label="Diverged (1)")
     expect(tab.names).to_have_text(["run"])
-    tab.page.goto(f"{api.url}/#state=running")
+    tab.follow("state=running")
     expect(tab.names).to_have_text(["starting"])
 
 
@@ -128,7 +128,7 @@ def test_many_runs_are_paged_and_only_charts_near_the_viewport_are_fetched(api, 
 
 def test_words_match_only_what_is_shown_of_a_source(api, visit):
     def finds(word, names):
-        tab.page.goto(f"{api.url}/#filter={word}&sort=run")
+        tab.follow(f"filter={word}&sort=run")
         expect(tab.page.get_by_text("No run matches.")).to_be_visible(visible=not names)
         expect(tab.names).to_have_text(names)
 

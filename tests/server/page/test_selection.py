@@ -24,13 +24,13 @@ def test_the_zoom_lasts_only_while_a_run_that_it_was_made_on_is_drawn(api, visit
         lambda: (tab.control("Group", "button").click(), tab.control("size", "checkbox").check()),
     ]
     for replace in ways:
-        tab.page.goto(f"{api.url}/#source=logs&run=long&zoom=500,600")
+        tab.follow("source=logs&run=long&zoom=500,600")
         expect(reset).to_be_visible()
         replace()
         expect(reset).to_be_hidden()
         assert "zoom" not in tab.page.url
 
-    tab.page.goto(f"{api.url}/#source=logs&run=long&zoom=500,600")
+    tab.follow("source=logs&run=long&zoom=500,600")
     tick("short")
     expect(tab.legend).to_have_text(["long", "short"])
     expect(reset).to_be_visible()
@@ -41,9 +41,9 @@ def test_the_best_are_a_rule_that_follows_new_results(api, visit):
     api.ingest(*(batch([1], [loss], run=run) for run, loss in losses.items()))
     tab = visit(api, "top=9&sort=loss")
     expect(tab.legend).to_have_text(["b", "c", "a"])
-    tab.page.goto(f"{api.url}/#runs=none")
-    tab.page.get_by_label("How many").fill("2")
-    tab.page.keyboard.press("Enter")
+    tab.follow("runs=none")
+    tab.page.get_by_label("How many").press("Control+a")
+    tab.page.keyboard.type("2\n")
     expect(tab.legend).to_have_text(["b", "c"])
     assert urlsplit(tab.page.url).fragment == "sort=loss&top=2"
 
