@@ -84,7 +84,7 @@ class Judge:
             # Ranks with a folder each end with their one command or pod.
             is_last_job = job.leader.main.ending >= Ending.POD and not (is_followed or job.is_left)
             end = (job.leader.main.ended_at, ruling.state) if is_last_job else id(job)
-            for case, before in self._apply(ruling, job, own, may_tell=end not in told):
+            for case, before in self._apply(ruling, job, own, cases, may_tell=end not in told):
                 told |= {end} if case.verdict and case.verdict.is_news else set()
                 yield case, before
 
@@ -98,13 +98,19 @@ class Judge:
             if case.news_since is None or (self._has_keeper and not files):
                 case.news_since = since
 
-    def _apply(self, ruling: Ruling, job: Job, cases: list[Case], *, may_tell: bool) -> Iterator[Change]:
+    def _apply(
+        self, ruling: Ruling, job: Job, cases: list[Case], neighbours: list[Case], *, may_tell: bool
+    ) -> Iterator[Change]:
         for case in sorted(cases, key=lambda case: case.run != job.leader.run):
             before = after = case.verdict
             if case not in self.held:
                 after = self._verdict(case, ruling, leads=may_tell and case.run == job.leader.run)
             if after:
-                after = after._replace(incidents=self._incidents(case, cases, after.state, job.leader.limit))
+                is_running = after.state is RunState.RUNNING
+                loops = restart_loops(
+                    case.files.values(), _files_below(case, neighbours), is_running=is_running
+                )
+                after = after._replace(incidents=self._incidents(case, cases, loops, job.leader.limit))
                 if not before or _gist(before) != _gist(after):
                     case.verdict = after
                     yield case, before
@@ -133,19 +139,14 @@ class Judge:
         case.told = state_id(verdict)
         return verdict._replace(is_news=True)
 
-    def _incidents(self, case: Case, job: list[Case], state: RunState, limit: float) -> tuple[Incident, ...]:
+    def _incidents(
+        self, case: Case, job: list[Case], loops: Iterable[Incident], limit: float
+    ) -> tuple[Incident, ...]:
         """They stay while the points are read again, and go with the files that they were in."""
         before = case.verdict.incidents if case.verdict else ()
         began = min(file.began for file in case.files.values()) if before else 0.0
-        loops = [each for each in before if each.kind is Kind.RESTART_LOOP and (each.wall_time or 0) >= began]
-        if case in self.held:
-            found = [*before, *case.found]
-        else:
-            found = [
-                *case.found,
-                *restart_loops(case.files.values(), is_running=state is RunState.RUNNING),
-                *loops,
-            ]
+        kept = [each for each in before if each.kind is Kind.RESTART_LOOP and (each.wall_time or 0) >= began]
+        found = [*before, *case.found] if case in self.held else [*case.found, *loops, *kept]
         known, incidents = {each.occurrence: each for each in before}, {}
         for each in (each for each in found if each.kind not in self._ignored):
             if each.occurrence not in known:
@@ -159,6 +160,13 @@ def _turn_of(job: Job) -> object:
     """The same for the jobs of one pod or command, whether it is there or over, and else false."""
     file = job.leader.main
     return file.keeper or (file.ended_at if file.ending >= Ending.POD else None)
+
+
+def _files_below(case: Case, others: list[Case]) -> Iterator[FileFacts]:
+    above = "" if case.run == "." else f"{case.run}/"
+    for other in others:
+        if other is not case and other.run.startswith(above):
+            yield from other.files.values()
 
 
 def _is_history(case: Case, run: Outline) -> bool:

@@ -1,6 +1,7 @@
 """The incident `restart_loop`: three starts in a row that get no further."""
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from tbwatch.analysis.facts import Ending, FileFacts
@@ -39,10 +40,15 @@ class _Start:
             self.step = max(self.step or 0, file.content.step or 0)
 
 
-def restart_loops(files: Collection[FileFacts], *, is_running: bool) -> Iterator[Incident]:
+def restart_loops(
+    files: Collection[FileFacts], below: Iterable[FileFacts], *, is_running: bool
+) -> Iterator[Incident]:
+    """`below` has the files of the runs in its directory, and is read only if this one has no points."""
     if len(files) < _IN_A_ROW:
         return
     starts = _starts(files)
+    if not any(file.content.points for file in files):
+        _close_those_that_went_below(starts, below)
     best, in_a_row, before = -1, 0, None
     for start in starts:
         if before and _begins_anew(start, before):
@@ -65,6 +71,14 @@ def _starts(files: Collection[FileFacts]) -> list[_Start]:
             starts.append(_Start(file, file.began, file.paused))
         starts[-1].take(file)
     return starts
+
+
+def _close_those_that_went_below(starts: list[_Start], below: Iterable[FileFacts]) -> None:
+    """The top of `add_scalars` or of a Keras sweep has no points. The runs below show any loop themselves."""
+    beginnings = [start.began for start in starts]
+    for file in below:
+        if nth := bisect_right(beginnings, file.began):
+            starts[nth - 1].is_closed = True
 
 
 def _begins_anew(start: _Start, before: _Start) -> bool:

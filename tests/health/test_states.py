@@ -230,6 +230,15 @@ def test_three_starts_that_get_no_further_are_a_loop(logs, starts, step):
     assert loops(logs, *starts) == ([] if step is None else [("restart_loop", step)])
 
 
+@pytest.mark.parametrize(("steps", "looping"), [([10, 20, 30, 40], []), ([10, 10, 10, 10], ["loss_train"])])
+def test_a_run_whose_points_are_all_in_runs_below_it_has_no_loop_of_its_own(logs, steps, looping):
+    for number, step in enumerate(steps):
+        ago = DAY - number * 10 * MINUTE
+        Log(logs, pid=100 + number, ago=ago)
+        Log(logs / "loss_train", pid=100 + number, ago=ago, number=1).log(step - 5, step, ago=ago - MINUTE)
+    assert [run for run, verdict in verdicts(logs).items() if verdict.incidents] == looping
+
+
 def test_ranks_and_reopened_writers_are_no_starts(logs):
     for rank in range(5):
         Log(logs / "ranks", pid=rank + 1, host=f"node{rank}", ago=DAY - 15 * rank)
