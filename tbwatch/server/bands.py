@@ -35,9 +35,8 @@ class Bands:
         self._known: dict[Hashable, Noted] = {}  # The one used last is the last.
         self._lock = threading.Lock()
 
-    def of(self, db: Connection, runs: Mapping[int, Row], tag: str) -> Noted:
-        """`runs` are by id."""
-        series = members.series(db, [*runs], tag)
+    def of(self, db: Connection, runs: Mapping[int, Row], series: Sequence[members.Member]) -> Noted:
+        """`runs` are by id, and `series` theirs of one tag."""
         key = db.id, hash((len(runs), *((each, len(runs[each.run_id].incidents)) for each in series)))
         with self._lock:
             known = self._known

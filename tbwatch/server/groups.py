@@ -14,8 +14,9 @@ from pydantic import Field
 from tbwatch.analysis import table
 from tbwatch.analysis.downsample import FEWEST_POINTS
 from tbwatch.analysis.table import Column, Group, Row
-from tbwatch.database import members
+from tbwatch.analysis.table.parts import part_of
 from tbwatch.database.connection import Connection
+from tbwatch.database.members import Member
 from tbwatch.database.schema import HIGHEST_STEP, LOWEST_STEP
 from tbwatch.model import HparamValue
 from tbwatch.server import limits
@@ -54,24 +55,29 @@ def group_routes(pool: Pool, snapshots: Snapshots) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=refusals(422))
     bands = Bands()
 
-    def runs_in(db: Connection, ask: GroupQuestion) -> dict[int, Row]:
-        return _runs_in(db, snapshots.take(db, [ask.filter]), ask)
+    def series_of(db: Connection, ask: GroupQuestion, tag: str) -> tuple[dict[int, Row], list[Member]]:
+        snapshot = snapshots.take(db, [ask.filter])
+        runs = _runs_in(db, snapshot, ask)
+        return runs, snapshot.parts.series(db, [*runs], tag)
 
     @router.get("/group")
     async def group(ask: Annotated[GroupQuestion, Query()]) -> schemas.GroupFacts:
         def find(db: Connection) -> schemas.GroupFacts:
             snapshot = snapshots.take(db, [ask.filter])
             key = ("facts", ask.key, ask.group, *ask.group_by)
-            return snapshot.once(key, lambda: _facts(db, _runs_in(db, snapshot, ask)))
+            return snapshot.once(key, lambda: _facts(db, snapshot, _runs_in(db, snapshot, ask)))
 
         return await pool.read(find)
 
     @router.get("/group/runs")
     async def group_runs(ask: Annotated[RunsQuestion, Query()]) -> schemas.GroupRuns:
-        def find(db: Connection) -> list[schemas.RunName]:
-            runs = runs_in(db, ask)
-            having = runs if ask.tag is None else {s.run_id for s in members.series(db, [*runs], ask.tag)}
-            return [schemas.RunName(source=row.source, run=row.run) for n, row in runs.items() if n in having]
+        def find(db: Connection) -> list[schemas.GroupRun]:
+            if ask.tag is None:
+                rows = _runs_in(db, snapshots.take(db, [ask.filter]), ask).values()
+                return [schemas.GroupRun(source=row.source, run=row.run, tag=None) for row in rows]
+            runs, series = series_of(db, ask, ask.tag)
+            having = {each.run_id: each for each in series}
+            return [_stored_as(row, having[own]) for own, row in runs.items() if own in having]
 
         page, next_offset = ask.page((await pool.read(find))[ask.offset :])
         return schemas.GroupRuns(runs=list(page), next_offset=next_offset)
@@ -81,7 +87,7 @@ def group_routes(pool: Pool, snapshots: Snapshots) -> APIRouter:
         """From every point of the curves. Between two of its own points, a run is read off their line."""
         return await pool.read(
             lambda db: sample(
-                bands.of(db, runs_in(db, ask), ask.tag),
+                bands.of(db, *series_of(db, ask, ask.tag)),
                 (ask.min_step, ask.max_step),
                 ask.points,
                 ask.smoothing,
@@ -117,6 +123,13 @@ def _runs_in(db: Connection, snapshot: Snapshot, ask: GroupQuestion) -> dict[int
     return {snapshot.id_of(row): row for row in group.rows} if group else {}
 
 
+def _stored_as(row: Row, series: Member) -> schemas.GroupRun:
+    if not series.part:
+        return schemas.GroupRun(source=row.source, run=row.run, tag=series.tag)
+    run, tag = part_of(row.run, series.part), series.tag.partition("/")[2]
+    return schemas.GroupRun(source=row.source, run=run, tag=tag)
+
+
 def _spelt(value: HparamValue) -> str:
     """Short, and unlike any other value."""
     is_odd = isinstance(value, str) and not _PLAIN_TEXT.fullmatch(value)
@@ -128,14 +141,14 @@ def _digest(value: object) -> str:
     return hashlib.blake2b(ascii(value).encode(), digest_size=8).hexdigest()
 
 
-def _facts(db: Connection, runs: Mapping[int, Row]) -> schemas.GroupFacts:
+def _facts(db: Connection, snapshot: Snapshot, runs: Mapping[int, Row]) -> schemas.GroupFacts:
     incidents = [
         Incident(source=row.source, run=row.run, **each._asdict())
         for row, each in islice(((r, i) for r in runs.values() for i in r.incidents), _MOST_INCIDENTS)
     ]
     by_tag = defaultdict(list)
-    for series in members.series(db, [*runs]):
-        by_tag[series.tag].append(series[2:])
+    for series in snapshot.parts.series(db, [*runs]):
+        by_tag[series.tag].append((series.id, series.revision, series.wall_time))
     shared = len(runs), sum(len(row.incidents) for row in runs.values())
     versions = {tag: _digest((shared, sorted(series))) for tag, series in by_tag.items()}
     return schemas.GroupFacts(size=len(runs), versions=versions, incidents=incidents)

@@ -13,9 +13,11 @@ from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from tbwatch.analysis.table import Column, Columns, Filter, Row, TableError, by_name, default_tags
+from tbwatch.analysis.table.parts import in_parts, with_parts
 from tbwatch.common.background import in_background
-from tbwatch.database import catalog, hparams, members, table
+from tbwatch.database import catalog, hparams, table
 from tbwatch.database.connection import Connection
+from tbwatch.database.members import Parts
 from tbwatch.server import limits
 from tbwatch.server.lists import GUESSES
 from tbwatch.server.pool import Pool
@@ -56,11 +58,14 @@ class Snapshot:
         self, db: Connection, known: hparams.Cache, texts: Sequence[str], tags: Iterable[str]
     ) -> None:
         self.store, self.now = db.id, time.time()
-        self.tag_counts = table.tag_counts(db)
-        self.tags = {*tags, *default_tags(self.tag_counts), *self.tags_in(texts)}  # These have figures.
-        self.rows = by_name(table.rows(db, None, self.tags, known))
-        self.columns = Columns(self.rows, self.tag_counts)
         self._ids = {(run.source, run.run): run.id for run in catalog.runs(db)}
+        self.parts = Parts(self._ids, known.by_run_id(db, None))
+        self.tag_counts = table.tag_counts(db)
+        for series in self.parts.lent(db):
+            self.tag_counts[series.tag] = self.tag_counts.get(series.tag, 0) + 1
+        self.tags = {*tags, *default_tags(self.tag_counts), *self.tags_in(texts)}  # These have figures.
+        self.rows = by_name(with_parts(table.rows(db, None, self.tags | in_parts(self.tags), known)))
+        self.columns = Columns(self.rows, self.tag_counts)
         self.sources = {row.source for row in self.rows}
         self._shared = _shared_directory(self.sources)
         self._answers: dict[Hashable, object] = {}
@@ -105,7 +110,8 @@ class Snapshot:
         ids = [self.id_of(row) for row in rows[:: len(rows) // _SAMPLED_RUNS + 1]]
         folders = catalog.folders(db)
         owners = {each.id: own for own in ids for each in folders.get(own, ())} | {own: own for own in ids}
-        return Counter(tag for _, tag in {(owners[s.run_id], s.tag) for s in members.series(db, [*owners])})
+        found = {(owners[series.run_id], series.tag) for series in self.parts.series(db, [*owners])}
+        return Counter(tag for _, tag in found)
 
     def _matches(self, db: Connection, ask: Question) -> Matches:
         rows = self.rows

@@ -166,7 +166,7 @@ class _Layout:
         standings = snapshot.once("standings", lambda: catalog.standings(db, None)) if rows else {}
         return [
             schemas.TableRun(
-                source=row.source, run=row.run, place=snapshot.place_of(row),
+                source=row.source, run=row.run, place=snapshot.place_of(row), parts=snapshot.parts.names(own),
                 state=row.state, reason=row.reason, host=standings[own].host if own in standings else None,
                 step=row.step, last_write=row.last_write,
                 incidents=Counter(each.kind for each in row.incidents),

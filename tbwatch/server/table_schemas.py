@@ -25,6 +25,7 @@ class RunName(BaseModel):
 
 class TableRun(RunName):
     place: str = Field(description="The part of its source that is shown, and that a filter's words match.")
+    parts: list[str] = Field(description="The runs that hold its curves, such as Keras's `validation`.")
     state: RunState | None = Field(description="Null if no watcher has judged it.")
     reason: str | None
     host: str | None
@@ -93,8 +94,12 @@ class GroupFacts(BaseModel):
     incidents: list[Incident] = Field(description="Its runs' first 100.")
 
 
+class GroupRun(RunName):
+    tag: str | None = Field(description="With `source` and `run`, where the asked tag's points are stored.")
+
+
 class GroupRuns(BaseModel):
-    runs: list[RunName]
+    runs: list[GroupRun]
     next_offset: int | None
 
 

@@ -17,7 +17,7 @@ from tests.support.sweeps import add_hparams, lightning, sweep
 @pytest.fixture
 def ls(run):
     def ls(*arguments, **variables):
-        tbwatch = run("ls", *arguments, variables=variables)
+        tbwatch = run("ls", *arguments, variables={"COLUMNS": "", **variables})  # xdist sets it.
         assert (tbwatch.status, tbwatch.stderr) == (0, "")
         return json.loads(tbwatch.stdout) if "--json" in arguments else tbwatch.stdout
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from fastapi import HTTPException
 
-from tbwatch.database import catalog, locate, table
+from tbwatch.database import catalog, locate, members, table
 from tbwatch.server import limits
 from tbwatch.server.bands import Bands
 from tests.support.api import batch
@@ -140,4 +140,4 @@ def test_a_band_of_too_many_points_is_refused_with_a_remedy(serve, tmp_path, mon
     with closing(locate(str(tmp_path / "store.db")).connect()) as db, db.reading():
         runs = dict(zip((run.id for run in catalog.runs(db)), table.rows(db), strict=True))
         with pytest.raises(HTTPException, match=r"2,000 points.*Filter the runs"):
-            Bands().of(db, runs, "loss")
+            Bands().of(db, runs, members.series(db, [*runs], "loss"))

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections import Counter, defaultdict
 from itertools import accumulate, pairwise
 
@@ -32,6 +33,11 @@ def in_view(database, view):
     return rows
 
 
+def is_listed(run):
+    """The folder that `add_hparams` names by the time is part of its parent."""
+    return not re.search(r"/\d{10}\.\d+$", run)
+
+
 def check_views(database, runs):
     for view, expected in (("scalars", list), ("curves", plain_rule.curves)):
         rows = in_view(database, view)
@@ -40,7 +46,7 @@ def check_views(database, runs):
             assert sorted(map(seen, rows[run])) == sorted(map(seen, expected(points))), (view, run)
     steps = {row["run"]: row["step"] for row in ask(database, "SELECT run, step FROM runs")}
     steps = {run: step for run, step in steps.items() if step is not None or run in runs}
-    assert steps == {run: plain_rule.run_step(points) for run, points in runs.items()}
+    assert steps == {run: plain_rule.run_step(points) for run, points in runs.items() if is_listed(run)}
 
 
 def check_lists(api, runs):
@@ -50,7 +56,8 @@ def check_lists(api, runs):
         last = plain_rule.latest(points)
         latest |= {(run, tag): (*drawn([point])[0], hidden[tag]) for tag, point in last.items()}
         nonfinite = sum(not math.isfinite(point.value) for point in last.values())
-        summaries[run] = plain_rule.run_step(points), len(last), nonfinite
+        if is_listed(run):
+            summaries[run] = plain_rule.run_step(points), len(last), nonfinite
     assert {
         (s["run"], s["tag"]): (s["step"], repr(float(s["wall_time"])), repr(float(s["value"])), s["hidden"])
         for s in api.listed("latest")

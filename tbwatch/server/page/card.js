@@ -88,7 +88,11 @@ export class Card {
   async #csvQueries(run) {
     const hasAll = this.#curves.get(runKey(run))?.isStepless && view.axis !== "step";
     const members = await membersOf(run, undefined, this.#tag);
-    return members.map((member) => ({ ...this.#query(member), ...(hasAll && { view: "scalars" }) }));
+    return members.map((member) => ({
+      ...this.#query(member),
+      tag: member.tag ?? this.#tag,
+      ...(hasAll && { view: "scalars" }),
+    }));
   }
 
   /** Asks only if the series or the question has changed. The old points stay until the new ones come. */

@@ -5,7 +5,7 @@ import {
   DAY, MINUTE, counted, formatCount, formatDuration, formatName, formatNumber, formatStep, formatTime, fullName,
 } from "./format.js";
 import { KINDS } from "./incidents.js";
-import { entryOf, isFigure } from "./selection.js";
+import { entriesOf, isFigure } from "./selection.js";
 import { changeView, toggleRun, view } from "./view.js";
 
 const LIVE_SECONDS = 5 * MINUTE;
@@ -25,7 +25,7 @@ class Row {
   #badges = "";
 
   constructor(row) {
-    this.box.addEventListener("change", () => toggleRun(entryOf(row)));
+    this.box.addEventListener("change", () => toggleRun(...entriesOf(row)));
     this.element.addEventListener("click", ({ target }) => {
       if (!target.closest("input, button") && getSelection().isCollapsed) this.box.click();
     });

@@ -23,6 +23,9 @@ function selectBest() {
 /** As `view.runs` has it. */
 export const entryOf = ({ source = "", run, group }) => ({ source, run: group ?? run });
 
+/** Keras keeps a run's curves in its parts. */
+export const entriesOf = (row) => [entryOf(row), ...(row.parts ?? []).map((run) => ({ source: row.source, run }))];
+
 export const needsFirstRows = () => view.top !== null || !view.runs;
 
 /** A rule holds as runs come and go. `table` is its first page. */
@@ -38,7 +41,10 @@ export function applyRule({ runs, groups, sort }) {
   resolve(rows.slice(0, view.top === "all" ? MOST_DRAWN : view.top));
 }
 
-const resolve = (rows) => changeView({ runs: withColors(rows.map(entryOf)) }, { isAutomatic: true });
+function resolve(rows) {
+  const entries = new Map(rows.flatMap(entriesOf).map((entry) => [runKey(entry), entry]));
+  changeView({ runs: withColors([...entries.values()].slice(0, MOST_DRAWN)) }, { isAutomatic: true });
+}
 
 export const isFigure = (column) => ["last", "min", "max"].includes(column?.kind);
 

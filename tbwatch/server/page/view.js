@@ -81,10 +81,13 @@ export function changeView(changes, { isAutomatic = false } = {}) {
   adopt(next);
 }
 
-export function toggleRun({ source, run }) {
+/** The parts come and go with it. */
+export function toggleRun(run, ...parts) {
   const runs = view.runs ?? [];
-  const others = runs.filter((each) => runKey(each) !== runKey({ source, run }));
-  changeView({ runs: others.length < runs.length ? others : withColors([...runs, { source, run }]) });
+  const keys = new Set([run, ...parts].map(runKey));
+  const others = runs.filter((each) => !keys.has(runKey(each)));
+  const isDrawn = runs.some((each) => runKey(each) === runKey(run));
+  changeView({ runs: isDrawn ? others : withColors([...others, run, ...parts]) });
 }
 
 /** A run keeps its color while others come and go. */

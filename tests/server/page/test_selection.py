@@ -66,3 +66,17 @@ def test_all_that_match_fit_a_short_address_and_the_page_says_how_many_are_drawn
     assert urlsplit(tab.page.url).fragment == "filter=big&top=all&tags=none"
     tab.page.get_by_label("Filter runs").fill("small69")
     expect(tab.legend).to_have_text(["small69"])
+
+
+def test_a_keras_run_is_ranked_drawn_and_averaged_by_its_parts(api, visit):
+    losses = {"a": 3, "b": 1, "c": 2}
+    api.ingest(*(batch([1], [9], run=f"{run}/train") for run in losses))
+    api.ingest(*(batch([1], [loss], run=f"{run}/validation") for run, loss in losses.items()))
+    api.configure({"a": {"units": 2, "seed": 0}, "b": {"units": 2, "seed": 1}, "c": {"units": 8, "seed": 0}})
+    tab = visit(api, "top=1&sort=validation/loss")
+    expect(tab.legend).to_have_text(["b", "b/train", "b/validation"])
+
+    group = {"group_by": "units", "group": "units=2", "tag": "validation/loss"}
+    assert api.get("group/band", **group)["mean"] == [2]
+    stored = [(each["run"], each["tag"]) for each in api.get("group/runs", **group)["runs"]]
+    assert stored == [("a/validation", "loss"), ("b/validation", "loss")]
