@@ -3,7 +3,7 @@
 import fnmatch
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,10 +36,10 @@ class Globs:
         return self.matches(name) and (self.shard is None or self.shard.owns(name))
 
     def matches(self, name: str) -> bool:
-        return not self.excludes(name) and (not self.include or _matches(name, self.include))
+        return not self.excludes(name) and (not self.include or matches_any(name, self.include))
 
     def excludes(self, name: str) -> bool:
-        return bool(self.exclude) and _matches(name, self.exclude)
+        return bool(self.exclude) and matches_any(name, self.exclude)
 
     def may_admit_below(self, directory: str) -> bool:
         """False only if no name that starts with `directory/` can be admitted."""
@@ -53,7 +53,7 @@ class Globs:
         return [re.split(r"[*?\[]", glob)[0] for glob in self.include] or [""]
 
 
-def _matches(name: str, globs: tuple[str, ...]) -> bool:
+def matches_any(name: str, globs: Iterable[str]) -> bool:
     # Sweeps put brackets in run names, so a name always matches itself.
     return any(name == glob or fnmatch.fnmatchcase(name, glob) for glob in globs)
 

@@ -21,6 +21,7 @@ examples:
   tbwatch serve --notify https://hooks.slack.com/...   tell of all watchers' runs
   tbwatch serve --listen 0.0.0.0:9607 --allow-host stats.example.com \\
       --read-token-file read.token --write-token-file write.token
+  tbwatch serve --tokens tokens.toml     keep teams to their own sources
 """
 _EPILOG = """\
 Defaults are in parentheses. Each option is also a variable, such as TBWATCH_DB.

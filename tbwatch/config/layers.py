@@ -75,22 +75,26 @@ def normalized(table: Mapping[str, object], where: str) -> dict[str, object]:
 
 
 def from_file(path: str) -> Layer:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_FILE_SIZE + 1)
-    except FileNotFoundError:
-        raise ConfigError(f"The config file {path} does not exist. Check the path.") from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config file {path}: {explain(error)}") from None
-    if len(data) > _MAX_FILE_SIZE:
-        raise ConfigError(f"{path} is over 1 MiB, too large for a config file. Check the path.")
-    table = _parse_toml(data, path)
+    table = parse_toml(read_settings(path, "config file"), path)
     if "db" in table:
         raise ConfigError(f"{path}: 'db' is the server's. Move it into a table [serve].")
     return from_table(table, {*OPTIONS, "source", "storage_options", "serve"} - {"config"}, path)
 
 
-def _parse_toml(data: bytes, path: str) -> dict[str, Any]:
+def read_settings(path: str, noun: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_FILE_SIZE + 1)
+    except FileNotFoundError:
+        raise ConfigError(f"The {noun} {path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read the {noun} {path}: {explain(error)}") from None
+    if len(data) > _MAX_FILE_SIZE:
+        raise ConfigError(f"{path} is over 1 MiB, too large for a {noun}. Check the path.")
+    return data
+
+
+def parse_toml(data: bytes, path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(re.sub(r"\r\n?", "\n", decoded(data)))
     except UnicodeDecodeError as error:

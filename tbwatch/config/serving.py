@@ -17,6 +17,7 @@ class ServeSettings:
     db: str = "tbwatch.db"
     listen: Address = Address("127.0.0.1", 9607)  # noqa: RUF009
     auth: bool = True
+    tokens: str | None = None
     read_token_file: str | None = None
     write_token_file: str | None = None
     allow_host: tuple[str, ...] = ()
@@ -61,6 +62,7 @@ SERVE_GROUPS = {
     ],
     "telling of runs": [OPTIONS["notify"], OPTIONS["notify_on"]],
     "guards": [
+        Option("tokens", values.path, "FILE", "each team's tokens, in TOML; read again when it changes"),
         Option("read_token_file", values.path, "FILE", "the token for queries ($TBWATCH_READ_TOKEN)"),
         Option("write_token_file", values.path, "FILE", "the token for ingest ($TBWATCH_WRITE_TOKEN)"),
         Option("auth", values.boolean, None, "--no-auth opens to anyone each side that has no token"),
@@ -84,4 +86,6 @@ def load_serve_settings(flags: Mapping[str, object], environ: Mapping[str, str])
         )
     if "tls_key" in merged and "tls_cert" not in merged:
         raise ConfigError("--tls-key needs --tls-cert. Give both.")
+    if "tokens" in merged and merged.get("auth") is False:
+        raise ConfigError("--no-auth would let anyone past --tokens. Give only one of them.")
     return ServeSettings(**merged)

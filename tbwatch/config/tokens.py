@@ -14,9 +14,9 @@ _TOKEN = re.compile(rf"[!-~]{{1,{_LONGEST}}}")
 def read_token(path: str | None, variable: str) -> str | None:
     """From the file if one is named, else from the variable, else from systemd's credential of that name."""
     if not path and (token := os.environ.get(variable, "").strip()):
-        return _checked(token, variable)
+        return checked_token(token, variable)
     path = path or _credential(variable)
-    return _checked(read_secret(path, "token"), f"The file {path}") if path else None
+    return checked_token(read_secret(path, "token"), f"The file {path}") if path else None
 
 
 def read_secret(path: str, noun: str) -> str:
@@ -46,7 +46,7 @@ def _credential(name: str) -> str | None:
     return path if directory and os.path.exists(path := os.path.join(directory, name)) else None
 
 
-def _checked(token: str, where: str) -> str:
+def checked_token(token: str, where: str) -> str:
     if not _TOKEN.fullmatch(token):
         raise ConfigError(
             f"{where} does not hold a token. "

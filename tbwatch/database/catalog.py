@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File
@@ -26,6 +26,19 @@ SELECT run_id, (
 ) FROM {LATEST} WHERE file != ? AND run_id IN ({{}})
 """
 _FILES = "SELECT run_id, number, name, generation FROM tbwatch_files WHERE number = ? AND run_id IN ({})"
+
+
+class SomeSources(NamedTuple):
+    """Each is given by one of its runs, since there may be more than a query takes parameters."""
+
+    run_ids: Sequence[int]
+
+    def condition(self, column: str) -> str:
+        ids = ", ".join(f"{run_id:d}" for run_id in self.run_ids)
+        return f"{column} IN (SELECT source FROM tbwatch_runs WHERE id IN ({ids}))" if ids else "FALSE"
+
+
+Sources = str | SomeSources | None  # None is for all.
 
 
 class StoredSource(NamedTuple):
@@ -100,15 +113,21 @@ class LatestRow(NamedTuple):
     hidden: int
 
 
-def sources(db: Connection, limit: int, offset: int) -> list[StoredSource]:
+def some_sources(db: Connection, admits: Callable[[str], bool]) -> SomeSources:
+    found = db.rows("SELECT source, min(id) FROM tbwatch_runs GROUP BY source")
+    return SomeSources([run_id for source, run_id in found if admits(source)])
+
+
+def sources(db: Connection, source: Sources, limit: int, offset: int) -> list[StoredSource]:
+    where, names = matching({"source": source})
     query = f"""
         SELECT source, count(*), max(last_write) FROM tbwatch_runs AS runs
-        WHERE {IS_LISTED} GROUP BY source ORDER BY source
+        WHERE {where} AND {IS_LISTED} GROUP BY source ORDER BY source
     """
-    return [StoredSource(*row) for row in db.rows(f"{query} LIMIT ? OFFSET ?", limit, offset)]
+    return [StoredSource(*row) for row in db.rows(f"{query} LIMIT ? OFFSET ?", *names, limit, offset)]
 
 
-def runs(db: Connection, source: str | None = None) -> list[StoredRun]:
+def runs(db: Connection, source: Sources = None) -> list[StoredRun]:
     """Of a store in any format."""
     where, names = matching({"source": source})
     query = f"""
@@ -135,7 +154,7 @@ def folders(db: Connection, **parent: object) -> dict[int, list[StoredRun]]:
     return found
 
 
-def standings(db: Connection, source: str | None) -> dict[int, Standing]:
+def standings(db: Connection, source: Sources) -> dict[int, Standing]:
     """By the run's id. One that no watcher has judged has none."""
     where, names = matching({"source": source})
     query = f"""
@@ -154,7 +173,7 @@ def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
 
 
 def incidents(
-    db: Connection, source: str | None, run: str | None, kind: str | None, limit: int, offset: int
+    db: Connection, source: Sources, run: str | None, kind: str | None, limit: int, offset: int
 ) -> list[IncidentRow]:
     where, names = matching({"runs.source": source, "runs.name": run, "kind": kind})
     query = f"""
@@ -183,7 +202,7 @@ def nonfinite_run_ids(db: Connection) -> set[int]:
     return {run_id for (run_id,) in db.rows(f"SELECT DISTINCT run_id FROM {LATEST} WHERE {_IS_NONFINITE}")}
 
 
-def tags(db: Connection, source: str | None, run: str | None, limit: int, offset: int) -> list[str]:
+def tags(db: Connection, source: Sources, run: str | None, limit: int, offset: int) -> list[str]:
     where, names = matching({"source": source, "name": run})
     query = f"""
         SELECT DISTINCT tag FROM tbwatch_runs AS runs JOIN tbwatch_series ON run_id = runs.id
@@ -193,7 +212,7 @@ def tags(db: Connection, source: str | None, run: str | None, limit: int, offset
 
 
 def latest(
-    db: Connection, source: str | None, run: str | None, tag: str | None, limit: int, offset: int
+    db: Connection, source: Sources, run: str | None, tag: str | None, limit: int, offset: int
 ) -> list[LatestRow]:
     where, names = matching({"source": source, "name": run, "tag": tag})
     query = f"""
@@ -240,4 +259,6 @@ def _by_file(pairs: Iterable[tuple[int, int]]) -> Iterable[tuple[int, list[int]]
 def matching(wanted: Mapping[str, object]) -> tuple[str, list[object]]:
     """A condition on the columns that are not None, and its parameters."""
     given = {column: name for column, name in wanted.items() if name is not None}
-    return " AND ".join(f"{column} = ?" for column in given) or "TRUE", list(given.values())
+    names = {column: name for column, name in given.items() if not isinstance(name, SomeSources)}
+    some = [each.condition(column) for column, each in given.items() if isinstance(each, SomeSources)]
+    return " AND ".join([*(f"{column} = ?" for column in names), *some]) or "TRUE", list(names.values())

@@ -67,13 +67,13 @@ def version(db: Connection) -> tuple[int, int]:
 
 
 class Cache:
-    """The mappings that have been parsed. One that has not changed is the same object. For any thread."""
+    """The mappings of the last call. One that has not changed is the same object. For any thread."""
 
     def __init__(self) -> None:
         self._known: dict[RunKey, tuple[int, Values]] = {}
         self._lock = threading.Lock()
 
-    def by_run_id(self, db: Connection, source: str | None) -> dict[int, Values]:
+    def by_run_id(self, db: Connection, source: catalog.Sources) -> dict[int, Values]:
         where, names = catalog.matching({"source": source})
         stored = db.rows(f"SELECT run_id, digest, source, name {_FROM} WHERE {where}", *names)
         with self._lock:
@@ -81,14 +81,13 @@ class Cache:
             changed = [row for row in stored if known.get(row[2:], (None,))[0] != row[1]]
             for row, values in zip(changed, _load(db, [row[0] for row in changed]), strict=True):
                 known[row[2:]] = row[1], values
-            present = {row[2:] for row in stored}
-            for gone in [name for name in known if source in (None, name[0]) and name not in present]:
+            for gone in known.keys() - {row[2:] for row in stored}:
                 del known[gone]
             return {row[0]: known[row[2:]][1] for row in stored}
 
 
 def page(
-    db: Connection, source: str | None, run: str | None, key: str | None, limit: int, offset: int
+    db: Connection, source: catalog.Sources, run: str | None, key: str | None, limit: int, offset: int
 ) -> list[HparamRow]:
     """By source and run. Runs before the page are passed over by their sizes, unless a key is wanted."""
     where, names = catalog.matching({"source": source, "name": run})

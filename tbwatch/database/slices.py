@@ -29,6 +29,7 @@ class Extent(NamedTuple):
 
 _EXTENT = ", ".join(Extent._fields)
 _AT_ONCE = 1000
+NO_SERIES = "There is no such series. /api/v1/latest lists each source, run and tag."
 
 
 class Slice:
@@ -41,7 +42,7 @@ class Slice:
             WHERE source = ? AND name = ? AND tag = ?
         """
         if not (found := db.rows(query, source, run, tag)):
-            raise Missing("There is no such series. /api/v1/latest lists each source, run and tag.")
+            raise Missing(NO_SERIES)
         self.db, self.source, self.run, self.tag = db, source, run, tag
         self.id: int = found[0][0]
         self.files = Files(db, found[0][1])

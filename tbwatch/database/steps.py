@@ -15,7 +15,7 @@ def keep(db: Connection, run_ids: Sequence[int]) -> None:
     db.change_each("UPDATE tbwatch_runs SET kept_step = ? WHERE id = ?", found)
 
 
-def by_run_id(db: Connection, source: str | None) -> dict[int, int | None]:
+def by_run_id(db: Connection, source: catalog.Sources) -> dict[int, int | None]:
     """None for a run with no points."""
     where, names = catalog.matching({"source": source})
     query = f"SELECT id, kept_step FROM tbwatch_runs WHERE {where}"

@@ -8,7 +8,7 @@ from typing import Any
 from tbwatch.analysis.table import Figures, Row
 from tbwatch.analysis.table.figures import of_folders
 from tbwatch.database import catalog, steps, upgrade
-from tbwatch.database.catalog import matching
+from tbwatch.database.catalog import Sources, matching
 from tbwatch.database.connection import Connection, Database, as_float
 from tbwatch.database.extremes import MIN_AND_MAX, NO_EXTREMES
 from tbwatch.database.hparams import Cache
@@ -39,7 +39,7 @@ def connect(database: Database) -> Connection:
 
 
 def rows(
-    db: Connection, source: str | None = None, tags: Collection[str] | None = None, known: Cache | None = None
+    db: Connection, source: Sources = None, tags: Collection[str] | None = None, known: Cache | None = None
 ) -> list[Row]:
     """By source and name. Only the curves of `tags` get figures, or all if that is None."""
     runs, standings = catalog.runs(db, source), catalog.standings(db, source)
@@ -62,14 +62,14 @@ def rows(
     return table
 
 
-def folders(db: Connection, source: str | None = None) -> dict[RunKey, list[str]]:
+def folders(db: Connection, source: Sources = None) -> dict[RunKey, list[str]]:
     """By their parent, the oldest first."""
     found = catalog.folders(db, source=source)
     parents = db.rows_among("SELECT id, source, name FROM tbwatch_runs WHERE id IN ({})", list(found))
     return {(source, name): [folder.run for folder in found[run_id]] for run_id, source, name in parents}
 
 
-def tag_counts(db: Connection, source: str | None = None) -> dict[str, int]:
+def tag_counts(db: Connection, source: Sources = None) -> dict[str, int]:
     """How many rows have each tag."""
     where, names = matching({"source": source})
     query = (
@@ -83,9 +83,7 @@ def tag_counts(db: Connection, source: str | None = None) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def _figures(
-    db: Connection, source: str | None, tags: Collection[str] | None
-) -> dict[int, dict[str, Figures]]:
+def _figures(db: Connection, source: Sources, tags: Collection[str] | None) -> dict[int, dict[str, Figures]]:
     where, names = matching({"source": source})
 
     def read(query: str, end: str = "") -> Iterable[Sequence[Any]]:
@@ -109,7 +107,7 @@ def _checked(last: float | None, lowest: float | None, highest: float | None) ->
     return Figures(as_float(last), lowest, highest)
 
 
-def _incidents(db: Connection, source: str | None) -> dict[int, list[Incident]]:
+def _incidents(db: Connection, source: Sources) -> dict[int, list[Incident]]:
     where, names = matching({"runs.source": source})
     query = f"""
         SELECT runs.id, kind, tag, step, message, wall_time, is_news FROM {INCIDENTS}

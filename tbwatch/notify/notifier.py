@@ -36,17 +36,31 @@ class Notifier:
 
     def items(self, notices: Iterable[Notice]) -> list[tuple[str, str]]:
         """Rows of a recipient's key and an item, to be stored together with the verdicts that they tell."""
-        wanted = [as_item(notice) for notice in notices if notice.event in self._events]
+        wanted = self.wanted(notices)
         return [(courier.recipient.key, item) for courier in self._couriers for item in wanted]
+
+    def wanted(self, notices: Iterable[Notice]) -> list[str]:
+        return [as_item(notice) for notice in notices if notice.event in self._events]
+
+    def keep_to(self, recipients: Sequence[Recipient]) -> None:
+        """Starts those that are new. What waits for the others stays in the outbox."""
+        had = {courier.recipient.key: courier for courier in self._couriers}
+        self._couriers = [
+            had.pop(each.key) if each.key in had else Courier(each, self._outbox) for each in recipients
+        ]
+        for courier in had.values():
+            courier.finish(time.monotonic())
+        self.start()
 
     def start(self) -> None:
         for courier in self._couriers:
             if courier.thread.ident is None:
                 courier.thread.start()
 
-    def wake(self) -> None:
+    def wake(self, key: str | None = None) -> None:
         for courier in self._couriers:
-            courier.wake()
+            if key in (None, courier.recipient.key):
+                courier.wake()
 
     def finish(self, timeout: float) -> bool:
         """Whether nothing is left. It does not wait for a recipient whose refusal will last."""

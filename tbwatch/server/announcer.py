@@ -14,7 +14,9 @@ from tbwatch.database import outbox, reports
 from tbwatch.database.connection import Connection
 from tbwatch.notify.notifier import Notifier
 from tbwatch.notify.recipients import Recipient
+from tbwatch.server.keyring import Audience, Keyring
 from tbwatch.server.pool import Pool, Unavailable
+from tbwatch.server.scope import EVERYTHING, Scope
 from tbwatch.verdict import Notice
 
 log = structlog.get_logger()
@@ -31,12 +33,17 @@ class Announcer:
     """It is also the notifier's outbox."""
 
     def __init__(
-        self, pool: Pool, recipients: Sequence[Recipient], events: frozenset[str], sender: str
+        self,
+        pool: Pool,
+        recipients: Sequence[Recipient],
+        keyring: Keyring,
+        events: frozenset[str],
+        sender: str,
     ) -> None:
         """`sender` tells this server from others, and lets it go on at once after a restart."""
+        self._pool, self._keyring, self._sender = pool, keyring, sender
+        self._for_all = {recipient.key: Audience(recipient, EVERYTHING) for recipient in recipients}
         self._notifier = Notifier(recipients, events, self)
-        self._pool, self._sender = pool, sender
-        self._keys = [recipient.key for recipient in recipients]
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="announcer", daemon=True)
         self._looked_at = self._up_since = 0.0  # By the database's clock.
@@ -45,7 +52,6 @@ class Announcer:
     def start(self) -> None:
         """What happens from now on is told."""
         self._try_look()
-        self._notifier.start()
         self._thread.start()
 
     def finish(self) -> None:
@@ -84,21 +90,24 @@ class Announcer:
             self._stopping.wait(_LONGEST_BACKOFF)
 
     def _look(self) -> None:
+        audiences = {**self._keyring.audiences, **self._for_all}
+        self._notifier.keep_to([each.recipient for each in audiences.values()])
+
         def read(db: Connection) -> tuple[float, list[reports.Overdue], list[outbox.Queue | None]]:
             with db.reading():
                 return (
                     (now := db.now()),
                     reports.overdue(db, now),
-                    [outbox.look(db, k, now) for k in self._keys],
+                    [outbox.look(db, k, now) for k in audiences],
                 )
 
         now, overdue, queues = self._use(read, "read")
         if self._faults != self._pool.faults or not 0 <= now - self._looked_at < _STALL:
             self._up_since, self._faults = now, self._pool.faults
         since, self._looked_at = self._looked_at or now, now
-        for key, queue in zip(self._keys, queues, strict=True):
-            self._serve(key, queue, since)
-        for late in overdue:
+        for (key, audience), queue in zip(audiences.items(), queues, strict=True):
+            self._serve(key, audience.scope, queue, since)
+        for late in overdue if audiences else ():
             if now > self._up_since + self._time_to_return(late):
                 self._use(partial(reports.give_up, late=late))
 
@@ -107,9 +116,9 @@ class Announcer:
         outage = self._up_since - (late.valid_until - late.valid_for)
         return max(late.valid_for, min(2 * outage, _LONGEST_BACKOFF + _STALL))
 
-    def _serve(self, key: str, queue: outbox.Queue | None, since: float) -> None:
+    def _serve(self, key: str, scope: Scope, queue: outbox.Queue | None, since: float) -> None:
         def items(notices: list[Notice]) -> list[str]:
-            return [item for recipient, item in self._notifier.items(notices) if recipient == key]
+            return self._notifier.wanted(notice for notice in notices if scope.admits(notice.source))
 
         has_new = False
         if not queue or queue.has_unread:
@@ -117,4 +126,4 @@ class Announcer:
         if queue and (has_new or queue.has_items) and queue.sender in (None, self._sender):
             if queue.must_renew:
                 self._use(lambda db: outbox.take_turn(db, key, self._sender))
-            self._notifier.wake()
+            self._notifier.wake(key)

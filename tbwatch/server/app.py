@@ -22,13 +22,15 @@ from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import describe
 from tbwatch.server.replies import Replies, ServerMetrics
 from tbwatch.server.room import Admission
-from tbwatch.server.snapshot import Snapshots
+from tbwatch.server.scope import OutOfScope
+from tbwatch.server.snapshot import Shelf
 from tbwatch.server.table import table_routes
 from tbwatch.sinks.stats import wire
 
 _DESCRIPTION = """\
 Stores scalars exactly once, and answers queries on them. A service of your own behind the sink
-`stats:URL` needs only the ingest route. Ingest takes the write token, and the queries take the read token.
+`stats:URL` needs only the ingest route. Ingest takes a token that can write, and queries one that can read.
+To a team's token, other teams' sources do not exist.
 In replies, numbers that are not finite are the strings "NaN", "Infinity" and "-Infinity".
 """
 _LISTS = {"column", "group_by"}  # The parameters that may be repeated.
@@ -52,13 +54,18 @@ def make_app(
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={Refusal: _refuse, RequestValidationError: _refuse, Missing: _refuse},
     )
+
+    @app.exception_handler(OutOfScope)
+    async def refuse_source(request: Request, error: OutOfScope) -> Response:
+        return await _refuse(request, writing.refusal_of(request, error))
+
     app.add_middleware(Admission, clients=clients)
     app.add_middleware(Replies, metrics=metrics)
     app.include_router(
         ingest_routes(pool, clients.overload, metrics.points), dependencies=[Depends(site), Depends(writing)]
     )
-    snapshots = Snapshots(pool)
-    tables = table_routes(pool, snapshots), group_routes(pool, snapshots)
+    shelf = Shelf(pool)
+    tables = table_routes(pool, shelf), group_routes(pool, shelf)
     for queries in (list_routes(pool), point_routes(pool), *tables):
         app.include_router(queries, dependencies=[Depends(site), Depends(reading), Depends(_refuse_repeats)])
     # Probes and scrapes come under any name, and learn nothing of the runs.

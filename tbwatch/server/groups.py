@@ -26,7 +26,8 @@ from tbwatch.server.lists import Paging
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
 from tbwatch.server.schemas import Incident
-from tbwatch.server.snapshot import Question, Snapshot, Snapshots
+from tbwatch.server.scope import Scope, Visible
+from tbwatch.server.snapshot import Question, Shelf, Snapshot
 
 _MOST_INCIDENTS = 100
 _LONGEST_VALUE = 48  # In a group's name.
@@ -51,31 +52,33 @@ class BandQuestion(GroupQuestion):
     smoothing: float = Field(0, ge=0, lt=1, description="As in `series/sampled`. It starts anew at a break.")
 
 
-def group_routes(pool: Pool, snapshots: Snapshots) -> APIRouter:
+def group_routes(pool: Pool, shelf: Shelf) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=refusals(422))
     bands = Bands()
 
-    def series_of(db: Connection, ask: GroupQuestion, tag: str) -> tuple[dict[int, Row], list[Member]]:
-        snapshot = snapshots.take(db, [ask.filter])
+    def series_of(
+        db: Connection, scope: Scope, ask: GroupQuestion, tag: str
+    ) -> tuple[dict[int, Row], list[Member]]:
+        snapshot = shelf.of(scope).take(db, [ask.filter])
         runs = _runs_in(db, snapshot, ask)
         return runs, snapshot.parts.series(db, [*runs], tag)
 
     @router.get("/group")
-    async def group(ask: Annotated[GroupQuestion, Query()]) -> schemas.GroupFacts:
+    async def group(ask: Annotated[GroupQuestion, Query()], scope: Visible) -> schemas.GroupFacts:
         def find(db: Connection) -> schemas.GroupFacts:
-            snapshot = snapshots.take(db, [ask.filter])
+            snapshot = shelf.of(scope).take(db, [ask.filter])
             key = ("facts", ask.key, ask.group, *ask.group_by)
             return snapshot.once(key, lambda: _facts(db, snapshot, _runs_in(db, snapshot, ask)))
 
         return await pool.read(find)
 
     @router.get("/group/runs")
-    async def group_runs(ask: Annotated[RunsQuestion, Query()]) -> schemas.GroupRuns:
+    async def group_runs(ask: Annotated[RunsQuestion, Query()], scope: Visible) -> schemas.GroupRuns:
         def find(db: Connection) -> list[schemas.GroupRun]:
             if ask.tag is None:
-                rows = _runs_in(db, snapshots.take(db, [ask.filter]), ask).values()
+                rows = _runs_in(db, shelf.of(scope).take(db, [ask.filter]), ask).values()
                 return [schemas.GroupRun(source=row.source, run=row.run, tag=None) for row in rows]
-            runs, series = series_of(db, ask, ask.tag)
+            runs, series = series_of(db, scope, ask, ask.tag)
             having = {each.run_id: each for each in series}
             return [_stored_as(row, having[own]) for own, row in runs.items() if own in having]
 
@@ -83,11 +86,11 @@ def group_routes(pool: Pool, snapshots: Snapshots) -> APIRouter:
         return schemas.GroupRuns(runs=list(page), next_offset=next_offset)
 
     @router.get("/group/band", responses=refusals(404))
-    async def group_band(ask: Annotated[BandQuestion, Query()]) -> schemas.Band:
+    async def group_band(ask: Annotated[BandQuestion, Query()], scope: Visible) -> schemas.Band:
         """From every point of the curves. Between two of its own points, a run is read off their line."""
         return await pool.read(
             lambda db: sample(
-                bands.of(db, *series_of(db, ask, ask.tag)),
+                bands.of(db, *series_of(db, scope, ask, ask.tag)),
                 (ask.min_step, ask.max_step),
                 ask.points,
                 ask.smoothing,

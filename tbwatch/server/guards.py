@@ -1,33 +1,47 @@
 """Who may ask: tokens, and the Host and Origin that keep other sites' pages out."""
 
-import hmac
 import ipaddress
+import math
 import socket
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, NoReturn
 from urllib.parse import urlsplit
 
+import anyio.to_thread
+import structlog
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from tbwatch.config.token_file import Side
+from tbwatch.server.keyring import REREAD_PATIENCE, Holder, Keyring
+from tbwatch.server.scope import EVERYTHING, OutOfScope
 from tbwatch.telemetry.tally import Tally
+
+log = structlog.get_logger()
 
 _Sent = Annotated[
     HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="token"))
 ]
+_TELL_USE_EVERY = 600.0
 
 
 class TokenGuard:
-    """One side, read or write. Without a token of its own, it is open to all or to none."""
+    """One side, read or write. With no token for it, it is open to all or to none.
 
-    def __init__(self, side: str, token: str | None, other_token: str | None, *, is_open: bool) -> None:
-        self._side, self._token, self._other_token, self._is_open = side, token, other_token, is_open
-        self.refusals = Tally("token_refused")
+    It gives a request its `scope`, which each route applies.
+    """
 
-    @property
-    def access(self) -> str:
-        return "token" if self._token else "open" if self._is_open else "closed"
+    def __init__(self, side: Side, keyring: Keyring, *, is_open: bool) -> None:
+        self._side, self._keyring = side, keyring
+        has_tokens = keyring.path or side in keyring.sides_of_options
+        self.access = "token" if has_tokens else "open" if is_open else "closed"
+        # One for each name, so that one team's flood does not hide who else was refused.
+        self._refusals: dict[str | None, Tally] = defaultdict(lambda: Tally("token_refused"))
+        self._rereading = anyio.CapacityLimiter(1)
+        self._use_told_at: dict[str, float] = {}
 
     @property
     def why_closed(self) -> str:
@@ -37,24 +51,65 @@ class TokenGuard:
         )
 
     async def __call__(self, request: Request, sent: _Sent) -> None:
+        side, state = self._side, request.state
+        state.name = None
         if self.access == "closed":
-            self._note(request, self.why_closed)
-            raise HTTPException(403, self.why_closed)
-        if self._token and not sent:
-            cause = f"This needs the server's {self._side} token, as `Authorization: Bearer TOKEN`."
-        elif self._token and sent and not _is_same(sent.credentials, self._token):
-            is_swapped = self._other_token and _is_same(sent.credentials, self._other_token)
-            cause = (
-                f"This is not the server's {self._side} token{', but its other one' if is_swapped else ''}."
-            )
-        else:
+            self._refuse(request, 403, self.why_closed)
+        if self.access == "open":
+            state.scope = EVERYTHING
             return
+        if not sent:
+            self._refuse(
+                request, 401, f"This needs the server's {side} token, as `Authorization: Bearer TOKEN`."
+            )
+        if not (holder := await self._holder_of(sent.credentials)):
+            state.name = self._keyring.former_name_of(sent.credentials)
+            cause = (
+                "This token is no longer valid" if state.name else f"This is not the server's {side} token"
+            )
+            self._refuse(request, 401, f"{cause}.")
+        state.name = holder.name
+        if side not in holder.scopes and not holder.name:
+            self._refuse(request, 401, f"This is not the server's {side} token, but its other one.")
+        if side not in holder.scopes:
+            self._refuse(request, 403, f"The token {holder.name!r} may not {side}. Use one that can.")
+        state.scope = holder.scopes[side]
+        if holder.name:
+            self._tell_of_use(holder.name)
+
+    def refusal_of(self, request: Request, error: OutOfScope) -> HTTPException:
+        source, own = error.source[:200], ", ".join(sorted(request.state.scope.globs))[:500]
+        cause = f"The token {request.state.name!r} may not {self._side} the source {source!r}."
         self._note(request, cause)
-        raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
+        return HTTPException(403, f"{cause} Use a token that may, or a --name that matches {own}.")
+
+    def flush(self) -> None:
+        for tally in self._refusals.values():
+            tally.flush()
+
+    async def _holder_of(self, token: str) -> Holder | None:
+        """One that was added to the file just now is valid already."""
+        if not self._keyring.holder_of(token) and self._keyring.path:
+            with anyio.move_on_after(REREAD_PATIENCE):
+                await anyio.to_thread.run_sync(
+                    self._keyring.refresh, abandon_on_cancel=True, limiter=self._rereading
+                )
+        return self._keyring.holder_of(token)
+
+    def _tell_of_use(self, name: str) -> None:
+        """So that an operator sees when an old token can go."""
+        if (now := time.monotonic()) >= self._use_told_at.get(name, -math.inf) + _TELL_USE_EVERY:
+            self._use_told_at[name] = now
+            log.info("token_used", name=name, can=self._side)
+
+    def _refuse(self, request: Request, status: int, cause: str) -> NoReturn:
+        self._note(request, cause)
+        raise HTTPException(status, cause, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
     def _note(self, request: Request, cause: str) -> None:
-        peer = request.client.host if request.client else "unknown"
-        self.refusals.note(cause, peer=peer, route=request.scope["route"].path)
+        name, peer = request.state.name, request.client.host if request.client else "unknown"
+        named = {"name": name} if name else {}
+        self._refusals[name].note(cause, **named, peer=peer, route=request.scope["route"].path)
 
 
 class SiteGuard:
@@ -81,10 +136,6 @@ class SiteGuard:
             and _name_in(origin) not in self._allowed
         ):
             raise HTTPException(403, "Pages of other sites may not use this server. Open its own page.")
-
-
-def _is_same(sent: str, token: str) -> bool:
-    return hmac.compare_digest(sent.encode(), token.encode())
 
 
 def _name_in(url: str) -> str:

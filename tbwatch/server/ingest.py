@@ -53,6 +53,7 @@ def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
         def store(db: Connection) -> schemas.Stored:
             body = b"".join(chunks)
             sent = _parse(_gunzip(body) if is_packed else body)
+            request.state.scope.require(_sources_in(sent))
             try:
                 written = write(db, *sent)
             except StoreWentBack as back:
@@ -73,6 +74,12 @@ def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
         return stored
 
     return router
+
+
+def _sources_in(sent: wire.Contents) -> set[str]:
+    verdicts = sent.report.verdicts if sent.report else ()
+    parts: list[Batch | Verdict | Hparams | Rename] = [*sent.batches, *verdicts, *sent.hparams, *sent.renames]
+    return {each.source for each in parts}
 
 
 def _check_headers(request: Request) -> bool:

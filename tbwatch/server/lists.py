@@ -15,6 +15,7 @@ from tbwatch.database.connection import Connection
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
+from tbwatch.server.scope import Visible
 from tbwatch.verdict import Kind, RunState
 
 T = TypeVar("T")
@@ -72,28 +73,30 @@ def list_routes(pool: Pool) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=refusals(422))
 
     @router.get("/store")
-    async def store() -> schemas.Store:
+    async def store(scope: Visible) -> schemas.Store:
         await pool.read(lambda _: None)  # If it has gone meanwhile, this makes it.
-        return schemas.Store(created=pool.created)
+        return schemas.Store(created=pool.created if scope.is_everything else None)
 
     @router.get("/sources")
-    async def sources(ask: Annotated[Paging, Query()]) -> schemas.Sources:
-        found = await pool.read(lambda db: catalog.sources(db, ask.limit + 1, ask.offset))
+    async def sources(ask: Annotated[Paging, Query()], scope: Visible) -> schemas.Sources:
+        found = await pool.read(lambda db: catalog.sources(db, scope.sources(db), ask.limit + 1, ask.offset))
         page, next_offset = ask.page(found)
         return schemas.Sources(
             sources=[schemas.Source(**each._asdict()) for each in page], next_offset=next_offset
         )
 
     @router.get("/runs")
-    async def runs(ask: Annotated[RunFilter, Query()]) -> schemas.Runs:
-        return await pool.read(lambda db: _runs(db, ask))
+    async def runs(ask: Annotated[RunFilter, Query()], scope: Visible) -> schemas.Runs:
+        return await pool.read(lambda db: _runs(db, scope.sources(db, ask.source), ask))
 
     @router.get("/incidents")
-    async def incidents(ask: Annotated[IncidentFilter, Query()]) -> schemas.Incidents:
+    async def incidents(ask: Annotated[IncidentFilter, Query()], scope: Visible) -> schemas.Incidents:
         """By source, run and step."""
         kind = ask.kind and str(ask.kind)
         found = await pool.read(
-            lambda db: catalog.incidents(db, ask.source, ask.run, kind, ask.limit + 1, ask.offset)
+            lambda db: catalog.incidents(
+                db, scope.sources(db, ask.source), ask.run, kind, ask.limit + 1, ask.offset
+            )
         )
         page, next_offset = ask.page(found)
         return schemas.Incidents(
@@ -101,26 +104,32 @@ def list_routes(pool: Pool) -> APIRouter:
         )
 
     @router.get("/hparams", name="hparams")
-    async def hyperparameters(ask: Annotated[HparamFilter, Query()]) -> schemas.Hparams:
+    async def hyperparameters(ask: Annotated[HparamFilter, Query()], scope: Visible) -> schemas.Hparams:
         """One item for each run and key, by source, run and key."""
         found = await pool.read(
-            lambda db: hparams.page(db, ask.source, ask.run, ask.key, ask.limit + 1, ask.offset)
+            lambda db: hparams.page(
+                db, scope.sources(db, ask.source), ask.run, ask.key, ask.limit + 1, ask.offset
+            )
         )
         page, next_offset = ask.page(found)
         items = [schemas.Hparam(**each._asdict()) for each in page]
         return schemas.Hparams(hparams=items, next_offset=next_offset)
 
     @router.get("/tags")
-    async def tags(ask: Annotated[TagFilter, Query()]) -> schemas.Tags:
-        found = await pool.read(lambda db: catalog.tags(db, ask.source, ask.run, ask.limit + 1, ask.offset))
+    async def tags(ask: Annotated[TagFilter, Query()], scope: Visible) -> schemas.Tags:
+        found = await pool.read(
+            lambda db: catalog.tags(db, scope.sources(db, ask.source), ask.run, ask.limit + 1, ask.offset)
+        )
         page, next_offset = ask.page(found)
         return schemas.Tags(tags=list(page), next_offset=next_offset)
 
     @router.get("/latest")
-    async def latest(ask: Annotated[SeriesFilter, Query()]) -> schemas.Latest:
+    async def latest(ask: Annotated[SeriesFilter, Query()], scope: Visible) -> schemas.Latest:
         """Each series' last point, though one at step 0 does not displace a higher step."""
         found = await pool.read(
-            lambda db: catalog.latest(db, ask.source, ask.run, ask.tag, ask.limit + 1, ask.offset)
+            lambda db: catalog.latest(
+                db, scope.sources(db, ask.source), ask.run, ask.tag, ask.limit + 1, ask.offset
+            )
         )
         page, next_offset = ask.page(found)
         values = [schemas.LatestValue(**each._asdict()) for each in page]
@@ -129,9 +138,9 @@ def list_routes(pool: Pool) -> APIRouter:
     return router
 
 
-def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
+def _runs(db: Connection, sources: catalog.Sources, ask: RunFilter) -> schemas.Runs:
     now = time.time()
-    runs = [run for run in catalog.runs(db, ask.source) if run.age(now) >= ask.min_age]
+    runs = [run for run in catalog.runs(db, sources) if run.age(now) >= ask.min_age]
     if ask.max_age is not None:
         runs = [run for run in runs if run.age(now) < ask.max_age]
     if ask.nonfinite:
@@ -139,7 +148,7 @@ def _runs(db: Connection, ask: RunFilter) -> schemas.Runs:
         runs = [run for run in runs if run.id in wanted]
     if words := set(ask.search.lower().split()):
         runs = [run for run in runs if run.has_words(words)]
-    standings, incidents = catalog.standings(db, ask.source), catalog.incident_counts(db)
+    standings, incidents = catalog.standings(db, sources), catalog.incident_counts(db)
 
     def state_of(run: catalog.StoredRun) -> str:
         if run.id in standings:

@@ -12,12 +12,13 @@ from tbwatch.database import drawn, pages, sample
 from tbwatch.database.connection import Connection
 from tbwatch.database.pages import PagePlace
 from tbwatch.database.schema import HIGHEST_STEP, LOWEST_STEP
-from tbwatch.database.slices import Slice
+from tbwatch.database.slices import NO_SERIES, Missing, Slice
 from tbwatch.database.smoothed import Smoother
 from tbwatch.model import Batch, slice_batch
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
+from tbwatch.server.scope import Scope, Visible
 from tbwatch.sinks.rows import CSV_HEADER, csv_rows, json_rows
 
 _ROW_BYTES = 250  # Roughly, without its names.
@@ -38,7 +39,9 @@ class Choice(BaseModel):
     min_step: int | None = Field(None, ge=LOWEST_STEP, le=HIGHEST_STEP, description="Inclusive.")
     max_step: int | None = Field(None, ge=LOWEST_STEP, le=HIGHEST_STEP, description="Inclusive.")
 
-    def part(self, db: Connection) -> Slice:
+    def part(self, db: Connection, scope: Scope) -> Slice:
+        if not scope.admits(self.source):
+            raise Missing(NO_SERIES)
         return Slice(db, self.source, self.run, self.tag, (self.min_step, self.max_step))
 
     def hidden_in(self, part: Slice) -> int:
@@ -88,9 +91,11 @@ def point_routes(pool: Pool) -> APIRouter:
     smoother = Smoother()
 
     @router.get("/series", response_model=schemas.Points)
-    async def series(ask: Annotated[PageChoice, Query()]) -> Response:
+    async def series(ask: Annotated[PageChoice, Query()], scope: Visible) -> Response:
         """A page of points: by step in `curves`, and else in the order of writing."""
-        rows, after, hidden = await pool.read(lambda db: _page(db, ask, json_rows), is_large=ask.is_large)
+        rows, after, hidden = await pool.read(
+            lambda db: _page(ask.part(db, scope), ask, json_rows), is_large=ask.is_large
+        )
         points, following = rows[:-1].replace(b"\n", b","), json.dumps(after).encode()
         body = b'{"points":[%b],"next":%b,"hidden":%d}' % (points, following, hidden)
         return Response(body, media_type="application/json")
@@ -100,24 +105,25 @@ def point_routes(pool: Pool) -> APIRouter:
         response_class=Response,
         responses={200: {"content": {"text/csv": {}}, "headers": _NEXT_LINK}},
     )
-    async def series_csv(ask: Annotated[PageChoice, Query()], request: Request) -> Response:
+    async def series_csv(ask: Annotated[PageChoice, Query()], scope: Visible, request: Request) -> Response:
         """The same page as the `csv` sink would write it, with its header."""
-        rows, after, _ = await pool.read(lambda db: _page(db, ask, csv_rows), is_large=ask.is_large)
+        rows, after, _ = await pool.read(
+            lambda db: _page(ask.part(db, scope), ask, csv_rows), is_large=ask.is_large
+        )
         headers = {"Content-Disposition": 'attachment; filename="series.csv"'}
         if after:
             headers["Link"] = f'<?{request.url.include_query_params(after=after).query}>; rel="next"'
         return Response(CSV_HEADER.encode() + rows, headers=headers, media_type="text/csv")
 
     @router.get("/series/sampled")
-    async def series_sampled(ask: Annotated[SampleChoice, Query()]) -> Sampled:
+    async def series_sampled(ask: Annotated[SampleChoice, Query()], scope: Visible) -> Sampled:
         """The two ends, and from each bucket the lowest, the highest and the first non-finite value."""
-        return await pool.read(lambda db: _sample(db, ask, smoother))
+        return await pool.read(lambda db: _sample(ask.part(db, scope), ask, smoother))
 
     return router
 
 
-def _page(db: Connection, ask: PageChoice, spell: Callable[[Batch], memoryview]) -> _Page:
-    part = ask.part(db)
+def _page(part: Slice, ask: PageChoice, spell: Callable[[Batch], memoryview]) -> _Page:
     points = (pages.of_curve if ask.view == "curves" else pages.of_scalars)(part, ask.place(), ask.limit + 1)
     rows, taken, room = [], 0, limits.PAGE_BYTES
     for batch in pages.batches(part, points[: ask.limit]):
@@ -135,8 +141,7 @@ def _spelt(place: PagePlace) -> str:
     return ".".join(map(str, (place.file * 2**32 + place.stretch, *place[2:])))
 
 
-def _sample(db: Connection, ask: SampleChoice, smoother: Smoother) -> Sampled:
-    part = ask.part(db)
+def _sample(part: Slice, ask: SampleChoice, smoother: Smoother) -> Sampled:
     found = drawn.pick(
         part,
         sample.of_curve if ask.view == "curves" else sample.of_scalars,

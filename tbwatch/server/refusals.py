@@ -9,7 +9,7 @@ from tbwatch.sinks.stats.wire import PACKED_COLUMNS
 _MEANINGS = {
     400: "The body is not gzip or not JSON, or has another version.",
     401: "The token is missing or wrong.",
-    403: "The Host or the Origin is not allowed, or this side of the server is closed.",
+    403: "The token may not do this, the Host or the Origin is not allowed, or this side is closed.",
     404: "There is no such series.",
     408: "The body came too slowly.",
     413: "The request is past a limit. The sink splits it.",

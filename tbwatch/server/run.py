@@ -13,11 +13,14 @@ from functools import partial
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from tbwatch.common.background import in_background
 from tbwatch.common.text import counted
 from tbwatch.config.serving import ServeSettings
 from tbwatch.config.settings import Address
+from tbwatch.config.token_file import Side
 from tbwatch.config.tokens import read_token
 from tbwatch.database import catalog
 from tbwatch.database.connection import Database
@@ -28,6 +31,7 @@ from tbwatch.server.announcer import Announcer
 from tbwatch.server.app import make_app
 from tbwatch.server.clients import KEEP_ALIVE, Clients
 from tbwatch.server.guards import SiteGuard, TokenGuard
+from tbwatch.server.keyring import Keyring
 from tbwatch.server.pool import Pool
 from tbwatch.server.replies import ServerMetrics
 from tbwatch.telemetry import systemd
@@ -44,7 +48,8 @@ _TLS_RECORD = 16 << 10
 def serve(settings: ServeSettings, database: Database) -> None:
     recipients = recipients_of(settings.notify)
     family, address = _resolve(settings.listen)
-    reading, writing = token_guards(settings, address[0])
+    keyring = keyring_of(settings)
+    reading, writing = token_guards(settings, keyring, address[0])
     clients = Clients(_most_connections())
     asyncio.sslproto.SSLProtocol.max_size = _TLS_RECORD  # Else each connection takes 256 KiB, used or not.
     # The event loop waits this long for each busy thread, at each read or write.
@@ -54,7 +59,10 @@ def serve(settings: ServeSettings, database: Database) -> None:
         closing(Pool(database, clients.overload)) as pool,
     ):
         metrics = ServerMetrics()
-        server = _Server(_configure(settings, pool, clients, reading, writing, metrics), listener, clients)
+        metrics.registry.register(keyring)
+        site = SiteGuard(settings.listen.host, settings.allow_host)
+        app = make_app(pool, clients, site, reading, writing, metrics)
+        server = _Server(_configure(settings, app, pool, clients, keyring), listener, clients)
         with closing(pool.connect()) as db, db.reading():
             runs = len(catalog.runs(db))
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
@@ -62,7 +70,11 @@ def serve(settings: ServeSettings, database: Database) -> None:
             signal.signal(number, server.handle_exit)
         listen = Address(settings.listen.host, listener.getsockname()[1])
         sender = f"{socket.gethostname()} {listen}"
-        announcer = Announcer(pool, recipients, settings.notify_on, sender) if recipients else None
+        announcer = (
+            Announcer(pool, recipients, keyring, settings.notify_on, sender)
+            if recipients or keyring.path
+            else None
+        )
         if announcer:
             metrics.registry.register(announcer)
             announcer.start()
@@ -87,20 +99,25 @@ def serve(settings: ServeSettings, database: Database) -> None:
         server.run([])
         if announcer:
             announcer.finish()
-        for tally in (clients.overload, reading.refusals, writing.refusals):
+        for tally in (clients.overload, reading, writing):
             tally.flush()
 
 
-def token_guards(settings: ServeSettings, ip: str) -> tuple[TokenGuard, TokenGuard]:
-    read = read_token(settings.read_token_file, "TBWATCH_READ_TOKEN")
-    write = read_token(settings.write_token_file, "TBWATCH_WRITE_TOKEN")
-    if settings.auth and not (ipaddress.ip_address(ip).is_loopback or read or write):
+def keyring_of(settings: ServeSettings) -> Keyring:
+    files: dict[Side, str | None] = {"read": settings.read_token_file, "write": settings.write_token_file}
+    tokens = {side: read_token(path, f"TBWATCH_{side.upper()}_TOKEN") for side, path in files.items()}
+    return Keyring({side: token for side, token in tokens.items() if token}, settings.tokens)
+
+
+def token_guards(settings: ServeSettings, keyring: Keyring, ip: str) -> tuple[TokenGuard, TokenGuard]:
+    has_tokens = keyring.sides_of_options or keyring.path
+    if settings.auth and not (ipaddress.ip_address(ip).is_loopback or has_tokens):
         raise ConfigError(
             f"Other machines can reach {settings.listen}, so it needs a token. Set TBWATCH_READ_TOKEN and "
-            "TBWATCH_WRITE_TOKEN, or give --no-auth to let anyone read and write."
+            "TBWATCH_WRITE_TOKEN, give --tokens, or give --no-auth to let anyone read and write."
         )
-    is_open = not settings.auth or not (read or write)
-    return TokenGuard("read", read, write, is_open=is_open), TokenGuard("write", write, read, is_open=is_open)
+    is_open = not settings.auth or not has_tokens
+    return TokenGuard("read", keyring, is_open=is_open), TokenGuard("write", keyring, is_open=is_open)
 
 
 def _most_connections() -> int:
@@ -132,24 +149,19 @@ def _listen(listen: Address, family: socket.AddressFamily, address: tuple[str, i
 
 
 def _configure(
-    settings: ServeSettings,
-    pool: Pool,
-    clients: Clients,
-    reading: TokenGuard,
-    writing: TokenGuard,
-    metrics: ServerMetrics,
+    settings: ServeSettings, app: FastAPI, pool: Pool, clients: Clients, keyring: Keyring
 ) -> uvicorn.Config:
     async def each_second() -> None:
         asyncio.get_running_loop().run_in_executor(None, pool.look_after)
+        if keyring.path:
+            in_background(keyring.refresh)
         clients.drop_silent()
         if systemd.ping_interval():  # From the event loop, so that a hang there shows.
             systemd.notify(watchdog=1)
 
     logging.getLogger("uvicorn").addHandler(_ToOurLogs(logging.ERROR))
     config = uvicorn.Config(
-        make_app(
-            pool, clients, SiteGuard(settings.listen.host, settings.allow_host), reading, writing, metrics
-        ),
+        app,
         lifespan="off",
         http="h11",
         ws="none",

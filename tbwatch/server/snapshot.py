@@ -21,6 +21,7 @@ from tbwatch.database.members import Parts
 from tbwatch.server import limits
 from tbwatch.server.lists import GUESSES
 from tbwatch.server.pool import Pool
+from tbwatch.server.scope import Scope
 from tbwatch.verdict import Kind, RunState
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ T = TypeVar("T")
 _FEW_RUNS = 100  # So few are read anew for each question.
 _REST = 4  # More are read again after this many times as long as that took.
 _REMEMBERED = 200
+_SHELF_LIFE = 600.0  # Of a scope that nobody asks about.
 _SAMPLED_RUNS = 500  # Enough to tell which tags some runs have.
 
 
@@ -55,16 +57,17 @@ class Matches(NamedTuple):
 
 class Snapshot:
     def __init__(
-        self, db: Connection, known: hparams.Cache, texts: Sequence[str], tags: Iterable[str]
+        self, db: Connection, scope: Scope, known: hparams.Cache, texts: Sequence[str], tags: Iterable[str]
     ) -> None:
         self.store, self.now = db.id, time.time()
-        self._ids = {(run.source, run.run): run.id for run in catalog.runs(db)}
-        self.parts = Parts(self._ids, known.by_run_id(db, None))
-        self.tag_counts = table.tag_counts(db)
+        sources = scope.sources(db)
+        self._ids = {(run.source, run.run): run.id for run in catalog.runs(db, sources)}
+        self.parts = Parts(self._ids, known.by_run_id(db, sources))
+        self.tag_counts = table.tag_counts(db, sources)
         for series in self.parts.lent(db):
             self.tag_counts[series.tag] = self.tag_counts.get(series.tag, 0) + 1
         self.tags = {*tags, *default_tags(self.tag_counts), *self.tags_in(texts)}  # These have figures.
-        self.rows = by_name(with_parts(table.rows(db, None, self.tags | in_parts(self.tags), known)))
+        self.rows = by_name(with_parts(table.rows(db, sources, self.tags | in_parts(self.tags), known)))
         self.columns = Columns(self.rows, self.tag_counts)
         self.sources = {row.source for row in self.rows}
         self._shared = _shared_directory(self.sources)
@@ -146,8 +149,8 @@ class _Kept(NamedTuple):
 class Snapshots:
     """Lets all who look at a large store share one reading of it, and wait for none."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool, self._known = pool, hparams.Cache()
+    def __init__(self, pool: Pool, scope: Scope) -> None:
+        self._pool, self._scope, self._known = pool, scope, hparams.Cache()
         self._reading, self._renewing = threading.Lock(), threading.Lock()
         self._kept: _Kept | None = None
 
@@ -176,11 +179,27 @@ class Snapshots:
     def _read(self, db: Connection, texts: Sequence[str]) -> _Kept:
         began, before = time.monotonic(), self._kept
         tags = before.snapshot.tags if before and began < before.expires_at else ()
-        snapshot = Snapshot(db, self._known, texts, tags if len(tags) <= limits.COLUMNS else ())
+        snapshot = Snapshot(db, self._scope, self._known, texts, tags if len(tags) <= limits.COLUMNS else ())
         ended = time.monotonic()
         life = max(_REST * (ended - began), 0.5) if len(snapshot.rows) > _FEW_RUNS else 0
         self._kept = _Kept(snapshot, ended + life, ended + 2 * life)
         return self._kept
+
+
+class Shelf:
+    """Each scope has snapshots of its own, so that no count, column or message tells of another's runs."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._lock = pool, threading.Lock()
+        self._kept: dict[Scope, tuple[Snapshots, float]] = {}
+
+    def of(self, scope: Scope) -> Snapshots:
+        with self._lock:
+            now = time.monotonic()
+            self._kept = {key: each for key, each in self._kept.items() if each[1] > now}
+            snapshots = self._kept[scope][0] if scope in self._kept else Snapshots(self._pool, scope)
+            self._kept[scope] = snapshots, now + _SHELF_LIFE
+            return snapshots
 
 
 def _shared_directory(sources: Iterable[str]) -> str:

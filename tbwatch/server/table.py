@@ -19,7 +19,8 @@ from tbwatch.server import table_schemas as schemas
 from tbwatch.server.groups import groups_of, keys_of
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
-from tbwatch.server.snapshot import Question, Snapshot, Snapshots
+from tbwatch.server.scope import Visible
+from tbwatch.server.snapshot import Question, Shelf, Snapshot, Snapshots
 from tbwatch.verdict import RunState
 
 _RUN, _SOURCE, _STATE, _STEP, _LAST_WRITE = (
@@ -50,17 +51,17 @@ class ChoiceQuestion(Question):
     limit: int = Field(100, ge=1, le=limits.LIST_ITEMS, description="Of each.")
 
 
-def table_routes(pool: Pool, snapshots: Snapshots) -> APIRouter:
+def table_routes(pool: Pool, shelf: Shelf) -> APIRouter:
     router = APIRouter(prefix="/api/v1", responses=refusals(422))
 
     @router.get("/table", name="table")
-    async def whole(ask: Annotated[TableQuestion, Query()]) -> schemas.Table:
+    async def whole(ask: Annotated[TableQuestion, Query()], scope: Visible) -> schemas.Table:
         """By the rules of `tbwatch ls`. With over 100 runs in the store, it may be a few seconds old."""
-        return await pool.read(lambda db: _table(db, snapshots, ask))
+        return await pool.read(lambda db: _table(db, shelf.of(scope), ask))
 
     @router.get("/table/choices")
-    async def table_choices(ask: Annotated[ChoiceQuestion, Query()]) -> schemas.Choices:
-        return await pool.read(lambda db: _choices(db, snapshots.take(db, [ask.filter]), ask))
+    async def table_choices(ask: Annotated[ChoiceQuestion, Query()], scope: Visible) -> schemas.Choices:
+        return await pool.read(lambda db: _choices(db, shelf.of(scope).take(db, [ask.filter]), ask))
 
     return router
 

@@ -58,18 +58,21 @@ def test_beside_a_token_the_other_side_is_closed_unless_it_is_opened(serve, flag
 
 
 def test_off_loopback_it_needs_a_token_or_the_flag(monkeypatch):
-    from tbwatch.server.run import token_guards  # Slow to import.
+    from tbwatch.server.run import keyring_of, token_guards  # Slow to import.
+
+    def guards_of(settings, ip):
+        return token_guards(settings, keyring_of(settings), ip)
 
     # Decided before anything is bound, so no test listens off loopback.
     for variable in READ | WRITE:
         monkeypatch.delenv(variable, raising=False)
     everywhere = Address("0.0.0.0", 9607)
     with pytest.raises(ValueError, match=r"needs a token.*--no-auth"):
-        token_guards(ServeSettings(listen=everywhere), "0.0.0.0")
-    guards = token_guards(ServeSettings(listen=everywhere, auth=False), "0.0.0.0")
+        guards_of(ServeSettings(listen=everywhere), "0.0.0.0")
+    guards = guards_of(ServeSettings(listen=everywhere, auth=False), "0.0.0.0")
     assert [guard.access for guard in guards] == ["open", "open"]
     monkeypatch.setenv("TBWATCH_READ_TOKEN", "r3ad")
-    assert [guard.access for guard in token_guards(ServeSettings(), "::")] == ["token", "closed"]
+    assert [guard.access for guard in guards_of(ServeSettings(), "::")] == ["token", "closed"]
     assert ServeSettings().listen == ("127.0.0.1", 9607)
 
 

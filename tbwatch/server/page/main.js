@@ -7,7 +7,7 @@ import { byId, say } from "./dom.js";
 import { SECONDS, formatTime } from "./format.js";
 import { poller } from "./poll.js";
 import { refreshRuns, showOutOfTouch, showRunControls, tagsInTable } from "./runs.js";
-import { askForToken, onSignIn, showApp } from "./signin.js";
+import { askForToken, needsToken, onSignIn, showApp } from "./signin.js";
 import { showSelection } from "./table.js";
 import { ORDERING, onViewChange, view } from "./view.js";
 
@@ -26,11 +26,11 @@ async function refreshTable(signal) {
 
 function showFault(part, error) {
   if (error && !(error instanceof ApiError)) reportError(error);
-  if (error?.status === 401) {
+  if (needsToken(error)) {
     runs.stop();
     charts.stop();
     faults.clear();
-    askForToken(error.message);
+    askForToken(error);
   } else {
     faults.set(part, error);
   }

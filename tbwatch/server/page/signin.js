@@ -3,6 +3,8 @@
 import { forgetToken, hasToken, setToken } from "./api.js";
 import { byId, say } from "./dom.js";
 
+const ONLY_WRITES = /its other one|may not read/;
+
 const form = byId("sign-in");
 const field = byId("token");
 
@@ -15,10 +17,12 @@ export function onSignIn(callback) {
   });
 }
 
+export const needsToken = (error) => error?.status === 401 || (error?.status === 403 && ONLY_WRITES.test(error.message));
+
 /** The server's own sentence is for programs. It tells a write token from a wrong one. */
 export function askForToken(refusal) {
-  const cause = refusal.includes("other one") ? "That is the write token." : "That token is wrong.";
-  say(byId("refusal"), hasToken() && `${cause} Enter the server's read token.`);
+  const cause = ONLY_WRITES.test(refusal.message) ? "That token only writes." : "That token is wrong.";
+  say(byId("refusal"), hasToken() && `${cause} Enter one that can read.`);
   field.ariaInvalid = hasToken();
   forgetToken();
   byId("app").hidden = true;
