@@ -105,5 +105,5 @@ def parse_toml(data: bytes, path: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(
             f"{path} is not valid TOML: {error}. Text and durations need straight quotes, as in "
-            "settle = \"30s\"; a path with backslashes needs single ones, as in 'C:\\logs'."
+            "\"30s\"; a path with backslashes needs single ones, as in 'C:\\logs'."
         ) from None
