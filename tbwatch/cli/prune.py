@@ -23,12 +23,13 @@ from tbwatch.selection import Globs
 _DESCRIPTION = """\
 Delete whole runs from a SQLite or PostgreSQL store. A run must match every kind
 of option that is given. Watchers and servers can keep running. The deleted
-points stay out until a watcher's sink is reset. --run, --source and
---older-than have no variables.
+points stay out until a watcher's sink is reset. The options that choose runs
+have no variables.
 
 examples:
   tbwatch prune --db tbwatch.db --older-than 90d --dry-run
   tbwatch prune --db postgresql://db.example.com/tbwatch --run 'debug/*'
+  tbwatch prune --older-than 30d --label team=vision --keep-label keep=true
 """
 
 
@@ -39,33 +40,45 @@ def _age(value: object) -> float:
     return values.duration(value)
 
 
+def _labels(value: object) -> prune.Labels:
+    """One key may come with several values."""
+    return frozenset(pair for each in values.as_list(value) for pair in values.labels(each).items())
+
+
 # Flags only: a stray variable must not choose what is deleted.
 _CHOICES = {
     "run": Option("run", values.globs, "GLOB", "runs with such a name; * also matches /", True),
     "source": Option("source", values.globs, "GLOB", "runs of such a source", True),
-    "older_than": Option("older_than", _age, "TIME", "runs whose last write is longer ago, as in 30d"),
+    "label": Option("label", _labels, "KEY=VALUE", "runs with every such key, and one of its values", True),
+    "older_than": Option("older_than", _age, "TIME", "runs at rest for longer than that, as in 30d"),
 }
+_KEEP = Option("keep_label", _labels, "KEY=VALUE", "but no run that has had such a label", True)
 _DRY_RUN = Option("dry_run", values.boolean, None, "list the runs, and delete nothing")
+_VARIABLES = ("TBWATCH_DB", "TBWATCH_CONFIG", "TBWATCH_LOG_FORMAT")
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = Parser(prog="tbwatch prune", usage="%(prog)s [OPTIONS]", description=_DESCRIPTION)
     parser.add_options("where", [SERVE_OPTIONS["db"], SERVE_OPTIONS["config"]])
-    parser.add_options("what to delete", [*_CHOICES.values(), _DRY_RUN])
+    parser.add_options("what to delete", [*_CHOICES.values(), _KEEP, _DRY_RUN])
     flags, rest = parser.parse_flags(arguments)
     if rest:
         parser.error("`prune` takes options only. Put a glob in quotes, as in --run 'debug/*'")
     if not (chosen := from_flags(flags, _CHOICES)):
-        parser.error("Say which runs to delete, with --run, --source or --older-than")
+        parser.error("Say which runs to delete, with --run, --source, --label or --older-than")
+    keep = from_flags(flags, {_KEEP.key: _KEEP}).get(_KEEP.key, frozenset())
     switches = {"dry_run": _DRY_RUN}
     dry_run = (from_variables(os.environ, switches) | from_flags(flags, switches)).get("dry_run", False)
     names, sources = Globs(chosen.get("run", ())), Globs(chosen.get("source", ()))
     horizon = time.time() - chosen["older_than"] if "older_than" in chosen else None
 
-    def is_old(run: catalog.StoredRun) -> bool:
-        return horizon is None or (run.last_write is not None and run.last_write < horizon)
+    labels = chosen.get("label", set())
 
-    variables = {name: os.environ.get(name, "") for name in ("TBWATCH_DB", "TBWATCH_CONFIG")}
+    def is_due(run: catalog.StoredRun) -> bool:
+        is_old = horizon is None or (run.last_write is not None and run.last_write < horizon)
+        return is_old and dict(labels & run.labels.items()).keys() == dict(labels).keys()
+
+    variables = {name: os.environ.get(name, "") for name in _VARIABLES}
     settings = load_serve_settings(flags, variables)
     start_logs(settings.log_format, settings.log_level)  # An upgrade shows its progress.
     with (
@@ -74,22 +87,28 @@ def main(arguments: Sequence[str]) -> int:
     ):
         runs = prune.candidates(db)
         named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]
-        counts = _prune(db, list(filter(is_old, named)), dry_run=dry_run, by_age=horizon is not None)
+        due = list(filter(is_due, named))
+        counts = _prune(db, due, keep, dry_run=dry_run, by_age=horizon is not None)
+        if not dry_run:
+            prune.forget_reporters(db)
     _say(
         f"{'Would delete' if dry_run else 'Deleted'} {len(counts):,} of {counted(len(runs), 'run')} "
         f"in {database.target}, with {counted(sum(counts), 'point')}."
     )
+    if spared := len(due) - len(counts):
+        _say(f"Spared {counted(spared, 'run')} for a label to keep, or as still running.")
     if runs and not named:
         _say(f"Globs match whole names, such as the run '{runs[0].run}' of the source '{runs[0].source}'.")
     return 0
 
 
-def _prune(db: Connection, runs: list[catalog.StoredRun], *, dry_run: bool, by_age: bool) -> list[int]:
+def _prune(
+    db: Connection, runs: list[catalog.StoredRun], keep: prune.Labels, *, dry_run: bool, by_age: bool
+) -> list[int]:
     counts = []
     for run in runs:
-        points = (
-            prune.count_points(db, run) if dry_run else prune.delete_run(db, run, only_if_unchanged=by_age)
-        )
+        act = prune.count_points if dry_run else prune.delete_run
+        points = act(db, run, only_if_unchanged=by_age, keep=keep)
         if points is not None:
             counts.append(points)
             size = counted(points, "point")

@@ -13,8 +13,11 @@ from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.files import Files
 from tbwatch.database.points import signed_crcs
 from tbwatch.database.rows import RunRow
+from tbwatch.database.run_views import judged_runs, state_and_reason
 from tbwatch.model import Batch, Receipt, RunKey, slice_batch
-from tbwatch.verdict import Verdict
+from tbwatch.verdict import RunState, Verdict
+
+Labels = frozenset[tuple[str, str]]
 
 _OF_RUN = "series_id IN (SELECT id FROM tbwatch_series WHERE run_id = ?)"
 _ENDS = """
@@ -28,6 +31,11 @@ _COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_
 _INSERT = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _EMPTY = "UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL, kept_step = NULL WHERE id = ?"
 _IS_GOING = "SELECT 1 FROM tbwatch_verdicts WHERE run_id = ? AND state IN ('running', 'stalled')"
+_USED_LABELS = "SELECT json FROM tbwatch_run_labels JOIN tbwatch_labels ON id = labels_id WHERE run_id = ?"
+_FORGET_REPORTERS = """
+DELETE FROM tbwatch_reporters WHERE valid_until < ? AND watcher IN (
+    SELECT watcher FROM tbwatch_reporters EXCEPT SELECT watcher FROM tbwatch_verdicts
+)"""
 _START = "/"  # Before the name of a start that was judged. Its file may have no points.
 
 
@@ -64,24 +72,42 @@ def candidates(db: Connection) -> list[StoredRun]:
         ]
 
 
-def count_points(db: Connection, run: StoredRun) -> int:
-    """By the view, which every format has."""
+def count_points(
+    db: Connection, run: StoredRun, *, only_if_unchanged: bool = False, keep: Labels = frozenset()
+) -> int | None:
+    """What `delete_run` would return. By the view, which every format has."""
     query = "SELECT count(*) FROM scalars WHERE source = ? AND run = ?"
     with db.reading():
+        if _has_had(db, run, keep) or (only_if_unchanged and _is_running(db, run)):
+            return None
         folders = catalog.folders(db, id=run.id).get(run.id, ())
         return sum(db.one(query, each.source, each.run) for each in (run, *folders))
 
 
-def delete_run(db: Connection, run: StoredRun, *, only_if_unchanged: bool) -> int | None:
-    """How many points went with it and its folders. None if it is gone, or was spared for a new write."""
+def delete_run(
+    db: Connection, run: StoredRun, *, only_if_unchanged: bool, keep: Labels = frozenset()
+) -> int | None:
+    """How many points went with it and its folders. None if it is gone, or was spared.
+
+    It is spared for a label to `keep`. With `only_if_unchanged`, also for a new write or if it is running.
+    """
     with db.writing():
         if not (own := rows.locked_run(db, run.source, run.run)) or own.labels_id is None:
             return None
         names = [run.run, *(folder.run for folder in catalog.folders(db, id=own.id).get(own.id, ()))]
         locked = {name: row for name in sorted(names) if (row := rows.locked_run(db, run.source, name))}
-        if only_if_unchanged and _last_write(locked.values()) != run.last_write:
+        run = run._replace(id=own.id)
+        if only_if_unchanged and (_last_write(locked.values()) != run.last_write or _is_running(db, run)):
+            return None
+        if _has_had(db, run, keep):
             return None
         return sum(_prune(db, run._replace(id=row.id, run=name)) for name, row in locked.items())
+
+
+def forget_reporters(db: Connection) -> None:
+    """Those that are gone, and have no verdict left. Each pod leaves one."""
+    with db.writing():
+        db.change(_FORGET_REPORTERS, db.now())
 
 
 def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | None) -> list[Batch]:
@@ -144,6 +170,29 @@ def _prune(db: Connection, run: StoredRun) -> int:
     merge_inbox(db, run.id)
     _remember(db, run)
     return drop(db, run.id, keeps_hparams=bool(db.rows(_IS_GOING, run.id)))
+
+
+def _is_running(db: Connection, run: StoredRun) -> bool:
+    query = f"SELECT {state_and_reason(db.dialect)} FROM {judged_runs(db.dialect)} WHERE runs.id = ?"
+    return _has_table(db, "tbwatch_verdicts") and db.one(query, run.id) == RunState.RUNNING
+
+
+def _has_had(db: Connection, run: StoredRun, labels: Labels) -> bool:
+    """Any of them, from any watcher. One that only repeated another's points has them in its verdict."""
+    if not labels:
+        return False
+    had = [run.labels]
+    if _has_table(db, "tbwatch_run_labels"):
+        had += (json.loads(text) for (text,) in db.rows(_USED_LABELS, run.id))
+    if _has_table(db, "tbwatch_verdicts"):
+        verdicts = db.rows("SELECT json FROM tbwatch_verdicts WHERE run_id = ?", run.id)
+        had += (json.loads(text)["labels"] for (text,) in verdicts)
+    return any(labels & each.items() for each in had)
+
+
+def _has_table(db: Connection, name: str) -> bool:
+    """A dry run upgrades nothing."""
+    return db.version == db.dialect.version or db.has_table(name)
 
 
 def _last_write(runs: Iterable[StoredRun | RunRow]) -> float | None:

@@ -7,6 +7,8 @@ import pytest
 from tests.support.api import batch
 from tests.support.events import A, append, log, scalars, write
 from tests.support.outputs import query, sink_of, sql_rows
+from tests.support.reports import send, verdict
+from tests.support.stores import ask
 
 DAY = 86400
 
@@ -45,6 +47,37 @@ def test_runs_go_by_name_source_and_age_and_a_dry_run_only_lists_them(run, serve
     assert deleted_by("--run=debug/*", "--source=b") == {("b", "debug/1")}
 
 
+@pytest.mark.slow
+def test_retention_goes_by_label_and_spares_what_is_kept_or_running(run, serve, database):
+    api, old = serve("--db", database), time.time() - 40 * DAY
+    labelled = {
+        "vision": {"team": "vision"},
+        "speech": {"team": "speech", "kind": "debug"},
+        "text": {"team": "text", "kind": "debug"},
+        "kept": {"team": "vision", "keep": "true"},
+        "kept by another": {"team": "vision"},
+        "running": {"team": "vision"},
+        "watcher gone": {"team": "vision"},
+    }
+    api.ingest(*(batch([1], run=name, labels=labels, modified=old) for name, labels in labelled.items()))
+    api.ingest(batch([2], start=1, run="kept", labels={"team": "vision"}, modified=old))
+    send(api, verdict(run="running"), verdict("ended", run="kept by another", labels={"keep": "true"}))
+    send(api, verdict(run="watcher gone"), watcher="gone", valid_for=0.001)
+
+    def deleted_by(*arguments):
+        before = {each["run"] for each in api.listed("runs")}
+        dry, real = (run("prune", "--db", database, *arguments, *more) for more in (["--dry-run"], []))
+        assert (real.status, real.stdout) == (0, dry.stdout.replace("Would delete", "Deleted"))
+        return before - {each["run"] for each in api.listed("runs")}
+
+    assert deleted_by("--label=team=nobody") == set()
+    assert deleted_by("--label=team=vision", "--label=team=speech", "--label=kind=debug") == {"speech"}
+    keep = "--keep-label=keep=true", "--keep-label=keep=yes"
+    assert deleted_by("--older-than=30d", "--label=team=vision", *keep) == {"vision", "watcher gone"}
+    assert ask(database, "SELECT watcher FROM tbwatch_reporters") == [{"watcher": "a"}]
+    assert deleted_by("--run=running") == {"running"}
+
+
 def test_a_pruned_run_is_not_sent_again_and_comes_back_with_what_is_new(run, logs, database):
     write(logs / "run" / A, log(1, 3))
     run("--once", sink_of(database), logs)
@@ -71,6 +104,8 @@ def test_the_room_of_a_pruned_run_is_used_again(run, serve, tmp_path):
         (("--older-than=30",), "Write s, h or d"),
         (("--older-than=6m",), "Write s, h or d"),
         (("--older-than=3M",), "Write s, h or d"),
+        (("--keep-label=keep=true",), "Say which runs"),
+        (("--run=*", "--keep-label=keep"), "KEY=VALUE"),
         (("--run=",), "cannot be used"),
         (("--run", "a", "b"), "in quotes"),
         (("--run=*", "--db=absent.db"), "does not exist"),
