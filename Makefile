@@ -40,7 +40,7 @@ fuzz: .venv/installed-dev ## Fuzz the compiled cores under sanitizers; SECONDS=.
 mutants: .venv/installed-dev ## Break tbwatch on purpose, and see the checks catch it
 	PATH="$(CURDIR)/.services/bin:$$PATH" $(BIN)/python -m tests.long.mutants
 
-services: $(addprefix .services/bin/,prometheus promtool prometheus-alertmanager victoria-metrics minio gcp-storage-emulator helm mlflow rotel-agent actionlint ntfy) ## Fetch the programs that some tests need
+services: $(addprefix .services/bin/,prometheus promtool prometheus-alertmanager victoria-metrics minio gcp-storage-emulator azurite-blob helm mlflow rotel-agent actionlint ntfy) ## Fetch the programs that some tests need
 
 check-install: .venv/installed ## Install from a wheel, from git and with no compiler, and run each
 	.ci/check-install $(BIN)/python
@@ -74,7 +74,8 @@ $(addprefix .services/bin/,prometheus prometheus-alertmanager victoria-metrics):
 .services/bin/minio: PACKAGES = minio-server
 .services/bin/helm: PACKAGES = kubernetes-helm kubernetes-server kubernetes-client etcd docker-compose
 .services/bin/helm: ALSO = kube-apiserver kubectl etcd docker-compose
-$(addprefix .services/bin/,actionlint ntfy minio helm): .services/bin/%:
+.services/bin/node: PACKAGES = 'nodejs>=22' # For Azurite. Debian's is too old.
+$(addprefix .services/bin/,actionlint ntfy minio helm node): .services/bin/%:
 	@test -n "$(CONDA)" || { echo "$* comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
 	mkdir -p .services/bin
 	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.services/$*" --override-channels --channel conda-forge $(PACKAGES)
@@ -89,6 +90,10 @@ $(addprefix .services/bin/,gcp-storage-emulator mlflow tensorboard): .services/b
 	$(PYTHON) -m venv .services/$*
 	.services/$*/bin/pip install --quiet --no-compile $(PACKAGES)
 	ln -sf ../$*/bin/$* $@
+
+.services/bin/azurite-blob: | .services/bin/node
+	PATH="$(CURDIR)/.services/node/bin:$$PATH" npm install --silent --no-audit --no-fund --ignore-scripts --prefix .services/azurite azurite@3
+	ln -sf ../azurite/node_modules/.bin/azurite-blob $@
 
 .services/bin/rotel-agent:
 	mkdir -p .services/bin

@@ -26,8 +26,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DECODERS = {"compiled": "tbwatch.events.decode._core", "python": "tbwatch.events.decode.reference"}
-# The emulator has no paging, so GCS is tested on a small server of our own too.
-SCHEMES = {"minio": "s3", "gcs-emulator": "gs", "gcs-fake": "gs", "oss-fake": "oss"}
+# The GCS emulator has no paging and Azurite no directories, so both have a small server of our own too.
+SCHEMES = {
+    "minio": "s3",
+    "gcs-emulator": "gs",
+    "gcs-fake": "gs",
+    "oss-fake": "oss",
+    "azurite": "az",
+    "lake-fake": "az",
+}
 
 
 def pytest_addoption(parser):
@@ -138,6 +145,8 @@ def server_of(tmp_path_factory):
         "gcs-emulator": lambda: servers.GcsEmulator(program("gcp-storage-emulator")),
         "gcs-fake": fakes.FakeGcs,
         "oss-fake": fakes.FakeOss,
+        "azurite": lambda: servers.Azurite(program("azurite-blob")),
+        "lake-fake": fakes.FakeDataLake,
     }
     with ExitStack() as running:
         yield functools.cache(lambda kind: running.enter_context(closing(starters[kind]())))
@@ -158,7 +167,7 @@ def make_bucket(server_of, monkeypatch):
         yield make
 
 
-@pytest.fixture(params=["minio", "gcs-fake", "oss-fake"])
+@pytest.fixture(params=["minio", "gcs-fake", "oss-fake", "azurite"])
 def bucket(request, make_bucket):
     """One for each cloud's client."""
     return make_bucket(request.param)

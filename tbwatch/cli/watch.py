@@ -28,7 +28,7 @@ _NEARLY = 0.8  # One slip of the finger. `runs` and `results` are further from a
 _DESCRIPTION = """\
 Tail TensorBoard event files, forward every scalar to each sink once, and tell
 you when a run ends, hangs or goes wrong.
-A LOGDIR is a directory, one event file, or a gs://, s3://, oss:// or other URL.
+A LOGDIR is a directory, one event file, or a gs://, s3://, az://, oss:// or other URL.
 
 examples:
   tbwatch runs/                                   watch; fill tbwatch.db and serve /metrics

@@ -2,7 +2,8 @@
 
 import errno
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from tbwatch.errors import RemoteError
@@ -26,9 +27,10 @@ _LINK_SKIPPED = "Left out a symbolic link, whose size no listing shows. Watch th
 
 class BucketStorage(RemoteStorage):
     def __init__(self, location: Location, connector: Connector, runs: Globs, observer: Observer) -> None:
-        bucket, _, self._root = location.name.partition("://")[2].partition("/")
-        self._bucket_url = f"{location.scheme}://{bucket}/"
-        self._connect = partial(connector.connect, bucket)
+        self._root = location.prefix
+        self._bucket_url = location.name.removesuffix(self._root).rstrip("/") + "/"
+        self._connect = partial(connector.connect, location.bucket)
+        self._can_leap = connector.can_leap
         self._sender = Sender(location, connector.timeout, observer)
         self._runs = runs
         self._wanted = [""] if runs.admits(".") else runs.prefixes()  # The top's files have no prefix.
@@ -48,7 +50,8 @@ class BucketStorage(RemoteStorage):
                     return listing
             self._list_one_file(listing)
         except RemoteError as error:
-            listing.failures[directory] = error
+            if directory or error.may_pass or not self._proves_one_file(listing):
+                listing.failures[directory] = error
         return listing
 
     def poll(self, paths: Collection[str]) -> Listing:
@@ -56,9 +59,8 @@ class BucketStorage(RemoteStorage):
         listing, found = Listing(), dict[str, BucketObject]()
         stems = Stems(self._base + path[: path.index(MARK, len(parent(path))) + len(MARK)] for path in paths)
         try:
-            for group, size in self._milestones.plan(stems):
-                for page in sweep(self._ask, group, size):
-                    found |= {stored.key: stored for stored in page.objects if stems.cover(stored.key)}
+            for page in self._polled_pages(stems):
+                found |= {stored.key: stored for stored in page.objects if stems.cover(stored.key)}
         except RemoteError as error:
             listing.failures[""] = error
         listing.files = [*self._event_files(found.values())]
@@ -84,19 +86,32 @@ class BucketStorage(RemoteStorage):
         directory = parent(self._root) if self._is_one_file else self._root
         return directory and directory + "/"
 
+    def _polled_pages(self, stems: Stems) -> Iterator[Page]:
+        if self._can_leap:
+            for group, size in self._milestones.plan(stems):
+                yield from sweep(self._ask, group, size)
+        else:
+            for prefix in self._milestones.prefixes(stems, Stems(self._base + stem for stem in self._wanted)):
+                yield from sweep(self._ask, [prefix])
+
+    def _listed_pages(self, stems: Stems) -> Iterator[Page]:
+        def ask(query: Query) -> Page:
+            return self._ask(query._replace(with_configs=True))
+
+        if self._can_leap:
+            yield from sweep(ask, stems.sorted, skip_to=self._end_of_unwanted)
+        else:
+            for stem in stems.sorted:
+                yield from sweep(ask, [stem])
+
     def _list_directory(self, directory: str, listing: Listing, meanwhile: Callable[[], None]) -> bool:
         """Add the event files and configs to the listing, and say whether any object was seen."""
         below = [directory + "/"] if directory else self._wanted
         stems = Stems(self._base + stem for stem in below)
         milestones, found = Milestones(), dict[str, BucketObject]()
         has_objects = False
-        pages = sweep(
-            lambda query: self._ask(query._replace(with_configs=True)),
-            stems.sorted,
-            skip_to=self._end_of_unwanted,
-        )
         try:
-            for page in pages:
+            for page in self._listed_pages(stems):
                 milestones.add(self._as_polled(page))
                 has_objects |= bool(page.objects)
                 named = (s for s in page.objects if MARK in s.key or s.key.endswith(CONFIG_FILES))
@@ -131,6 +146,14 @@ class BucketStorage(RemoteStorage):
         if not self._is_one_file:
             raise FileNotFoundError(errno.ENOENT, "No object has this prefix", self.locate(""))
         listing.files += self._event_files(objects)
+
+    def _proves_one_file(self, listing: Listing) -> bool:
+        """Azure's hierarchical accounts refuse to list below a file."""
+        if self._is_one_file:
+            return False
+        with suppress(OSError):
+            self._list_one_file(listing)
+        return self._is_one_file
 
     def _first_objects(self, prefix: str, *, any_name: bool) -> Collection[BucketObject]:
         """Each cloud may send pages that are empty and are not the last."""

@@ -138,5 +138,7 @@ def _require_package(scheme: str) -> None:
         advice = f" fsspec says: {error.args[0]}" if error.args and error.args[0] else ""
         raise ConfigError(f"{scheme}:// needs {missing}, which is not installed.{advice}") from None
     except ValueError:
-        nearest = suggestion(scheme, ["gs", "s3", "oss", *fsspec.available_protocols()], "Check the URL.")
+        nearest = suggestion(
+            scheme, ["gs", "s3", "oss", "az", *fsspec.available_protocols()], "Check the URL."
+        )
         raise ConfigError(f"No installed fsspec package reads {scheme}:// URLs. {nearest}") from None

@@ -16,13 +16,18 @@ from tbwatch.errors import ConfigError
 
 _URL = re.compile(r"\s*((?:\w+::)*)([A-Za-z][A-Za-z0-9+._-]+)://(.*)", re.DOTALL)
 _BUCKET_SCHEMES = {"gs": "gs", "gcs": "gs", "s3": "s3", "s3a": "s3", "oss": "oss"}
-_MISTYPED_URL = re.compile(rf"\s*({'|'.join(_BUCKET_SCHEMES)})(:|//)", re.IGNORECASE)
+_AZURE_SCHEMES = ("az", "abfs", "abfss", "wasb", "wasbs")
+_MISTYPED_URL = re.compile(rf"\s*({'|'.join([*_BUCKET_SCHEMES, *_AZURE_SCHEMES])})(:|//)", re.IGNORECASE)
+_AZURE_HOST = r"[\w-]+\.(?:dfs|blob)\.[\w.-]+"
+_CONTAINER = r"(?P<container>\$?[A-Za-z0-9][\w.-]*)"
+_AZURE_PLACES = (rf"(?P<account>{_AZURE_HOST})/{_CONTAINER}", rf"{_CONTAINER}(@(?P<account>\w[\w.-]*))?")
+_SAS = re.compile(r"\?(?=[^?]*\bsig=|s[eiprstv]=[^/?]*$)")  # Also one that a shell has cut at its first &.
 _SECRET_QUERY = re.compile(r"[?&\x01\x02][\w-]*(key|secret|token|signature|credential|password)=", re.I)
 # tensorflow-io's separators; as text too, since a shell leaves '\x01' as it is.
 _OSS_FIELD = re.compile(r"(?:[?&\x01\x02]|\\x0[12])(id|key|host)=")
 _OSS_OPTIONS = {"id": "key", "key": "secret", "host": "endpoint"}
 _HOST_AND_PORT = r"(\[[^@]*\]|[^:@]*)(:\d+)?"
-_AT_NAMES_A_PLACE = ("abfs", "abfss", "adl", "az", "wasb", "wasbs", "github")  # As in container@account.
+_AT_NAMES_A_PLACE = (*_AZURE_SCHEMES, "adl", "github")  # As in container@account.
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,9 @@ class Location:
     url: str = field(default="", repr=False)  # As it was given.
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)  # Those in the URL.
+    bucket: str = ""
+    prefix: str = ""  # In the bucket. The name ends with it.
+    account: str = ""  # The Azure account's name or host, if the URL has it.
 
     @property
     def is_remote(self) -> bool:
@@ -44,7 +52,7 @@ class Location:
 
     @property
     def is_bucket(self) -> bool:
-        return self.scheme in _BUCKET_SCHEMES.values()
+        return bool(self.bucket)
 
     @property
     def real_path(self) -> str | None:
@@ -95,6 +103,8 @@ def _resolve(logdir: str, options: Mapping[str, Any] | None) -> Location:
         raise ConfigError(f"The {scheme}:// URL is not UTF-8 text. Check it for stray bytes.")
     if scheme in _BUCKET_SCHEMES:
         return _bucket(_BUCKET_SCHEMES[scheme], rest, options or {})
+    if scheme in _AZURE_SCHEMES:
+        return _container(scheme, rest, options or {})
     return _other(scheme, f"{scheme}://{rest}", options or {})
 
 
@@ -128,7 +138,26 @@ def _bucket(scheme: str, rest: str, options: Mapping[str, Any]) -> Location:
             "an endpoint goes in storage_options, in the config file."
         )
     secrets = tuple(own[name] for name in ("key", "secret") if name in own)
-    return Location(f"{scheme}://{bucket}/{prefix}".rstrip("/"), scheme, "", {**options, **own}, secrets)
+    name = f"{scheme}://{bucket}/{prefix}".rstrip("/")
+    return Location(name, scheme, "", {**options, **own}, secrets, bucket, prefix.rstrip("/"))
+
+
+def _container(scheme: str, rest: str, options: Mapping[str, Any]) -> Location:
+    """Azure's. The name keeps the URL's own spelling, under which its points may be stored already."""
+    rest, *sas = _SAS.split(rest, maxsplit=1)
+    rest = rest.rstrip("/")
+    if _SECRET_QUERY.search(rest) or re.search(r"[?&;]sig=|AccountKey=", rest, re.I):
+        raise _misplaced_credentials("az")
+    place = next(filter(None, (re.match(rf"{form}(/|$)", rest) for form in _AZURE_PLACES)), None)
+    if not place or re.fullmatch(_AZURE_HOST, place["container"]):
+        raise ConfigError(
+            f"The {scheme}:// URL does not start with a container's name. "
+            f"Write {scheme}://CONTAINER@ACCOUNT/logs; a key or an endpoint goes in "
+            "AZURE_STORAGE_CONNECTION_STRING, or in storage_options."
+        )
+    options = {**options, "sas_token": sas[0]} if sas else options
+    prefix, account = rest[place.end() :], place["account"] or ""
+    return Location(f"{scheme}://{rest}", "az", "", options, tuple(sas), place["container"], prefix, account)
 
 
 def _split_oss_fields(rest: str) -> tuple[str, dict[str, str]]:
@@ -153,9 +182,11 @@ def _split_login(rest: str, host: str) -> tuple[str, str]:
 
 
 def _misplaced_credentials(scheme: str) -> ConfigError:
-    form = {"s3": "s3://KEY:SECRET@bucket/logs", "oss": "oss://bucket?id=ID&key=KEY&host=HOST/logs"}.get(
-        scheme
-    )
+    form = {
+        "s3": "s3://KEY:SECRET@bucket/logs",
+        "oss": "oss://bucket?id=ID&key=KEY&host=HOST/logs",
+        "az": "az://CONTAINER@ACCOUNT/logs?SAS",
+    }.get(scheme)
     return ConfigError(
         f"The {scheme}:// URL seems to hold credentials, in a form that tbwatch does not know. "
         f"Put them in storage_options, in the config file{f', or write {form}' if form else ''}."
@@ -179,7 +210,11 @@ def _other(scheme: str, url: str, options: Mapping[str, Any]) -> Location:
                 "Write %2F or %40 there, or put the password in storage_options."
             )
         if link_scheme in ("http", "https") and "?" in rest:
-            raise ConfigError(f"An {link_scheme}:// URL cannot have a query. Put headers in storage_options.")
+            is_azure = re.match(_AZURE_HOST, rest)
+            remedy = (
+                "Write az://CONTAINER@ACCOUNT/logs?SAS." if is_azure else "Put headers in storage_options."
+            )
+            raise ConfigError(f"An {link_scheme}:// URL cannot have a query. {remedy}")
         rest, *query = re.split(r"[?\x01]", rest, maxsplit=1)
         names.append(f"{link_scheme}://{rest.rstrip('/')}")
         secrets += [login, login.partition(":")[2], *query, *re.findall(r"=([^&\x02]{8,})", "".join(query))]

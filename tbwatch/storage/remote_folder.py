@@ -25,9 +25,8 @@ _NOBODY = Observer(lambda kind: None, lambda place, event, message: None)
 class BucketFolder:
     def __init__(self, location: Location) -> None:
         connector = load_client(location, writes=True)
-        bucket, _, root = location.name.partition("://")[2].partition("/")
-        self._base = root and f"{root}/"
-        self._connect = partial(connector.connect, bucket)
+        self._base = location.prefix and f"{location.prefix}/"
+        self._connect = partial(connector.connect, location.bucket)
         self._sender = Sender(location, connector.timeout, _NOBODY)
         self._client: CloudClient | None = None
 

@@ -17,13 +17,14 @@ T = TypeVar("T")
 
 _PAUSES = (0.2, 0.8)  # A bucket's odd 503 is normal, and is not worth a log line.
 _LONGEST_CAUSE = 400
+_VARIABLES = ("AWS_", "OSS_", "AZURE_STORAGE_", "AZURE_CLIENT_")  # Some of these hold secrets.
 
 
 class Sender:
     def __init__(self, location: Location, timeout: float, observer: Observer) -> None:
         self._timeout = timeout
         self._count = observer.count
-        variables = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "OSS_"))}
+        variables = {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)}
         self._secrets = secrets_among(variables, location.options, known=location.secrets)
 
     def send(self, kind: str, request: Callable[[], T]) -> T:

@@ -1,15 +1,17 @@
 """Lists chosen stretches of a bucket's sorted keys in the fewest pages.
 
 A stem is a key prefix. One page can cover many stems that lie close, and the keys between stems that
-lie far apart are leapt over.
+lie far apart are leapt over. A cloud that cannot leap is asked for one whole prefix at a time.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from tbwatch.errors import RemoteError
-from tbwatch.storage.clients.protocol import PAGE_SIZE, Page, Query
+from tbwatch.storage.clients.protocol import LONG_PAGE_SIZE, PAGE_SIZE, Page, Query
 
 LAST = "\U0010ffff"  # Sorts after whatever else follows a prefix.
 
@@ -37,6 +39,7 @@ class Milestones:
 
     def add(self, page: Page) -> None:
         self._keys += (stored.key for stored in page.objects[-self._seen % _STRIDE :: _STRIDE])
+        self._keys.sort()  # Not every cloud has.
         self._seen += len(page.objects)
 
     def plan(self, stems: Stems) -> Iterator[tuple[list[str], int]]:
@@ -50,6 +53,20 @@ class Milestones:
             # A page costs the same at any size, but its bytes do not.
             span = self._about(group[0], group[-1] + LAST) + 3 * _STRIDE
             yield group, PAGE_SIZE if len(group) == 1 else min(span, PAGE_SIZE)
+
+    def prefixes(self, stems: Stems, listed: Stems) -> Iterator[str]:
+        """For a cloud that cannot leap: stems share their prefix where few other keys have it.
+
+        Nothing is known of the keys that were not `listed`.
+        """
+        groups = [stems.sorted] if stems.sorted else []
+        while groups:
+            prefix = _shared_prefix(group := groups.pop())
+            worth = min((len(group) - 1) * PAGE_SIZE, LONG_PAGE_SIZE)
+            if len(group) == 1 or (listed.cover(prefix) and self._about(prefix, prefix + LAST) <= worth):
+                yield prefix
+            else:
+                groups += (list(part) for _, part in groupby(group, itemgetter(len(prefix))))
 
     def _about(self, first: str, last: str) -> int:
         return (bisect_left(self._keys, last) - bisect_left(self._keys, first)) * _STRIDE
@@ -66,9 +83,7 @@ def sweep(
     `skip_to` may name a later key up to which nothing is wanted.
     """
     left = deque(stems)
-    prefix = stems[0]
-    while not stems[-1].startswith(prefix):
-        prefix = prefix[:-1]
+    prefix = _shared_prefix(stems)
     after, token = stems[0][:-1], ""
     while True:
         page = ask(Query(prefix, after if after.startswith(prefix) else "", token, size))
@@ -89,3 +104,11 @@ def sweep(
             # Never the same leap twice, in case the server ignores it.
             if (leap := max(left[0][:-1], skip_to(last))) > max(last, after):
                 after, token = leap, ""
+
+
+def _shared_prefix(stems: list[str]) -> str:
+    """They are sorted."""
+    prefix = stems[0]
+    while not stems[-1].startswith(prefix):
+        prefix = prefix[:-1]
+    return prefix

@@ -17,7 +17,8 @@ from tbwatch.common.text import printable
 CLEAR_LINE = "\r\x1b[K"
 
 _CLOUD_LIBRARIES = (
-    "aiobotocore", "aiohttp", "asyncio", "botocore", "fsspec", "gcsfs", "google", "s3fs", "urllib3",
+    "aiobotocore", "aiohttp", "asyncio", "azure", "botocore", "fsspec", "gcsfs", "google", "msal", "s3fs",
+    "urllib3",
 )  # fmt: skip
 _COLOURS = {"warning": "33", "error": "31"}
 _PRIORITIES = {"debug": 7, "info": 6, "warning": 4}  # syslog's. Any other level is an error: 3.

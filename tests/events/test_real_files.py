@@ -76,7 +76,7 @@ def test_the_query_api_gives_back_every_value(run, serve, database, logdir, coun
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["minio", "gcs-emulator", "gcs-fake", "oss-fake"])
+@pytest.mark.parametrize("kind", ["minio", "gcs-emulator", "gcs-fake", "oss-fake", "azurite"])
 @pytest.mark.parametrize(
     "logdir",
     [pytest.param(DATA / "writers", id="writers"), pytest.param(SHARED, id="shared", marks=needs_shared)],

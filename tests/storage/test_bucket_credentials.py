@@ -85,7 +85,9 @@ def test_a_url_has_one_name_with_no_secret(url, name, options):
         ("ftp://me:12/hunter2@127.0.0.1/logs", "a / in its password or an @ in its path"),
         ("s3//ID:hunter2@b/logs", "a colon and two slashes"),
         ("http://127.0.0.1/logs?token=hunter2", "cannot have a query"),
-        ("az://container/logs?sig=hunter2", "needs adlfs"),
+        ("az://container/logs?sig=hunter2", "no account is named"),
+        ("az://account:hunter2@container/logs", "container's name"),
+        ("az://container/logs&sig=hunter2", "or write az://CONTAINER@ACCOUNT/logs?SAS"),
     ],
 )
 def test_a_url_that_cannot_work_is_refused_without_its_secret(run, url, cause):
@@ -95,18 +97,21 @@ def test_a_url_that_cannot_work_is_refused_without_its_secret(run, url, cause):
     )
 
 
-@pytest.mark.parametrize(("scheme", "package"), [("s3", "s3fs"), ("oss", "alibabacloud_oss_v2")])
-def test_a_missing_extra_is_named(run, tmp_path, scheme, package):
+@pytest.mark.parametrize(
+    ("scheme", "extra", "package"),
+    [("s3", "s3", "s3fs"), ("oss", "oss", "alibabacloud_oss_v2"), ("az", "azure", "azure")],
+)
+def test_a_missing_extra_is_named(run, tmp_path, scheme, extra, package):
     (tmp_path / "plugins" / f"{package}.py").write_text(f"raise ModuleNotFoundError('No module {package}')")
     nowhere = dict.fromkeys(("AWS_ENDPOINT_URL", "OSS_ENDPOINT"), f"http://{free_address()}")  # If it loads.
     refused = run("--once", f"{scheme}://bucket/logs", variables=nowhere)
-    assert (refused.status, f"extra '{scheme}'" in refused.stderr) == (2, True)
+    assert (refused.status, f"extra '{extra}'" in refused.stderr) == (2, True)
 
 
 def test_a_local_source_loads_no_cloud_client(run, logs):
     imports = run("--once", logs, variables={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "tbwatch.storage.local" in imports
-    assert [name for name in ("fsspec", "gcsfs", "aiohttp", "botocore") if name in imports] == []
+    assert [name for name in ("fsspec", "gcsfs", "aiohttp", "botocore", "azure.") if name in imports] == []
 
 
 @pytest.mark.parametrize(
@@ -313,7 +318,10 @@ def test_oss_takes_a_session_token_and_says_when_it_has_no_key(make_bucket, monk
 )
 def test_oss_signs_for_the_region_of_its_endpoint(monkeypatch, endpoint, region):
     monkeypatch.setenv("OSS_REGION", "from-variable")
-    assert connector({"endpoint": endpoint}, writes=False).connect.keywords["region"] == region
+    assert (
+        connector(resolve("oss://b", {"endpoint": endpoint}), writes=False).connect.keywords["region"]
+        == region
+    )
 
 
 def test_oss_signs_with_version_4_unless_told(make_bucket, unset):

@@ -290,7 +290,8 @@ def test_a_missing_bucket_is_an_error_until_it_is_made(bucket, daemon, run, tmp_
     logdir = f"{bucket.top}-new/logs"
     failed = run("--once", logdir)
     assert (failed.status, failed.problems()) == (1, ["source_failing"])
-    assert f"Cannot list {logdir}: The bucket does not exist" in failed.stderr
+    word = "container" if bucket.scheme == "az" else "bucket"
+    assert f"Cannot list {logdir}: The {word} does not exist" in failed.stderr
     tbwatch = daemon("--sink=jsonl:out", logdir)
     tbwatch.until_logged("source_failing")
     bucket.server.make_bucket(f"{bucket.name}-new")

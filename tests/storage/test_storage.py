@@ -1,4 +1,4 @@
-"""What every kind of storage must do alike: local disk, any fsspec scheme, S3, GCS and OSS."""
+"""What every kind of storage must do alike: local disk, any fsspec scheme, S3, GCS, OSS and Azure."""
 
 import time
 

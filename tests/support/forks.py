@@ -30,11 +30,12 @@ _WHERE_NAMED = {
     "gs://": "tbwatch.storage.clients.gcs",
     "s3://": "tbwatch.storage.clients.s3",
     "oss://": "tbwatch.storage.clients.oss",
+    "az://": "tbwatch.storage.clients.azure",
     "--dask": "distributed",
     "distributed.cli": "distributed",
 }
 # Any other variable might be read by the interpreter or by an import, and a fork is too late for that.
-_READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
+_READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "AZURE_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
 
 
 def _read_early(env):

@@ -9,7 +9,7 @@ SLOW_FIXTURES = {
     "browser", "postgresql", "rotel", "servers", "shared", "shared_server", "unprivileged", "victoria",
 }  # fmt: skip
 # A parameter that ends in one of these words picks such a server.
-SLOW_PARAMETERS = {"gcs-emulator", "minio", "postgresql"}
+SLOW_PARAMETERS = {"azurite", "gcs-emulator", "minio", "postgresql"}
 _MARK_IT = "A quick test must run everywhere: mark this one with @pytest.mark.slow."
 
 _in_quick_test = False

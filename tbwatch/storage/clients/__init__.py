@@ -15,6 +15,11 @@ _CLOUDS = {
         "alibabacloud-oss-v2",
         "Install tbwatch's extra 'oss', or run: pip install alibabacloud-oss-v2",
     ),
+    "az": (
+        "azure",
+        "Azure's SDK",
+        "Install tbwatch's extra 'azure', or run: pip install azure-storage-blob azure-identity",
+    ),
 }
 
 
@@ -25,5 +30,5 @@ def load_client(location: Location, *, writes: bool = False) -> Connector:
         module = importlib.import_module(f"{__name__}.{name}")
     except ImportError as error:
         raise ConfigError(f"{location.scheme}:// needs {package} ({error}). {remedy}") from None
-    connector: Connector = module.connector(location.options, writes)
+    connector: Connector = module.connector(location, writes)
     return connector

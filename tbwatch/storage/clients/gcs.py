@@ -26,6 +26,7 @@ from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.options import checked
 from tbwatch.storage.clients.protocol import BucketObject, Connector, Page, Query, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
+from tbwatch.storage.location import Location
 from tbwatch.storage.names import CONFIG_FILES, MARK
 
 T = TypeVar("T")
@@ -39,9 +40,9 @@ _ANONYMOUS = (
 )
 
 
-def connector(options: Mapping[str, Any], writes: bool) -> Connector:
+def connector(location: Location, writes: bool) -> Connector:
     own, timeout = checked(
-        options,
+        location.options,
         token=(str, dict, Credentials),
         project=(str,),
         endpoint_url=(str,),

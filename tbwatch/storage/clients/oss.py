@@ -5,7 +5,7 @@ Not ossfs, which takes a denied listing for an empty one, and some ranges for th
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from tbwatch.errors import ConfigError
 from tbwatch.storage.clients.options import checked
 from tbwatch.storage.clients.protocol import CONNECTIONS, BucketObject, Connector, Page, Query
 from tbwatch.storage.clients.replies import Span, garbled, refusal
+from tbwatch.storage.location import Location
 
 _CHUNK = 1 << 18
 # Some endpoints of the finance cloud, such as oss-cn-hzfinance, are not named for their regions.
@@ -30,7 +31,8 @@ _DENIED_TO_WRITE = f"{_DENIED} Writing also needs oss:PutObject."
 _ANONYMOUS = "No credentials were used. Set OSS_ACCESS_KEY_ID and OSS_ACCESS_KEY_SECRET."
 
 
-def connector(options: Mapping[str, Any], writes: bool) -> Connector:
+def connector(location: Location, writes: bool) -> Connector:
+    options = location.options
     # A key is taken whole from one place: a session token belongs to its own key alone.
     has_key = options.get("key") or options.get("secret") or options.get("anon")
     variables = _PLACE_VARIABLES | ({} if has_key else _VARIABLES)

@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 from tbwatch.storage.clients.replies import Span
 from tbwatch.storage.protocol import CONCURRENT_READS
 
-PAGE_SIZE = 1000  # The most that each of the clouds gives.
+PAGE_SIZE = 1000  # A full page: the most that S3, GCS and OSS give.
+LONG_PAGE_SIZE = 5000  # What Azure gives for one.
 CONNECTIONS = CONCURRENT_READS + 1  # And one to list.
 
 
@@ -30,7 +31,7 @@ class BucketObject(NamedTuple):
 
 
 class Page(NamedTuple):
-    objects: list[BucketObject]  # In key order.
+    objects: list[BucketObject]  # In key order, if the cloud can leap.
     token: str  # Empty on the last page.
 
 
@@ -51,6 +52,7 @@ class CloudClient(Protocol):
 class Connector(NamedTuple):
     connect: Callable[[str], CloudClient]  # Takes the bucket, and looks up credentials.
     timeout: float
+    can_leap: bool = True  # Whether its listings are sorted by key, and can start at any.
 
 
 def content_md5(data: bytes) -> str:

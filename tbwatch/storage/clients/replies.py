@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 from tbwatch.errors import RemoteError
 
-_THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests")
+_THROTTLED = ("SlowDown", "Throttling", "RequestLimitExceeded", "TooManyRequests", "ServerBusy")
+_ARCHIVED = ("InvalidObjectState", "BlobArchived", "BlobBeingRehydrated")
+_HIDDEN = ("ResourceNotFound", "PublicAccessNotPermitted")  # Azure's answers to a stranger.
 _REMEDIES = {
     "RequestTimeTooSkewed": "Set this machine's clock.",
     **dict.fromkeys(
@@ -68,12 +70,15 @@ def garbled(what: str) -> RemoteError:
 
 def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: str) -> OSError:
     """The error for a status that is no success. `advice` is what to do about denied access."""
-    is_bucket_missing = code in ("NoSuchBucket", "InvalidBucketName") or (status == 404 and is_listing)
-    if status == 404 and not is_bucket_missing:
-        return FileNotFoundError(errno.ENOENT, "No such object")
     may_pass = False
-    if is_bucket_missing:
+    if code in _HIDDEN:
+        what, remedy = "The container is missing or private", advice
+    elif code in ("ContainerNotFound", "InvalidResourceName"):
+        what, remedy = "The container does not exist", "Check its name, and the account."
+    elif code in ("NoSuchBucket", "InvalidBucketName") or (status == 404 and is_listing):
         what, remedy = "The bucket does not exist", "Check its name, and the endpoint."
+    elif status == 404:
+        return FileNotFoundError(errno.ENOENT, "No such object")
     elif status == 429 or code in _THROTTLED:
         what, remedy, may_pass = (
             "The storage is throttling requests",
@@ -82,7 +87,7 @@ def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: s
         )
     elif status >= 500 or status == 408:
         what, remedy, may_pass = "The storage has a fault", "tbwatch tries again.", True
-    elif code == "InvalidObjectState":
+    elif code in _ARCHIVED:
         what, remedy = "The object is archived", "Restore it, or leave its run out with --exclude-run."
     elif status in (401, 403) or code in _REMEDIES:
         what, remedy = "Access was denied", _REMEDIES.get(code, advice)

@@ -17,6 +17,7 @@ from tbwatch.errors import RemoteError
 from tbwatch.storage.clients.options import checked
 from tbwatch.storage.clients.protocol import CONNECTIONS, BucketObject, Connector, Page, Query, content_md5
 from tbwatch.storage.clients.replies import Span, garbled, refusal
+from tbwatch.storage.location import Location
 
 T = TypeVar("T")
 
@@ -29,10 +30,12 @@ _NO_CREDENTIALS = (
 )
 
 
-def connector(options: Mapping[str, Any], writes: bool) -> Connector:
+def connector(location: Location, writes: bool) -> Connector:
     texts = dict.fromkeys(("key", "secret", "token", "profile", "endpoint_url", "region"), (str,))
     switches = dict.fromkeys(("anon", "requester_pays", "use_ssl"), (bool,))
-    own, timeout = checked(options, **texts, **switches, client_kwargs=(dict,), config_kwargs=(dict,))
+    own, timeout = checked(
+        location.options, **texts, **switches, client_kwargs=(dict,), config_kwargs=(dict,)
+    )
     return Connector(partial(S3Client, own, timeout, writes), timeout)
 
 

@@ -8,9 +8,11 @@ import json
 import re
 import time
 from datetime import UTC, datetime
+from email.utils import format_datetime
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode
+from xml.sax.saxutils import escape
 
 from tests.support.buckets import KEY, SECRET
 from tests.support.buckets.web import Server
@@ -46,8 +48,8 @@ class FakeBucketServer(Server):
         return sorted(item for item in self.buckets[bucket].copy().items() if item[0].startswith(prefix))
 
 
-def wanted_range(exchange):
-    first, last = re.fullmatch(r"bytes=(\d+)-(\d+)", exchange.headers["Range"]).groups()
+def wanted_range(exchange, header="Range"):
+    first, last = re.fullmatch(r"bytes=(\d+)-(\d+)", exchange.headers[header]).groups()
     return int(first), int(last)
 
 
@@ -173,6 +175,64 @@ class FakeOss(FakeBucketServer):
             return "InvalidAccessKeyId"
         signature = _signature_4(exchange) if is_version_4 else _signature_1(exchange)
         return None if given.endswith(signature) else "SignatureDoesNotMatch"
+
+
+class FakeDataLake(FakeBucketServer):
+    """An Azure account with a hierarchical namespace, which Azurite lacks.
+
+    It lists directories as empty blobs, sorts / first, and refuses a prefix that goes through a file.
+    """
+
+    def answer(self, exchange):
+        def fail(status, code):
+            exchange.reply(status, f"<Error><Code>{code}</Code><Message>See the code.</Message></Error>")
+
+        bucket, _, key = exchange.route.removeprefix(f"/{KEY}/").partition("/")
+        if bucket not in self.buckets:
+            return fail(404, "ContainerNotFound")
+        if exchange.command == "PUT":
+            self.put(bucket, key, exchange.body)
+            return exchange.reply(201, headers={"ETag": '"0x1"'})
+        if not key:
+            directory = exchange.query.get("prefix", "").rpartition("/")[0]
+            is_file = directory in self.buckets[bucket]
+            return (
+                fail(409, "PathConflict")
+                if is_file
+                else exchange.reply(200, self._page(bucket, exchange.query))
+            )
+        if not (blob := self.buckets[bucket].get(key)):
+            return fail(404, "BlobNotFound")
+        first, last = wanted_range(exchange, "x-ms-range")
+        return (
+            send_range(exchange, blob, first, last) if first < len(blob.data) else fail(416, "InvalidRange")
+        )
+
+    def _page(self, bucket, query):
+        entries = {}
+        for key, blob in self.buckets[bucket].copy().items():
+            parts = tuple(key.split("/"))
+            entries |= {parts[:end]: ("directory", blob._replace(data=b"")) for end in range(1, len(parts))}
+            entries |= {parts: ("file", blob)} if parts[-1] else {}
+        first = tuple(bytes.fromhex(query.get("marker", "")).decode().split("/"))
+        names = ["/".join(parts) for parts in sorted(entries) if parts >= first]
+        names = [name for name in names if name.startswith(query.get("prefix", ""))]
+        size = min(int(query.get("maxresults", 5000)), 5000)
+        blobs = "".join(self._entry(name, *entries[tuple(name.split("/"))]) for name in names[:size])
+        marker = "".join(names[size : size + 1]).encode().hex()
+        return (
+            f"\ufeff<EnumerationResults><Blobs>{blobs}</Blobs>"
+            f"<NextMarker>{marker}</NextMarker></EnumerationResults>"
+        )
+
+    def _entry(self, name, kind, blob):
+        name = f'<Name Encoded="true">{quote(name)}' if "\uffff" in name else f"<Name>{escape(name)}"
+        modified = format_datetime(datetime.fromisoformat(blob.modified), usegmt=True)
+        return (
+            f"<Blob>{name}</Name><Properties><Last-Modified>{modified}</Last-Modified>"
+            f"<Etag>0x{blob.generation:X}</Etag><ResourceType>{kind}</ResourceType>"
+            f"<Content-Length>{len(blob.data)}</Content-Length></Properties></Blob>"
+        )
 
 
 class FakeWebHdfs(Server):

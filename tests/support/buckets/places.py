@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.support.buckets import KEY, SECRET
 from tests.support.buckets.fakes import REGION
 from tests.support.buckets.proxy import Proxy
+from tests.support.buckets.servers import connection_string
 from tests.support.events import write
 
 
@@ -58,6 +59,7 @@ class Bucket(LogPlace):
         self.variables = {
             "s3": {"AWS_ENDPOINT_URL": self.endpoint},
             "gs": {"STORAGE_EMULATOR_HOST": self.endpoint},
+            "az": {"AZURE_STORAGE_CONNECTION_STRING": connection_string(self.endpoint)},
             "oss": {
                 "OSS_ENDPOINT": self.endpoint,
                 "OSS_REGION": REGION,

@@ -43,6 +43,7 @@ class Proxy(Server):
 
     def answer(self, exchange):
         is_listing = exchange.route.endswith("/o") or exchange.route.rstrip("/").count("/") == 1
+        is_listing |= exchange.query.get("comp") == "list"
         kind = exchange.command if exchange.command != "GET" else "list" if is_listing else "read"
         headers = {name.lower(): value for name, value in exchange.headers.items()}
         self.requests.append(

@@ -1,4 +1,4 @@
-"""MinIO and the GCS emulator, which `make services` installs. They are filled without tbwatch's code."""
+"""MinIO, the GCS emulator and Azurite, from `make services`. They are filled without tbwatch's code."""
 
 import base64
 import http.client
@@ -8,12 +8,12 @@ import socket
 import subprocess
 from urllib.parse import quote
 
-from tests.support.buckets import KEY, SECRET
+from tests.support.buckets import AZURE_KEY, KEY, SECRET
 from tests.support.process import wait_until
 
 
 class Program:
-    def start(self, command, ready_route, variables=None):
+    def start(self, command, ready_route, variables=None, ready_status=200):
         """`command` takes the port."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
@@ -27,7 +27,7 @@ class Program:
         def is_ready():
             assert self._process.poll() is None, f"{self._process.args[0]} has ended"
             try:
-                return self.call("GET", ready_route) == 200
+                return self.call("GET", ready_route) == ready_status
             except OSError:
                 return False
 
@@ -99,3 +99,40 @@ class GcsEmulator(Program):
 
     def delete(self, bucket, key):
         assert self.call("DELETE", f"/storage/v1/b/{bucket}/o/{quote(key, safe='')}") < 300
+
+
+def connection_string(endpoint, account=KEY):
+    return f"AccountName={account};AccountKey={AZURE_KEY};BlobEndpoint={endpoint}/{account};"
+
+
+class Azurite(Program):
+    """It has the accounts `test` and `other`."""
+
+    def __init__(self, program):
+        from azure.storage.blob import BlobServiceClient
+
+        switches = ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+        self.start(
+            lambda port: [program, "--blobHost", "127.0.0.1", "--blobPort", str(port), *switches],
+            "/",
+            {"AZURITE_ACCOUNTS": f"{KEY}:{AZURE_KEY};other:{AZURE_KEY}"},
+            ready_status=400,
+        )
+        self.service, self.other = (
+            BlobServiceClient.from_connection_string(
+                connection_string(f"http://127.0.0.1:{self.port}", account)
+            )
+            for account in (KEY, "other")
+        )
+
+    def make_bucket(self, bucket):
+        self.service.create_container(bucket)
+
+    def put(self, bucket, key, data, headers=None):
+        from azure.storage.blob import ContentSettings
+
+        settings = ContentSettings(content_encoding=(headers or {}).get("Content-Encoding"))
+        self.service.get_blob_client(bucket, key).upload_blob(data, overwrite=True, content_settings=settings)
+
+    def delete(self, bucket, key):
+        self.service.get_blob_client(bucket, key).delete_blob()
