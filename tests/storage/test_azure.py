@@ -129,6 +129,13 @@ BY_KEY = {"account_key": AZURE_KEY}
         ("abfss://c@lab.dfs.core.windows.net", {}, LAB_STRING, LAB, BY_KEY),
         ("abfss://c@lab.dfs.core.chinacloudapi.cn", {}, {}, "https://lab.blob.core.chinacloudapi.cn", {}),
         ("az://c", {"account_host": "logs.example.com"}, LAB_KEY, "https://logs.example.com", BY_KEY),
+        (
+            "az://c@lab",
+            {},
+            {STRING: "BlobEndpoint=https://lab.z7.blob.storage.azure.net/;SharedAccessSignature=sig=x"},
+            "https://lab.z7.blob.storage.azure.net",
+            {"sas_token": "sig=x"},
+        ),
         # One account's variables neither answer for another, nor are sent to it.
         ("az://c@other", {}, LAB_STRING, "https://other.blob.core.windows.net", {}),
         ("az://c", {"account_name": "other"}, LAB_KEY, "https://other.blob.core.windows.net", {}),

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode
 from xml.etree import ElementTree
 
 import requests
@@ -42,6 +42,7 @@ _UNHEARD = logging.Logger(__name__, logging.CRITICAL)  # The SDK would log each 
 _FOLDER_FLAGS = ("hdi_isfolder", "is_directory")  # Of Hadoop and blobfuse, and of adlfs.
 # Its id, its signature, and the text that was signed.
 _OF_THIS_REQUEST = re.compile(r"\n.*| '[^']{40,}'|\. [\w ]*string to sign.*", re.DOTALL | re.IGNORECASE)
+_POINTERS = re.compile(r"Visit \S+ to troubleshoot this issue\.|To mitigate this issue.*")
 _SIGN_IN = (
     "Set AZURE_STORAGE_CONNECTION_STRING or AZURE_STORAGE_SAS_TOKEN, check the identity, or run `az login`; "
     "for a public container, put anon = true in storage_options."
@@ -144,14 +145,13 @@ class AzureClient:
         try:
             return self._pipeline.run(request, stream=True).http_response
         except ClientAuthenticationError as error:
-            said = " ".join(str(error).partition("To mitigate this issue")[0].split())
-            raise RemoteError(
-                f"Cannot get an access token: {said[:1200].rstrip('.')}. {_SIGN_IN}", "token", may_pass=False
-            ) from None
+            said = " ".join(_POINTERS.sub("", str(error)).split())[:1200].rstrip(".")
+            message = f"Cannot get an access token: {said}. {_SIGN_IN}"
+            raise RemoteError(message, "token", may_pass=False) from None
         except ServiceRequestError as error:
-            if f"Failed to resolve '{(host := urlsplit(self._url).hostname)}'" not in str(error):
+            if not (unknown := re.search(r"Failed to resolve '([^']+)'", str(error))):
                 raise
-            message = f"No host is named {host}. Check the account's name, and this machine's DNS."
+            message = f"No host is named {unknown[1]}. Check the account's name, and this machine's DNS."
             raise RemoteError(message, "host", may_pass=True) from None
 
     def _refusal(self, reply: Any, *, is_listing: bool) -> OSError:

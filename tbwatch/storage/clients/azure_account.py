@@ -103,7 +103,8 @@ def _spelt_out(settings: Settings, where: str) -> Settings:
     except (ValueError, TypeError):
         raise ConfigError(f"{where} is malformed. Copy it whole, from the account's access keys.") from None
     endpoint, _, sas = service.url.partition("?")
-    place = {"account_name": service.account_name, "account_host": endpoint}
+    in_host = re.match(r"https?://(\w+)[\w.-]*\.blob\.", endpoint)  # The SDK knows only the usual hosts.
+    place = {"account_name": service.account_name or (in_host and in_host[1]), "account_host": endpoint}
     login = _login({"account_key": getattr(service.credential, "account_key", ""), "sas_token": sas})
     return {"anon": True} | login | settings | {name: value for name, value in place.items() if value}
 

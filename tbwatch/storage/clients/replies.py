@@ -72,7 +72,7 @@ def refusal(status: int, code: str, message: str, *, is_listing: bool, advice: s
     """The error for a status that is no success. `advice` is what to do about denied access."""
     may_pass = False
     if code in _HIDDEN:
-        what, remedy = "The container is missing or private", advice
+        what, remedy = "The account or the container is missing or private", advice
     elif code in ("ContainerNotFound", "InvalidResourceName"):
         what, remedy = "The container does not exist", "Check its name, and the account."
     elif code in ("NoSuchBucket", "InvalidBucketName") or (status == 404 and is_listing):
