@@ -21,10 +21,14 @@ COMMANDS = {
     "inspect": "PATH",
     "reset": "--sink NAME",
     "prune": "--db DB --run GLOB",
+    "copy": "FROM TO",
     "serve": "--db DB",
 }
+_AZURE_NAME = r"((?<=az://)|(?<=abfs://)|(?<=abfss://)|(?<=wasb://)|(?<=wasbs://))[\w$-]+@[^\s'=]*(?![^\s'])"
 # A URL in the wrong place, as a duration say, is quoted back. The remedies' own examples are in capitals.
-_LOGIN = re.compile(r"://(?!KEY:|USER@|bucket\?id=ID)[^\s']*(@|key=|password=|token=)[^\s']*")
+_LOGIN = re.compile(
+    rf"://(?!KEY:|USER@|bucket\?id=ID|{_AZURE_NAME})[^\s']*(@|key=|password=|token=|sig=)[^\s']*"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

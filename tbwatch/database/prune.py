@@ -27,8 +27,8 @@ FROM tbwatch_series AS series JOIN tbwatch_stretches ON series_id = series.id
 JOIN tbwatch_files AS files ON files.run_id = series.run_id AND number = file
 WHERE series.run_id = ? GROUP BY name, generation, head, known_offset, known_crc ORDER BY generation
 """
-_COLUMNS = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
-_INSERT = f"INSERT INTO tbwatch_pruned ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+MARK = "source, run, file, head, known_offset, known_crc, last_offset, last_wall_time"
+PUT_MARK = f"INSERT INTO tbwatch_pruned ({MARK}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _EMPTY = "UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL, kept_step = NULL WHERE id = ?"
 _IS_GOING = "SELECT 1 FROM tbwatch_verdicts WHERE run_id = ? AND state IN ('running', 'stalled')"
 _USED_LABELS = "SELECT json FROM tbwatch_run_labels JOIN tbwatch_labels ON id = labels_id WHERE run_id = ?"
@@ -39,7 +39,7 @@ DELETE FROM tbwatch_reporters WHERE valid_until < ? AND watcher IN (
 _START = "/"  # Before the name of a start that was judged. Its file may have no points.
 
 
-class _PrunedFile(NamedTuple):
+class PrunedFile(NamedTuple):
     id: int
     head: int | None
     known_offset: int  # One of its records, with its checksum.
@@ -112,7 +112,7 @@ def forget_reporters(db: Connection) -> None:
 
 def without_pruned(db: Connection, batches: Sequence[Batch], receipt: Receipt | None) -> list[Batch]:
     """A sender with no receipt cannot say that it was reset, so it brings back all that it sends."""
-    pruned = _pruned_files(db, {(batch.source, batch.run) for batch in batches})
+    pruned = pruned_files(db, {(batch.source, batch.run) for batch in batches})
     revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
     kept = []
     for batch in batches:
@@ -200,7 +200,7 @@ def _last_write(runs: Iterable[StoredRun | RunRow]) -> float | None:
 
 
 def _staying(db: Connection, runs: Collection[RunKey], receipt: Receipt | None) -> set[tuple[str, str, str]]:
-    pruned = _pruned_files(db, runs)
+    pruned = pruned_files(db, runs)
     revives_until = receipts.revives_until(db, receipt) if receipt and pruned else math.inf
     return {
         (source, run, name.removeprefix(_START))
@@ -210,27 +210,25 @@ def _staying(db: Connection, runs: Collection[RunKey], receipt: Receipt | None) 
 
 
 def _remember(db: Connection, run: StoredRun) -> None:
-    earlier = _pruned_files(db, [(run.source, run.run)])
+    earlier = pruned_files(db, [(run.source, run.run)])
     files = {row[0]: row[1:] for row in db.rows(_ENDS, *DATES, run.id)}
     for name, ends in files.items():
         if before := earlier.get((run.source, run.run, name)):  # It came back with new points.
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
             ends = (ends[0], before.known_offset, before.known_crc, *ends[3:])
-        db.change(_INSERT, run.source, run.run, name, *ends)
+        db.change(PUT_MARK, run.source, run.run, name, *ends)
     verdicts = db.rows("SELECT json FROM tbwatch_verdicts WHERE run_id = ?", run.id)
     starts = {_START + json.loads(text)["start"] for (text,) in verdicts}
     for name in starts if starts or files else [_START]:  # Else it has only hyperparameters.
         if before := earlier.get((run.source, run.run, name)):
             db.change("DELETE FROM tbwatch_pruned WHERE id = ?", before.id)
-        db.change(_INSERT, run.source, run.run, name, None, -1, 0, -1, None)
+        db.change(PUT_MARK, run.source, run.run, name, None, -1, 0, -1, None)
 
 
-def _pruned_files(
-    db: Connection, runs: Collection[tuple[str, str]]
-) -> dict[tuple[str, str, str], _PrunedFile]:
-    query = f"SELECT id, {_COLUMNS} FROM tbwatch_pruned WHERE source = ? AND run IN ({{}})"
+def pruned_files(db: Connection, runs: Collection[tuple[str, str]]) -> dict[tuple[str, str, str], PrunedFile]:
+    query = f"SELECT id, {MARK} FROM tbwatch_pruned WHERE source = ? AND run IN ({{}})"
     return {
-        row[1:4]: _PrunedFile(row[0], *row[4:])
+        row[1:4]: PrunedFile(row[0], *row[4:])
         for source in {source for source, _ in runs}
         for row in db.rows_among(query, [run for owner, run in runs if owner == source], source)
     }

@@ -60,6 +60,14 @@ def is_too_late_for_its_place(db: Connection, files: Files, file: File, batch: B
     return batch.wall_time[0] > as_float(ended_at) and batch.byte_offset[0] <= last_offset
 
 
+def holders(db: Connection, own: Series, file: File, points: Sequence[Row]) -> dict[Row, File]:
+    """Those that the store has, each with the content of the file that it is in."""
+    found = {_content_of(point): point[FILE] for part in _find(db, own, file, points) for point in part}
+    return {
+        point: own.files[found[key]] for point in points if found and (key := _content_of(point)) in found
+    }
+
+
 def relabel(db: Connection, stored: StoredRows, labels_id: int) -> None:
     for table, points in (("tbwatch_curve", stored.shown), ("tbwatch_hidden", stored.hidden)):
         stale = ((labels_id, *key_of(point)) for point in points if point[LABELS_ID] != labels_id)

@@ -1,5 +1,6 @@
 """Takes one run's points, each by the cheapest way that is right for it: `inbox`, `append` or `recut`."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -53,6 +54,26 @@ class RunWriter:
                 self._take_from_older_contents(own, file, new)
             self.queue(own, file, new)
         return has_filled or any(points.values())
+
+    def merge(self, own: Series, file: File, points: list[Row]) -> int:
+        """Take what another store has in that content of a file. Returns how many points were new.
+
+        The series must have had none of that content since the last flush.
+        """
+        inbox.merge(self._db, [own])
+        holders = replays.holders(self._db, own, file, points) if own.newest else {}
+        new = len(points) - len(holders)
+        if holders:
+            points = [each for each in points if each not in holders or holders[each] < file]
+            if len(points) > new:
+                self._take_from_older_contents(own, file, points)
+        if points and (last := self._last_stretch(own, file)):
+            if edge := bisect_left(points, (last.ended.byte_offset, last.ended.ordinal), key=position_of):
+                self._settle([own])
+                self._fill_gap(own, file, points[:edge])
+            points = points[edge:]
+        self.queue(own, file, points)
+        return new
 
     def series(self, tags: Sequence[str]) -> list[Series]:
         if missing := [tag for tag in tags if tag not in self._series]:
@@ -129,12 +150,15 @@ class RunWriter:
         if replay.slot:
             slots.fill(self._db, own, replay.slot, replay.missing)
         elif replay.missing:
-            gap = Gap(self._db, own, file, replay.missing[0])
-            recut, more_back = gap.set_aside()
-            finish_all(self._db, {own: recut}, more_back, self.series)
-            for window in gap.take_back(replay.missing):
-                self.queue(own, file, window)
-                self._store(None)
+            self._fill_gap(own, file, replay.missing)
+
+    def _fill_gap(self, own: Series, file: File, missing: Sequence[Row]) -> None:
+        gap = Gap(self._db, own, file, missing[0])
+        recut, more_back = gap.set_aside()
+        finish_all(self._db, {own: recut}, more_back, self.series)
+        for window in gap.take_back(missing):
+            self.queue(own, file, window)
+            self._store(None)
 
     def _take_from_older_contents(self, own: Series, file: File, points: list[Row]) -> None:
         if any(other != file for other in self._queued.get(own, ())):
