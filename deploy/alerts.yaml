@@ -270,3 +270,36 @@ groups:
           description: >-
             Some latest values are left off /metrics. Raise the prometheus sink's max_series, or narrow it with
             include_tag or include_run.
+
+  - name: tbwatch-server
+    interval: 1m
+    rules:
+      # A full disk fails only the writes.
+      - alert: TbwatchDatabaseFailing
+        expr: |-
+          tbwatch_server_database_up == 0
+          or tbwatch_server_database_up and on (job, instance) (
+            sum by (job, instance) (rate(tbwatch_server_requests_total{route="/api/v1/ingest",status="503"}[5m]))
+            / sum by (job, instance) (rate(tbwatch_server_requests_total{route="/api/v1/ingest"}[5m])) > 0.5
+          )
+        for: 5m
+        keep_firing_for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: The server at {{ $labels.instance }} cannot store points.
+          description: >-
+            Its database is down, full or far too slow. The log event database_failing has the cause. Watchers
+            catch up by themselves, but a job that ends meanwhile may take its last points with it.
+
+      - alert: TbwatchTokensBroken
+        expr: tbwatch_server_tokens_valid == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The tokens file of {{ $labels.instance }} is broken.
+          description: >-
+            The tokens from before stay in force, also those that you meant to take away, and the server would
+            not start again. The log event tokens_broken has the cause. Put the file right: it is read again by
+            itself.

@@ -34,6 +34,7 @@ from tbwatch.server.guards import SiteGuard, TokenGuard
 from tbwatch.server.keyring import Keyring
 from tbwatch.server.pool import Pool
 from tbwatch.server.replies import ServerMetrics
+from tbwatch.server.size import SizeMetrics
 from tbwatch.telemetry import systemd
 from tbwatch.telemetry.sockets import BACKLOG
 from tbwatch.version import __version__
@@ -65,6 +66,7 @@ def serve(settings: ServeSettings, database: Database) -> None:
         server = _Server(_configure(settings, app, pool, clients, keyring), listener, clients)
         with closing(pool.connect()) as db, db.reading():
             runs = len(catalog.runs(db))
+        metrics.registry.register(SizeMetrics(pool, database, db.version))
         # uvicorn raises the signal again once it has stopped. These handlers make that an ordinary end.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -19,6 +20,7 @@ FAILED, STALLED, SILENT = "TensorBoardRunFailed", "TensorBoardRunStalled", "Tens
 NAN, DOWN, UNREACHABLE = "TensorBoardRunNaN", "TbwatchDown", "TbwatchUnreachable"
 SINK_FAILING, LAGGING, NOTIFY_FAILING = "TbwatchSinkFailing", "TbwatchSinkLagging", "TbwatchNotifyFailing"
 SOURCE_FAILING, MISSING = "TbwatchSourceFailing", "TbwatchSourceMissing"
+DATABASE, TOKENS = "TbwatchDatabaseFailing", "TbwatchTokensBroken"
 INCIDENTS = {
     NAN: "nonfinite",
     "TensorBoardRunDiverged": "diverged",
@@ -74,6 +76,12 @@ def sink(name, up=None, lag=None, delivered=None):
         series("tbwatch_sink_lag_bytes", lag or {0: 0}, sink=name),
         series("tbwatch_points_delivered_total", delivered or {0: live}, sink=name),
     ]
+
+
+def server(stored, refused):
+    requests = partial(series, "tbwatch_server_requests_total", route="/api/v1/ingest")
+    up = series("tbwatch_server_database_up", {0: 1})
+    return [up, requests(stored, status="200"), requests(refused, status="503")]
 
 
 class AlertCase(NamedTuple):
@@ -202,6 +210,21 @@ CASES = {
         MISSING, source(up={0: 0}, files={0: 0}), {MISSING: (30, 45)}
     ),
     "an empty log directory is not missing": AlertCase(MISSING, source(up={0: 1}, files={0: 0}), {}),
+    "a database that is down alerts": AlertCase(
+        DATABASE, [series("tbwatch_server_database_up", {0: 1, 10: 0})], {DATABASE: (15, 45)}
+    ),
+    "a database that fails only writes alerts": AlertCase(
+        DATABASE,
+        server(stored={0: 7}, refused={0: 0, 10: live}),
+        {DATABASE: (15, 45)},
+        labels=TARGET | {"severity": "critical"},
+    ),
+    "a server that is sometimes busy is quiet": AlertCase(
+        DATABASE, server(stored={0: live}, refused={0: lambda minute: minute}), {}
+    ),
+    "a tokens file alerts if it stays broken": AlertCase(
+        TOKENS, [series("tbwatch_server_tokens_valid", {0: 0, 3: 1, 10: 0, 30: 1})], {TOKENS: (15, 29)}
+    ),
 }
 
 for alert, kind in INCIDENTS.items():

@@ -77,7 +77,7 @@ def test_no_answer_to_a_team_depends_on_anothers_runs(serve, database, tokens):
         assert {client.request("GET", route).status for client in (api, Api(api.url, "wrong"))} == {401}
     assert [run["source"] for run in red.listed("runs")] == ["red/job"] * 2
     assert (red.get("store"), bool(everyone.get("store")["created"])) == ({"created": None}, True)
-    assert not re.search(b"red|blue", re.sub(rb"#.*", b"", api.request("GET", "/metrics").data))
+    assert not re.search(rb"\b(red|blue)\b", re.sub(rb"#.*", b"", api.request("GET", "/metrics").data))
 
 
 def test_a_write_that_touches_anothers_source_is_refused_whole_and_logged(serve, tokens):
