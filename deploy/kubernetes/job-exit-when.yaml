@@ -1,5 +1,5 @@
 # A training Job with tbwatch as an ordinary container, for clusters without native sidecars.
-# Set the images, the trainer's args and the sinks. See docs/guides/kubernetes.md.
+# Set the images, the trainer's args and the sinks. See docs/guides/kubernetes-chart.md.
 #
 # A trainer that is killed cannot write a file to say so. Instead it holds a pipe open, which the kernel
 # closes however it ends. The container `lookout` then makes the file that tbwatch waits for.

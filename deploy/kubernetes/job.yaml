@@ -1,5 +1,5 @@
 # A training Job with tbwatch as a native sidecar, for Kubernetes 1.29 or later.
-# Set the two images, the trainer's command and the sinks. See docs/guides/kubernetes.md.
+# Set the two images, the trainer's command and the sinks. See docs/guides/kubernetes-chart.md.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,4 +1,4 @@
-# sidecar: only the templates for your own chart. watcher: a StatefulSet. backfill: an Indexed Job.
+# sidecar: by inject, or from the templates in your own chart. watcher: a StatefulSet. backfill: an Indexed Job.
 mode: sidecar
 # How many pods share the runs, in a watcher or a backfill.
 shards: 1
@@ -6,6 +6,13 @@ shards: 1
 # Build deploy/Containerfile, push it, and name it here with its tag.
 image: ""
 imagePullSecrets: []
+
+# Adds the sidecar to each new pod with the annotation tbwatch/logs: VOLUME. It sends to this release's server.
+# Needs MutatingAdmissionPolicy, and the right to make one.
+inject:
+  enabled: false
+  # A label selector. Empty means all namespaces.
+  namespaceSelector: {}
 
 # logdir, name and sinks are templates, so they may hold {{ .Release.Name }}.
 # A path on a volume, or a bucket's URL.
@@ -20,6 +27,7 @@ uidInName: true
 # As in stats:http://tbwatch-server:9607, postgresql://USER@HOST/DATABASE or prometheus.
 sinks: []
 # A Secret with the stats server's tokens, under the keys write and read. Only the server needs read.
+# With inject, each namespace has its own Secret of this name, which is tbwatch-tokens if this is empty.
 tokenSecret: ""
 # Whom a sidecar or a watcher tells of its runs. With a server, prefer server.notify, which tells for all.
 notify:
@@ -60,6 +68,7 @@ serviceAccount:
   create: false
   name: ""
   annotations: {}
+podLabels: {}
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
@@ -74,8 +83,30 @@ server:
     className: ""
   # false lets anyone who reaches the Service read and write.
   auth: true
-  # Names besides the Service's own, such as an Ingress's.
+  # A Secret with each team's tokens under the key tokens.toml. A change needs no restart.
+  teamsSecret: ""
+  # Names besides those of the Service and the Ingress.
   allowHosts: []
+  ingress:
+    enabled: false
+    className: ""
+    hosts: []
+    # Without tlsSecret, the controller picks the certificate. false is for TLS that ends in front of it.
+    tls: true
+    tlsSecret: ""
+    annotations: {}
+  # Lets in only this namespace, those of inject, scrape.from if it is scraped, and these peers.
+  networkPolicy:
+    enabled: false
+    from: []
+  # A PodDisruptionBudget, so that drains take one replica at a time.
+  disruptionBudget: false
+  # Each rule is a CronJob that deletes the runs which match all of it, as in
+  #   debug: {olderThan: 7d, sources: ["vision/*"], runs: ["debug/*"], labels: {team: vision}, keepLabels: {keep: "true"}}
+  # Only olderThan is required. A rule may also have dryRun and its own schedule.
+  retention:
+    schedule: "17 3 * * *"
+    rules: {}
   # As above, for the runs of all its watchers.
   notify:
     secret: ""

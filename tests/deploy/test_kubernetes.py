@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -12,9 +10,8 @@ import tbwatch
 from tbwatch.config.options import OPTIONS
 from tbwatch.config.serving import SERVE_OPTIONS
 from tbwatch.verdict import EVENTS
-from tests.support.kubernetes import CHART, MANIFESTS, NAMESPACE, KubernetesCluster, objects
+from tests.support.kubernetes import CHART, MANIFESTS, NAMESPACE, objects
 from tests.support.outputs import DOCS
-from tests.support.tiers import need
 
 pytestmark = pytest.mark.deploy
 
@@ -45,6 +42,7 @@ EVERYTHING = {
     "securityContext": {"runAsUser": 1000680000, "runAsGroup": 0, "supplementalGroups": [1000680001]},
     "storage": {"size": "2Gi", "className": "fast"},
     "serviceAccount": {"create": True, "annotations": {"example.com/identity": "reader"}},
+    "podLabels": {"azure.workload.identity/use": "true", "app.kubernetes.io/name": "other"},
     "podAnnotations": {"example.com/team": "vision"},
     "nodeSelector": {"pool": "cpu"},
     "tolerations": [{"operator": "Exists"}],
@@ -73,21 +71,12 @@ MODES = {
     "watcher": WATCHER,
     "watcher-with-everything": WATCHER | EVERYTHING,
     "watcher-with-assigned-ids": WATCHER | NO_IDS,
+    "watcher-of-azure": WATCHER | {"logdir": "abfss://logs@account.dfs.core.windows.net/x"},
     "backfill": BACKFILL,
     "backfill-with-everything-and-the-longest-name-allowed": BACKFILL | EVERYTHING,
     "server": SERVER,
     "open-server": {"image": "tbwatch", "server": {"enabled": True, "auth": False}},
 }
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    for program in ("helm", "kubectl", "kube-apiserver", "etcd", "openssl"):
-        need(shutil.which(program), f"{program}; run `make services`")
-    with ExitStack() as running:
-        cluster = KubernetesCluster(tmp_path_factory.mktemp("cluster"))
-        cluster.start(running)
-        yield cluster
 
 
 def pod_of(workload):
@@ -143,7 +132,7 @@ def test_the_api_server_refuses_a_lax_or_misspelt_sidecar(cluster, change, compl
 def test_a_release_can_be_upgraded_to_more_shards_and_to_postgresql(cluster, mode):
     values = WATCHER | SERVER | {"mode": mode}
     notes = cluster.helm("install", values, release=mode).stdout
-    assert f"stats:http://{mode}-tbwatch-server.{NAMESPACE}:9607" in notes
+    assert f"stats:http://{mode}-tbwatch-server.{NAMESPACE}.svc:9607" in notes
     cluster.helm("upgrade", values | {"shards": 2, "server": EVERYTHING["server"]}, release=mode)
 
 
@@ -226,6 +215,7 @@ def test_a_watcher_reads_as_the_given_user_and_cannot_change_the_claim(cluster):
     ].items()
     assert pod["securityContext"]["supplementalGroups"] == [1000680001]
     assert {"claimName": "logs", "readOnly": True} in [v.get("persistentVolumeClaim") for v in pod["volumes"]]
+    assert watcher["spec"]["template"]["metadata"]["labels"]["azure.workload.identity/use"] == "true"
     assert pod["serviceAccountName"] == "tbwatch"
     assert pod["terminationGracePeriodSeconds"] > EVERYTHING["drainSeconds"]
 
@@ -258,6 +248,7 @@ def test_a_watcher_reads_as_the_given_user_and_cannot_change_the_claim(cluster):
         (WATCHER | {"logdir": "/logs", "logVolume": "logs"}, "name:"),
         (WATCHER | {"logdir": "s3://key:hunter2/x@bucket/logs"}, "logdir:"),
         (WATCHER | {"logdir": "oss://bucket?id=a&key=hunter2&host=h/logs"}, "logdir:"),
+        (WATCHER | {"logdir": "az://logs@account/x?sv=1&sig=hunter2"}, "logdir:"),
         (WATCHER | {"sinks": []}, "sinks:"),
         (WATCHER | {"sinks": ["postgresql://me:hunter2@db/x"]}, "sinks:"),
         (WATCHER | EXTRA_VOLUME | {"sinks": ["sqlite:/extra/x.db"], "shards": 2}, "sinks:"),
@@ -302,9 +293,8 @@ def test_no_variable_that_kubernetes_makes_for_a_service_is_an_option():
 
 def test_the_chart_has_tbwatchs_version_and_each_value_is_documented():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == tbwatch.__version__
-    values, page = (
-        yaml.safe_load((CHART / "values.yaml").read_text()),
-        (DOCS / "guides/kubernetes.md").read_text(),
-    )
-    names = [*values, *(f"{table}.{name}" for table in ("server", "scrape") for name in values[table])]
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    page = (DOCS / "guides/kubernetes-chart.md").read_text()
+    tables = ("inject", "server", "scrape")
+    names = [*values, *(f"{table}.{name}" for table in tables for name in values[table])]
     assert not [name for name in names if not re.search(rf"`{name}[`.]", page)]

@@ -16,7 +16,7 @@ import pytest
 from tests.support.api import Api
 from tests.support.buckets.web import Server
 from tests.support.events import A, flipped, log, make_old, scalar, write
-from tests.support.kubelet import IMAGE_USER, TOKENS, Node, Pod, finish, listen_address
+from tests.support.kubelet import IMAGE_USER, TOKENS, Pod, finish, listen_address
 from tests.support.kubernetes import MANIFESTS, KubernetesClients, objects
 from tests.support.outputs import sql_rows, sqlite_rows
 from tests.support.postgresql import PASSWORD
@@ -36,12 +36,6 @@ RUNS = [f"run-{number}" for number in range(12)]
 def render(tmp_path_factory):
     need(shutil.which("helm"), "helm; run `make services`")
     return KubernetesClients(tmp_path_factory.mktemp("helm")).render
-
-
-@pytest.fixture
-def node(tmp_path):
-    with Node(tmp_path) as node:
-        yield node
 
 
 @pytest.fixture

@@ -76,13 +76,14 @@ class Node(ExitStack):
 class Pod:
     def __init__(self, node, workload, name, index=0):
         self._node = node
-        self.spec = workload["spec"]["template"]["spec"]
+        self.spec = workload["spec"].get("template", workload)["spec"]
+        namespace = workload["metadata"].get("namespace", NAMESPACE)
         self.containers = {
             c["name"]: c for c in self.spec.get("initContainers", []) + self.spec["containers"]
         }
         self.uid = str(uuid.uuid4())
         self._termination_log = node.directory / f"termination-log-{self.uid}"
-        self._fields = {"metadata.name": name, "metadata.namespace": NAMESPACE, "metadata.uid": self.uid}
+        self._fields = {"metadata.name": name, "metadata.namespace": namespace, "metadata.uid": self.uid}
         if workload["kind"] == "StatefulSet":
             self._fields["metadata.labels['apps.kubernetes.io/pod-index']"] = str(index)
         if workload["spec"].get("completionMode") == "Indexed":
@@ -95,7 +96,7 @@ class Pod:
         container = self.containers[name]
         assert "command" not in container  # The image's entry point is tbwatch.
         arguments, variables = self._resolve(container, container["args"])
-        arguments = [re.sub("^--listen=.*", "--listen=127.0.0.1:0", argument) for argument in arguments]
+        arguments = [re.sub("^--listen=.*:.*", "--listen=127.0.0.1:0", argument) for argument in arguments]
         self._termination_log.write_text("")
         arguments = [each.replace("/dev/termination-log", str(self._termination_log)) for each in arguments]
         assert all(host == "127.0.0.1" for host in re.findall(r"https?://([^:/]+)", " ".join(arguments)))
@@ -119,6 +120,11 @@ class Pod:
                 assert probe["httpGet"]["port"] == port
                 http_get(tbwatch.url(probe["httpGet"]["path"]))
         return tbwatch
+
+    def renew_secrets(self):
+        for volume in self.spec["volumes"]:
+            if "secret" in volume:
+                self._fill(self.volumes[volume["name"]], volume["secret"])
 
     def user(self, name="tbwatch"):
         """The container's word beats the pod's, and that the image's."""
@@ -158,10 +164,15 @@ class Pod:
             return self._node.claim(volume["persistentVolumeClaim"]["claimName"])
         directory = Path(tempfile.mkdtemp(dir=self._node.directory))
         if "emptyDir" not in volume:
-            secret = self._node.secrets[volume["secret"]["secretName"]]
-            for item in volume["secret"].get("items", [{"key": key, "path": key} for key in secret]):
-                (directory / item["path"]).write_text(secret[item["key"]])
+            self._fill(directory, volume["secret"])
         return directory
+
+    def _fill(self, directory, source):
+        if source["secretName"] in self._node.secrets or not source.get("optional"):
+            secret = self._node.secrets[source["secretName"]]
+            for item in source.get("items", [{"key": key, "path": key} for key in secret]):
+                (directory / "draft").write_text(secret[item["key"]])
+                (directory / "draft").replace(directory / item["path"])
 
     def _resolve(self, container, words):
         variables = {}
@@ -169,8 +180,10 @@ class Pod:
             source = variable.get("valueFrom", {})
             if "fieldRef" in source:
                 value = self._fields[source["fieldRef"]["fieldPath"]]
-            elif "secretKeyRef" in source:
-                value = self._node.secrets[source["secretKeyRef"]["name"]][source["secretKeyRef"]["key"]]
+            elif secret := source.get("secretKeyRef"):
+                if secret.get("optional") and secret["name"] not in self._node.secrets:
+                    continue
+                value = self._node.secrets[secret["name"]][secret["key"]]
             else:
                 value = self._localize(container, expand(variable["value"], variables))
             variables[variable["name"]] = value

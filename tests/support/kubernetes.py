@@ -6,7 +6,9 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from typing import NamedTuple
 
+import urllib3
 import yaml
 
 from tests.support import ROOT
@@ -20,6 +22,12 @@ NAMESPACE = "ml"
 
 def objects(text):
     return [found for found in yaml.safe_load_all(text) if found]
+
+
+class Answer(NamedTuple):
+    is_accepted: bool
+    item: dict
+    warnings: str
 
 
 class KubernetesClients:
@@ -61,7 +69,7 @@ class KubernetesCluster(KubernetesClients):
         url = f"https://127.0.0.1:{port}"
         self.call("openssl", "genrsa", "-out", self.directory / "accounts.key", "2048")
         (self.directory / "tokens.csv").write_text("secret,tester,1,system:masters\n")
-        self._write_kubeconfig(url)
+        self._point_clients_at(url)
         etcd = {
             "data-dir": "etcd",
             "unsafe-no-fsync": "true",
@@ -84,6 +92,8 @@ class KubernetesCluster(KubernetesClients):
             "service-account-signing-key-file": "accounts.key",
             "service-cluster-ip-range": "10.0.0.0/24",
             "endpoint-reconciler-type": "none",
+            "feature-gates": "MutatingAdmissionPolicy=true",
+            "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
             "disable-admission-plugins": "ServiceAccount",  # No controller makes the default account.
         }
         processes = [self._launch(running, "etcd", etcd), self._launch(running, "kube-apiserver", api)]
@@ -108,6 +118,11 @@ class KubernetesCluster(KubernetesClients):
         command = ["kubectl", "create", "--validate=strict", "--warnings-as-errors", "--filename=-", *options]
         return self.call(*command, stdin=yaml.safe_dump_all(items), check=check)
 
+    def post(self, path, item):
+        """Far cheaper than kubectl."""
+        reply = self._pool.request("POST", self._url + path, json=item)
+        return Answer(reply.status == 201, reply.json(), reply.headers.get("Warning", ""))
+
     def _probe(self):
         return self.call("kubectl", "get", "--raw=/readyz", check=False)
 
@@ -119,8 +134,12 @@ class KubernetesCluster(KubernetesClients):
         running.callback(process.kill)
         return process
 
-    def _write_kubeconfig(self, url):
+    def _point_clients_at(self, url):
         authority = str(self.directory / "certificates" / "apiserver.crt")
+        self._url = url
+        self._pool = urllib3.PoolManager(
+            ca_certs=authority, headers={"Authorization": "Bearer secret"}, timeout=TIMEOUT
+        )
         config = {
             "apiVersion": "v1",
             "kind": "Config",

@@ -60,6 +60,40 @@
 {{- end }}
 {{- end }}
 
+{{/* Values with which an added sidecar would not work, or would keep its pod from starting. */}}
+{{- define "tbwatch.checkInject" }}
+{{- if not (include "tbwatch.policyVersion" .) }}
+  {{- fail (print
+    "inject.enabled: this cluster has no MutatingAdmissionPolicy. It comes with Kubernetes 1.36, and in 1.34 and 1.35 with "
+    "--feature-gates=MutatingAdmissionPolicy=true and --runtime-config=admissionregistration.k8s.io/v1beta1=true. "
+    "Else see docs/guides/kubernetes-chart.md for a sidecar without it. "
+    "Give `helm template` --api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy, or v1beta1.") }}
+{{- else if ne .Values.mode "sidecar" }}
+  {{- fail "inject.enabled: this release's values are a watcher's or a backfill's. Make a release for each." }}
+{{- else if or .Values.name .Values.logVolume (ne .Values.logdir "/logs") }}
+  {{- fail "inject.enabled: each pod's annotations give its name, logdir and logVolume. Remove those values." }}
+{{- end }}
+{{- range .Values.sinks }}
+  {{- if eq (lower .) "prometheus" }}
+    {{- fail "sinks: an added sidecar has no port. Remove prometheus, or use remote-write." }}
+  {{- else if regexMatch "://([^/]*@)?[\\w-]+(:[0-9]+)?(/|$)" (tpl . $) | and (not (regexMatch "(?i)^parquet:" .)) }}
+    {{- fail "sinks: a Service's short name holds only in its own namespace. Write NAME.NAMESPACE.svc." }}
+  {{- end }}
+{{- end }}
+{{- $names := list }}
+{{- range .Values.volumes }}
+  {{- if not (pick . "secret" "configMap" "emptyDir") }}
+    {{- fail (printf "volumes: a pod would wait for %s where that is missing. Use a secret or a configMap." .name) }}
+  {{- end }}
+  {{- $names = append $names .name }}
+{{- end }}
+{{- range .Values.volumeMounts }}
+  {{- if or (not (has .name $names)) (has (clean .mountPath) (list "/logs" "/var/lib/tbwatch" "/etc/tbwatch/tokens")) .subPath }}
+    {{- fail (printf "volumeMounts: %s must be one of volumes, at a path of its own, with no subPath." .name) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes a prefix for the field's name, and the values that hold it. The schema's message would quote a URL. */}}
 {{- define "tbwatch.checkNotify" }}
 {{- if not (regexMatch "^$|^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$" (((last .).notify).secret | default "")) }}
@@ -75,7 +109,7 @@
 
 {{/* Takes a field's name and its URL. */}}
 {{- define "tbwatch.refuseSecret" }}
-{{- if regexMatch "://[^/]*:[^/]*@|^s3a?://[^/]*:.*@|[?&\x02](password|key)=" (last .) }}
+{{- if regexMatch "://[^/]*:[^/]*@|^s3a?://[^/]*:.*@|[?&\x02](password|key|sig)=" (last .) }}
   {{- fail (printf "%s: the URL holds a secret. Give that in env, by secretKeyRef." (first .)) }}
 {{- end }}
 {{- end }}

@@ -113,8 +113,8 @@ securityContext:
 {{- define "tbwatch.ids" -}}
 {{- $component := last . }}
 {{- range $key, $id := pick (first .).Values.securityContext "runAsUser" "runAsGroup" }}
-  {{- /* Root is for reading root's logs, and the server reads none. */}}
-  {{- if and (eq $component "server") (eq $key "runAsUser") (eq (toString $id) "0") }}{{ $id = "auto" }}{{ end }}
+  {{- /* Root is for reading root's logs, and the database's pods read none. */}}
+  {{- if and (has $component (list "server" "retention")) (eq $key "runAsUser") (eq (toString $id) "0") }}{{ $id = "auto" }}{{ end }}
   {{- if ne (toString $id) "auto" }}
 {{ $key }}: {{ int64 $id }}
   {{- else if ne $component "sidecar" }}

@@ -19,6 +19,9 @@ metadata:
   labels:
     {{- include "tbwatch.labels" . | nindent 4 }}
     app.kubernetes.io/component: {{ $component }}
+    {{- with omit (.Values.podLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
   {{- with .Values.podAnnotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

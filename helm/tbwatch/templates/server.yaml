@@ -1,10 +1,13 @@
 {{- if .Values.server.enabled }}
 {{- $server := .Values.server }}
-{{- $name := print (include "tbwatch.fullname" .) "-server" }}
+{{- $name := include "tbwatch.serverName" . }}
+{{- $hasTwoTokens := and $server.auth .Values.tokenSecret }}
 {{- include "tbwatch.refuseSecret" (list "server.postgresql" $server.postgresql) }}
 {{- include "tbwatch.checkNotify" (list "server." $server) }}
-{{- if and $server.auth (not .Values.tokenSecret) }}
-  {{- fail "tokenSecret: the server needs a Secret with the keys write and read, or server.auth=false." }}
+{{- if and $server.auth (not .Values.tokenSecret) (not $server.teamsSecret) }}
+  {{- fail "tokenSecret: the server needs a Secret with the keys write and read, or server.teamsSecret, or server.auth=false." }}
+{{- else if and $server.teamsSecret (not $server.auth) }}
+  {{- fail "server.teamsSecret: tokens keep no one out with server.auth=false. Remove one of the two." }}
 {{- else if and (gt (int $server.replicas) 1) (not $server.postgresql) }}
   {{- fail "server.replicas: SQLite has one server. For more, set server.postgresql." }}
 {{- end }}
@@ -14,9 +17,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "tbwatch.labels" . | nindent 4 }}
 spec:
-  selector:
-    {{- include "tbwatch.labels" . | nindent 4 }}
-    app.kubernetes.io/component: server
+  selector: {{- include "tbwatch.serverLabels" . | nindent 4 }}
   ports:
     - {name: http, port: 9607}
 ---
@@ -28,9 +29,7 @@ metadata:
 spec:
   replicas: {{ int $server.replicas }}
   selector:
-    matchLabels:
-      {{- include "tbwatch.labels" . | nindent 6 }}
-      app.kubernetes.io/component: server
+    matchLabels: {{- include "tbwatch.serverLabels" . | nindent 6 }}
   template:
     {{- include "tbwatch.pod" (list . "server") | nindent 4 }}
       containers:
@@ -38,17 +37,21 @@ spec:
           {{- include "tbwatch.image" (list . "server") | nindent 10 }}
           args:
             - serve
-            - {{ include "tbwatch.literal" (print "--db=" ($server.postgresql | default "tbwatch.db")) }}
+            - {{ include "tbwatch.databaseOption" . }}
             - --listen={{ regexReplaceAll "[0-9]+$" .Values.listen "9607" }}
             {{- $full := print $name "." .Release.Namespace }}
             {{- $hosts := list $name $full (print $full ".svc") (print $full ".svc.cluster.local") }}
+            {{- if ($server.ingress).enabled }}{{ $hosts = concat $hosts ($server.ingress.hosts | default list) }}{{ end }}
             {{- range concat $hosts $server.allowHosts }}
             - --allow-host={{ . }}
             {{- end }}
-            {{- if $server.auth }}
+            {{- if $server.teamsSecret }}
+            - --tokens=/etc/tbwatch/teams/tokens.toml
+            {{- end }}
+            {{- if $hasTwoTokens }}
             - --read-token-file=/etc/tbwatch/tokens/read
             - --write-token-file=/etc/tbwatch/tokens/write
-            {{- else }}
+            {{- else if not $server.auth }}
             - --no-auth
             {{- end }}
           ports:
@@ -61,7 +64,10 @@ spec:
           {{- end }}
           volumeMounts:
             - {name: tbwatch-state, mountPath: /var/lib/tbwatch}
-            {{- if $server.auth }}
+            {{- if $server.teamsSecret }}
+            - {name: tbwatch-teams, mountPath: /etc/tbwatch/teams, readOnly: true}
+            {{- end }}
+            {{- if $hasTwoTokens }}
             - {name: tbwatch-tokens, mountPath: /etc/tbwatch/tokens, readOnly: true}
             {{- end }}
             {{- with $server.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
@@ -71,7 +77,10 @@ spec:
         {{- if $server.postgresql }}
         - {name: tbwatch-state, emptyDir: {}}
         {{- end }}
-        {{- if $server.auth }}
+        {{- with $server.teamsSecret }}
+        - {name: tbwatch-teams, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if $hasTwoTokens }}
         - {name: tbwatch-tokens, secret: {secretName: {{ quote .Values.tokenSecret }}}}
         {{- end }}
         {{- with $server.volumes }}{{ toYaml . | nindent 8 }}{{ end }}

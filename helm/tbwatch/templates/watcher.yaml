@@ -20,6 +20,6 @@ spec:
           {{- include "tbwatch.probes" (list . "watcher") | nindent 10 }}
       volumes: {{- include "tbwatch.volumes" . | nindent 8 }}
   {{- include "tbwatch.stateClaim" .Values.storage | nindent 2 }}
-{{- else if and (eq .Values.mode "sidecar") .Chart.IsRoot .Values.sinks }}
-  {{- fail "mode: a sidecar goes into your own chart. To install this one, choose watcher or backfill." }}
+{{- else if and (eq .Values.mode "sidecar") .Chart.IsRoot .Values.sinks (not (.Values.inject).enabled) }}
+  {{- fail "mode: a sidecar goes into your own chart. To install this one, choose watcher or backfill, or set inject.enabled." }}
 {{- end }}
