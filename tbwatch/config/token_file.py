@@ -19,18 +19,25 @@ SIDES: tuple[Side, ...] = get_args(Side)
 _KEYS = ("name", "token", "sha256", "can", "sources", "notify")
 _EXAMPLES = {"name": '"vision"', "can": '["read", "write"]', "sources": '["vision/*"]'}
 _SHA256 = re.compile(r"(?:sha256:)?([0-9a-f]{64})(?:\s.*)?", re.I | re.S)  # sha256sum adds a file's name.
+_PLACEHOLDER = re.compile(r"^(\$[A-Z_]+|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|<.*>|%[A-Z_]+%)$|(\.\.\.|…)$")
+_NO_GLOBS = {
+    r"\*\s*,|\*\s+\S+/|\{[^}]*,[^}]*\}": 'it has several globs in one text. Write a list: ["a/*", "b/*"].',
+    r"^!": "a glob cannot leave sources out. List those that the token may use.",
+    r"./$": "no source ends in /. For all below it, add a *.",
+}
 
 
 class TokenTable(NamedTuple):
     name: str
-    digest: bytes
+    digests: frozenset[bytes]
     can: tuple[Side, ...]
     sources: tuple[str, ...]
     notify: tuple[str, ...]
 
 
-def digest_of(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).digest()
+def digests_of(token: str) -> frozenset[bytes]:
+    """`sha256sum` of a token's file takes its line end in."""
+    return frozenset(hashlib.sha256((token + end).encode()).digest() for end in ("", "\n", "\r\n"))
 
 
 def token_tables(data: bytes, path: str) -> list[TokenTable]:
@@ -41,12 +48,12 @@ def token_tables(data: bytes, path: str) -> list[TokenTable]:
     ):
         raise ConfigError(
             f"{path} must have tables [[token]], with double brackets, and nothing else. "
-            "Give each a name, a token, `can` and `sources`."
+            "Give each a name, a token, `can` and `sources`. For no tokens at all, write: token = []"
         )
     tables = [_table(table, f"{path}: [[token]] number {number}") for number, table in enumerate(given, 1)]
     owners: dict[bytes, str] = {}
     for table in tables:
-        if (owner := owners.setdefault(table.digest, table.name)) != table.name:
+        for owner in {owners.setdefault(digest, table.name) for digest in table.digests} - {table.name}:
             raise ConfigError(f"{path}: {owner!r} and {table.name!r} have the same token. Give each its own.")
     return tables
 
@@ -60,14 +67,16 @@ def _table(table: Mapping[str, object], where: str) -> TokenTable:
 
     name = field("name", values.name)
     where += f" ({name[:80]!r})"
+    if table.keys() & {"notify_on", "notify-on"}:
+        raise ConfigError(f"{where} has `notify_on`, which is the same for all. Give the server --notify-on.")
     for key in table.keys() - set(_KEYS):
         shown = f" '{key}'" if re.fullmatch(r"[A-Za-z_-]{1,12}", key) else ""
         raise ConfigError(f"{where} has an unknown key{shown}. {suggestion(key, _KEYS)}")
     if ("token" in table) == ("sha256" in table):
         raise ConfigError(f"{where} needs either `token` or `sha256`. Give one of them.")
-    digest = field("token", _token) if "token" in table else field("sha256", _sha256)
+    digests = field("token", _token) if "token" in table else field("sha256", _sha256)
     notify = parse(_texts, table.get("notify", []), f"{where}: notify")
-    return TokenTable(name, digest, field("can", _sides), field("sources", _sources), notify)
+    return TokenTable(name, digests, field("can", _sides), field("sources", _sources), notify)
 
 
 def _texts(value: object) -> tuple[str, ...]:
@@ -78,18 +87,22 @@ def _texts(value: object) -> tuple[str, ...]:
     return texts
 
 
-def _token(value: object) -> bytes:
+def _token(value: object) -> frozenset[bytes]:
     if not isinstance(value, str):
         raise ConfigError("expected one token, in quotes. Give a second token a table of its own.")
-    return digest_of(checked_token(value.strip(), "it"))
+    if _PLACEHOLDER.search(value.strip()):
+        raise ConfigError(
+            "it is a variable or a placeholder, which anyone could guess. Put in the token itself."
+        )
+    return digests_of(checked_token(value.strip(), "it"))
 
 
-def _sha256(value: object) -> bytes:
+def _sha256(value: object) -> frozenset[bytes]:
     if not (found := _SHA256.fullmatch(value.strip()) if isinstance(value, str) else None):
         raise ConfigError(
             "expected 64 hexadecimal digits. Give what `sha256sum` prints for the token's file."
         )
-    return bytes.fromhex(found[1])
+    return frozenset([bytes.fromhex(found[1])])
 
 
 def _sides(value: object) -> tuple[Side, ...]:
@@ -101,6 +114,7 @@ def _sides(value: object) -> tuple[Side, ...]:
 
 def _sources(value: object) -> tuple[str, ...]:
     globs = values.globs(list(_texts(value)))
-    if any(re.search(r"\*\s*,", glob) for glob in globs):
-        raise ConfigError('it has several globs in one text. Write a list, as in ["vision/*", "speech/*"].')
+    for pattern, cause in _NO_GLOBS.items():
+        if any(re.search(pattern, glob) for glob in globs):
+            raise ConfigError(cause)
     return globs

@@ -4,13 +4,14 @@ import json
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tbwatch.analysis.curves import File
 from tbwatch.analysis.latest import SeriesPoint, newest_file, run_step
 from tbwatch.database.connection import Connection, as_float
 from tbwatch.database.run_views import INCIDENTS, IS_LISTED, LATEST, WRITTEN, judged_runs, state_and_reason
+from tbwatch.database.sources import SomeSources, Sources
 from tbwatch.verdict import Kind, RunState
 
 # NaN is NULL in SQLite, and above every number in PostgreSQL.
@@ -26,19 +27,6 @@ SELECT run_id, (
 ) FROM {LATEST} WHERE file != ? AND run_id IN ({{}})
 """
 _FILES = "SELECT run_id, number, name, generation FROM tbwatch_files WHERE number = ? AND run_id IN ({})"
-
-
-class SomeSources(NamedTuple):
-    """Each is given by one of its runs, since there may be more than a query takes parameters."""
-
-    run_ids: Sequence[int]
-
-    def condition(self, column: str) -> str:
-        ids = ", ".join(f"{run_id:d}" for run_id in self.run_ids)
-        return f"{column} IN (SELECT source FROM tbwatch_runs WHERE id IN ({ids}))" if ids else "FALSE"
-
-
-Sources = str | SomeSources | None  # None is for all.
 
 
 class StoredSource(NamedTuple):
@@ -113,11 +101,6 @@ class LatestRow(NamedTuple):
     hidden: int
 
 
-def some_sources(db: Connection, admits: Callable[[str], bool]) -> SomeSources:
-    found = db.rows("SELECT source, min(id) FROM tbwatch_runs GROUP BY source")
-    return SomeSources([run_id for source, run_id in found if admits(source)])
-
-
 def sources(db: Connection, source: Sources, limit: int, offset: int) -> list[StoredSource]:
     where, names = matching({"source": source})
     query = f"""
@@ -175,7 +158,7 @@ def incident_counts(db: Connection) -> dict[int, dict[Kind, int]]:
 def incidents(
     db: Connection, source: Sources, run: str | None, kind: str | None, limit: int, offset: int
 ) -> list[IncidentRow]:
-    where, names = matching({"runs.source": source, "runs.name": run, "kind": kind})
+    where, names = of_runs(db, source, run, kind=kind)
     query = f"""
         SELECT runs.source, runs.name, kind, tag, step, message, wall_time FROM {INCIDENTS}
         WHERE {where} ORDER BY runs.source, runs.name, step, kind, own.name LIMIT ? OFFSET ?
@@ -203,7 +186,7 @@ def nonfinite_run_ids(db: Connection) -> set[int]:
 
 
 def tags(db: Connection, source: Sources, run: str | None, limit: int, offset: int) -> list[str]:
-    where, names = matching({"source": source, "name": run})
+    where, names = of_runs(db, source, run)
     query = f"""
         SELECT DISTINCT tag FROM tbwatch_runs AS runs JOIN tbwatch_series ON run_id = runs.id
         WHERE {where} ORDER BY tag LIMIT ? OFFSET ?
@@ -214,7 +197,7 @@ def tags(db: Connection, source: Sources, run: str | None, limit: int, offset: i
 def latest(
     db: Connection, source: Sources, run: str | None, tag: str | None, limit: int, offset: int
 ) -> list[LatestRow]:
-    where, names = matching({"source": source, "name": run, "tag": tag})
+    where, names = of_runs(db, source, run, tag=tag)
     query = f"""
         SELECT source, name, tag, step, wall_time, value, revision, hidden
         FROM tbwatch_runs AS runs JOIN {LATEST} ON run_id = runs.id
@@ -256,9 +239,19 @@ def _by_file(pairs: Iterable[tuple[int, int]]) -> Iterable[tuple[int, list[int]]
     return run_ids.items()
 
 
+def of_runs(db: Connection, source: Sources, run: str | None, **more: object) -> tuple[str, list[object]]:
+    """`matching`, for the source and the name of `runs`."""
+    if not isinstance(source, str) or run is None:
+        return matching({"runs.source": source, "runs.name": run, **more})
+    where, names = matching(more)
+    return f"{db.dialect.is_run} AND {where}", [source, run, *names]
+
+
 def matching(wanted: Mapping[str, object]) -> tuple[str, list[object]]:
     """A condition on the columns that are not None, and its parameters."""
-    given = {column: name for column, name in wanted.items() if name is not None}
-    names = {column: name for column, name in given.items() if not isinstance(name, SomeSources)}
-    some = [each.condition(column) for column, each in given.items() if isinstance(each, SomeSources)]
-    return " AND ".join([*(f"{column} = ?" for column in names), *some]) or "TRUE", list(names.values())
+    terms = [
+        each.condition(column) if isinstance(each, SomeSources) else (f"{column} = ?", [each])
+        for column, each in wanted.items()
+        if each is not None
+    ]
+    return " AND ".join(term for term, _ in terms) or "TRUE", [each for _, own in terms for each in own]

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from tbwatch.database import catalog, prune, rows
 from tbwatch.database.connection import Connection
 from tbwatch.database.run_views import IS_LISTED
+from tbwatch.database.sources import Sources
 from tbwatch.model import Hparams, HparamValue, Receipt, RunKey, labels_json
 
 Values = Mapping[str, HparamValue]
@@ -73,7 +74,7 @@ class Cache:
         self._known: dict[RunKey, tuple[int, Values]] = {}
         self._lock = threading.Lock()
 
-    def by_run_id(self, db: Connection, source: catalog.Sources) -> dict[int, Values]:
+    def by_run_id(self, db: Connection, source: Sources) -> dict[int, Values]:
         where, names = catalog.matching({"source": source})
         stored = db.rows(f"SELECT run_id, digest, source, name {_FROM} WHERE {where}", *names)
         with self._lock:
@@ -87,10 +88,10 @@ class Cache:
 
 
 def page(
-    db: Connection, source: catalog.Sources, run: str | None, key: str | None, limit: int, offset: int
+    db: Connection, source: Sources, run: str | None, key: str | None, limit: int, offset: int
 ) -> list[HparamRow]:
     """By source and run. Runs before the page are passed over by their sizes, unless a key is wanted."""
-    where, names = catalog.matching({"source": source, "name": run})
+    where, names = catalog.of_runs(db, source, run)
     query = f"SELECT run_id, source, name, size {_FROM} WHERE {where} AND {IS_LISTED} ORDER BY source, name"
     stored, first = db.rows(query, *names), 0
     while key is None and first < len(stored) and stored[first][3] <= offset:

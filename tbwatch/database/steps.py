@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tbwatch.database import catalog
 from tbwatch.database.connection import Connection
+from tbwatch.database.sources import Sources
 
 
 def keep(db: Connection, run_ids: Sequence[int]) -> None:
@@ -15,7 +16,7 @@ def keep(db: Connection, run_ids: Sequence[int]) -> None:
     db.change_each("UPDATE tbwatch_runs SET kept_step = ? WHERE id = ?", found)
 
 
-def by_run_id(db: Connection, source: catalog.Sources) -> dict[int, int | None]:
+def by_run_id(db: Connection, source: Sources) -> dict[int, int | None]:
     """None for a run with no points."""
     where, names = catalog.matching({"source": source})
     query = f"SELECT id, kept_step FROM tbwatch_runs WHERE {where}"

@@ -8,12 +8,13 @@ from typing import Any
 from tbwatch.analysis.table import Figures, Row
 from tbwatch.analysis.table.figures import of_folders
 from tbwatch.database import catalog, steps, upgrade
-from tbwatch.database.catalog import Sources, matching
+from tbwatch.database.catalog import matching
 from tbwatch.database.connection import Connection, Database, as_float
 from tbwatch.database.extremes import MIN_AND_MAX, NO_EXTREMES
 from tbwatch.database.hparams import Cache
 from tbwatch.database.run_views import INCIDENTS, IS_LISTED
 from tbwatch.database.schema import WAITING_POINTS
+from tbwatch.database.sources import Sources
 from tbwatch.errors import ConfigError
 from tbwatch.model import RunKey
 from tbwatch.verdict import Incident, Kind

@@ -1,5 +1,6 @@
 """`serve --notify`: gives up watchers that have vanished, and hands the store's notices to the notifier."""
 
+import heapq
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,7 @@ _EVERY, _AFTER_FAULT = 0.5, 2.0
 _STALL = 5.0  # A longer gap between two looks is an outage, as when the machine slept.
 _LONGEST_BACKOFF = 30.0  # Of a watcher whose sink is failing.
 _TIME_TO_FINISH = 5.0
+_GIVEN_UP_AT_ONCE = 200  # Years of ended watchers may wait for the first recipient, and its news must not.
 
 
 class Announcer:
@@ -97,7 +99,7 @@ class Announcer:
             with db.reading():
                 return (
                     (now := db.now()),
-                    reports.overdue(db, now),
+                    reports.overdue(db, now) if audiences else [],
                     [outbox.look(db, k, now) for k in audiences],
                 )
 
@@ -107,9 +109,9 @@ class Announcer:
         since, self._looked_at = self._looked_at or now, now
         for (key, audience), queue in zip(audiences.items(), queues, strict=True):
             self._serve(key, audience.scope, queue, since)
-        for late in overdue if audiences else ():
-            if now > self._up_since + self._time_to_return(late):
-                self._use(partial(reports.give_up, late=late))
+        gone = (late for late in overdue if now > self._up_since + self._time_to_return(late))
+        for late in heapq.nlargest(_GIVEN_UP_AT_ONCE, gone, key=lambda late: late.valid_until):
+            self._use(partial(reports.give_up, late=late))
 
     def _time_to_return(self, late: reports.Overdue) -> float:
         """After an outage. A watcher that failed to report waits for up to as long as that has lasted."""

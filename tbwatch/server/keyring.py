@@ -12,21 +12,20 @@ from prometheus_client.core import GaugeMetricFamily
 
 from tbwatch.common.text import counted
 from tbwatch.config.layers import parse, read_settings
-from tbwatch.config.token_file import Side, TokenTable, digest_of, token_tables
+from tbwatch.config.token_file import Side, TokenTable, digests_of, token_tables
 from tbwatch.errors import ConfigError
 from tbwatch.notify.recipients import Recipient, recipients_of
-from tbwatch.server.scope import EVERYTHING, NOTHING, Scope
+from tbwatch.server.scope import NOTHING, Scope
 
 log = structlog.get_logger()
 
 _NOUN = "tokens file"
-_LINE_ENDS = ("", "\n", "\r\n")  # `sha256sum` of a token's file takes its line end in.
 _REMEMBERED = 10_000
 REREAD_PATIENCE = 1.0  # The file may be on a mount that hangs.
 
 
 class Holder(NamedTuple):
-    name: str | None  # None for the token of an option.
+    name: str  # Empty for the token of an option.
     scopes: Mapping[Side, Scope]
 
 
@@ -43,11 +42,10 @@ class Keyring:
     def __init__(self, options: Mapping[Side, str], path: str | None) -> None:
         self.sides_of_options, self.path = set(options), path
         self.audiences: Mapping[str, Audience] = {}  # By the recipient's key.
-        self._of_options = {
-            digest_of(token): Holder(None, {side: EVERYTHING for side in options if options[side] == token})
-            for token in options.values()
-        }
-        self._holders = self._of_options
+        self._of_options = [
+            TokenTable("", digests_of(options[side]), (side,), ("*",), ()) for side in options
+        ]
+        self._tables_of = _by_digest(self._of_options)
         self._removed: dict[bytes, str] = {}
         self._tables: Sequence[TokenTable] = ()
         self._data: bytes | None = None  # As last read, whole or broken.
@@ -58,10 +56,16 @@ class Keyring:
             self._take(path, read_settings(path, _NOUN))
 
     def holder_of(self, token: str) -> Holder | None:
-        return next(filter(None, map(self._holders.get, _digests(token))), None)
+        found = {table for digest in digests_of(token) for table in self._tables_of.get(digest, ())}
+        if len({table.name for table in found}) != 1:  # Two teams' hashes may be of one token.
+            return None
+        scopes: dict[Side, Scope] = {}
+        for table in found:
+            scopes |= {side: scopes.get(side, NOTHING).widened(table.sources) for side in table.can}
+        return Holder(table.name, scopes)
 
     def former_name_of(self, token: str) -> str | None:
-        return next(filter(None, map(self._removed.get, _digests(token))), None)
+        return next(filter(None, map(self._removed.get, digests_of(token))), None)
 
     def refresh(self) -> None:
         if self.path and self._reading.acquire(timeout=REREAD_PATIENCE):
@@ -90,22 +94,23 @@ class Keyring:
 
     def _take(self, path: str, data: bytes) -> None:
         self._data, tables = data, token_tables(data, path)
-        holders, audiences = dict(self._of_options), self._audiences(path, tables)
+        audiences = self._audiences(path, tables)
         for table in tables:
-            if table.digest in self._of_options:
+            if any(table.digests & each.digests for each in self._of_options):
                 raise ConfigError(
                     f"{path}: {table.name!r} has the server's read or write token, which is for all sources. "
                     "Give it a token of its own."
                 )
-            scopes = dict(holders[table.digest].scopes) if table.digest in holders else {}
-            scopes |= {side: scopes.get(side, NOTHING).widened(table.sources) for side in table.can}
-            holders[table.digest] = Holder(table.name, scopes)
-        removed = self._removed | {each.digest: each.name for each in self._tables}
+        for key in self.audiences.keys() - audiences.keys():
+            message = f"A URL of `notify` has left {path}, so it is told nothing more."
+            log.warning("notify_removed", message=message, recipient=self.audiences[key].recipient.name)
+        removed = self._removed | {digest: each.name for each in self._tables for digest in each.digests}
         self._removed = dict([*removed.items()][-_REMEMBERED:])
-        self._holders, self.audiences, self._tables, self._fault = holders, audiences, tables, None
+        self._tables_of = _by_digest([*self._of_options, *tables])
+        self.audiences, self._tables, self._fault = audiences, tables, None
         log.info(
             "tokens_read",
-            message=f"{path} has {counted(len(holders) - len(self._of_options), 'token')}.",
+            message=f"{path} has {counted(len(tables), 'table')}.",
             notify=[f"{each.name}:{self._recipient_of(url).name}" for each in tables for url in each.notify],
         )
 
@@ -119,11 +124,15 @@ class Keyring:
         return audiences
 
 
-def _digests(token: str) -> Iterator[bytes]:
-    return (digest_of(token + end) for end in _LINE_ENDS)
+def _by_digest(tables: Sequence[TokenTable]) -> dict[bytes, list[TokenTable]]:
+    found: dict[bytes, list[TokenTable]] = {}
+    for table in tables:
+        for digest in table.digests:
+            found.setdefault(digest, []).append(table)
+    return found
 
 
 def _recipient_of(url: str) -> Recipient:
-    """Its name stands in the open metrics, so it has no team's. It lasts while other URLs come and go."""
+    """Its name stands in the open metrics, where even a host could tell the team."""
     (recipient,) = recipients_of([url])
-    return replace(recipient, name=f"{recipient.name}-{recipient.key[:6]}")
+    return replace(recipient, name=f"team-{recipient.key[:6]}")

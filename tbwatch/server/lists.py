@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tbwatch.database import catalog, hparams
 from tbwatch.database.connection import Connection
+from tbwatch.database.sources import Sources
 from tbwatch.server import limits, schemas
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import refusals
@@ -138,7 +139,7 @@ def list_routes(pool: Pool) -> APIRouter:
     return router
 
 
-def _runs(db: Connection, sources: catalog.Sources, ask: RunFilter) -> schemas.Runs:
+def _runs(db: Connection, sources: Sources, ask: RunFilter) -> schemas.Runs:
     now = time.time()
     runs = [run for run in catalog.runs(db, sources) if run.age(now) >= ask.min_age]
     if ask.max_age is not None:

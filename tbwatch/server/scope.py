@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
-from tbwatch.database import catalog
 from tbwatch.database.connection import Connection
+from tbwatch.database.sources import SomeSources, Sources, matched_by
 from tbwatch.selection import matches_any
 
 
@@ -33,11 +33,11 @@ class Scope(NamedTuple):
     def widened(self, globs: tuple[str, ...]) -> "Scope":
         return Scope(self.globs.union(globs))
 
-    def sources(self, db: Connection, asked: str | None = None) -> catalog.Sources:
+    def sources(self, db: Connection, asked: str | None = None) -> Sources:
         """For a query that asks for that source, or for all."""
         if asked is not None:
-            return asked if self.admits(asked) else catalog.SomeSources(())
-        return None if self.is_everything else catalog.some_sources(db, self.admits)
+            return asked if self.admits(asked) else SomeSources()
+        return None if self.is_everything else matched_by(db, self.globs)
 
 
 EVERYTHING, NOTHING = Scope(frozenset("*")), Scope(frozenset())

@@ -8,7 +8,8 @@ from tbwatch.errors import ConfigError
 from tests.support.teams import as_toml, team
 
 DIGEST = hashlib.sha256(b"red-s3cret").hexdigest()
-CLEAN = [("red", bytes.fromhex(DIGEST), ("read", "write"), ("red/*",), ())]
+OF_ITS_FILE = hashlib.sha256(b"red-s3cret\n").hexdigest()
+CLEAN = "red", ("read", "write"), ("red/*",), ()
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,10 @@ CLEAN = [("red", bytes.fromhex(DIGEST), ("read", "write"), ("red/*",), ())]
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_people_type_and_save_it_reads_like_a_clean_one(fields, encoding):
-    assert token_tables(as_toml(team("red", **fields)).replace("\n", "\r\n").encode(encoding), "f") == CLEAN
+    ((name, digests, *rest),) = token_tables(
+        as_toml(team("red", **fields)).replace("\n", "\r\n").encode(encoding), "f"
+    )
+    assert ((name, *rest), bytes.fromhex(DIGEST) in digests) == (CLEAN, True)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +43,16 @@ def test_a_file_as_people_type_and_save_it_reads_like_a_clean_one(fields, encodi
         (as_toml(team("red", sources=[])), "has no `sources`"),
         (as_toml(team("red", sources=[""])), "not empty"),
         (as_toml(team("red", sources="red/*, blue/*")), "a list"),
+        (as_toml(team("red", sources="red/* blue/*")), "a list"),
+        (as_toml(team("red", sources="{red,blue}/*")), "a list"),
+        (as_toml(team("red", sources=["*", "!blue/*"])), "cannot leave sources out"),
+        (as_toml(team("red", sources="red/")), "add a *"),
+        (as_toml(team("red", notify_on="failed")), "--notify-on"),
+        *(
+            (as_toml(team("red", token=each)), "placeholder")
+            for each in ("${RED}", "$RED", "{{ t }}", "4f…", "...")
+        ),
+        (as_toml(team("red"), team("blue", token=None, sha256=OF_ITS_FILE)), "have the same token"),
         (as_toml(team("red", source="*")), "Did you mean 'sources'?"),
         (as_toml(team("red", **{"red-s3cret": 1})), "unknown key."),
         (as_toml(team("red", can=None)), "has no `can`"),

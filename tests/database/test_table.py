@@ -50,7 +50,7 @@ def listed(db, database):
     """Wherever runs are listed."""
     names = [row["run"] for row in ask(database, "SELECT run FROM runs ORDER BY run")]
     with db.reading():
-        assert sum(source.runs for source in catalog.sources(db, 9, 0)) == len(names)
+        assert sum(source.runs for source in catalog.sources(db, None, 9, 0)) == len(names)
     assert list(rows(db)) == names
     return names
 

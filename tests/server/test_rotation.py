@@ -65,6 +65,14 @@ def test_a_broken_file_keeps_the_old_tokens_and_is_reported(serve, tmp_path):
 
 def test_it_does_not_start_with_a_broken_file_or_with_no_auth(run, tmp_path):
     tokens = save_tokens(tmp_path / "tokens.toml", team("red", sources=None))
-    for options, cause in ([], "has no `sources`"), (["--no-auth"], "only one of them"):
-        server = run("serve", "--listen=127.0.0.1:0", "--tokens", tokens, *options)
+    shared = team("red", token=None, sha256=hashlib.sha256(b"shared\n").hexdigest())
+    cases = {
+        "has no `sources`": [tokens],
+        "only one of them": [tokens, "--no-auth"],
+        "a token of its own": [save_tokens(tmp_path / "narrowed.toml", shared)],
+    }
+    for cause, options in cases.items():
+        server = run(
+            "serve", "--listen=127.0.0.1:0", "--tokens", *options, variables={"TBWATCH_WRITE_TOKEN": "shared"}
+        )
         assert (server.status, cause in server.stderr) == (2, True)

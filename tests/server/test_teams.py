@@ -150,6 +150,11 @@ def test_a_table_is_told_of_its_own_sources_from_when_it_is_added(serve, tokens,
     fail("red", "red-2")
     fail("blue", "blue-2")
     wait_until(lambda: told("blue") and len(told("all")) == 4)
+    assert len(api.tbwatch.logs("notify_removed")) == 1
+    assert sorted(re.findall(rb'notify_up{recipient="([a-z]*)', api.request("GET", "/metrics").data)) == [
+        b"",
+        b"team",
+    ]
     assert api.tbwatch.stop().status == 0
     assert (told("red"), told("blue")) == (["red-1"], ["blue-2"])
     assert SECRET not in api.tbwatch.stderr
