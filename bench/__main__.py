@@ -12,7 +12,7 @@ from bench.measure import require
 # A child's peak memory starts from its parent's, so parts that report it precede those that import much.
 PARTS = [
     "speed", "writers", "scaling", "memory", "stats", "database", "live", "finished", "sidecar", "health",
-    "frames", "backfill", "idle", "load",
+    "frames", "backfill", "idle", "load", "cluster",
 ]  # fmt: skip
 
 

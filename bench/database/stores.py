@@ -99,7 +99,7 @@ class PostgresqlStore(Store):
         super().__init__(scratch, version)
         self.target = self.sink = server.make_database()
         self._admin, self._name = server.url("postgres"), self.target.rpartition("/")[2]
-        self._empty = self._database_size()
+        self._server, self._empty = server, self._database_size()
 
     def size(self) -> int:
         return self._database_size() - self._empty
@@ -119,8 +119,7 @@ class PostgresqlStore(Store):
 
     def _server_cpu(self) -> float:
         query(self._admin, "CHECKPOINT")  # Each backfill pays for writing its own pages.
-        lines = query(self._admin, "SELECT pg_read_file('postmaster.pid') AS lines")[0]["lines"]
-        return _family_cpu(int(lines.split()[0]))
+        return family_cpu(self._server.pid)
 
 
 NewStore = Callable[[Version], Store]
@@ -136,17 +135,24 @@ def in_each_engine(scratch: Path, measurement: Callable[[str, NewStore], bool]) 
         return measurement("PostgreSQL", partial(PostgresqlStore, server, scratch)) and met
 
 
-def _family_cpu(parent: int) -> float:
+def family_cpu(parent: int) -> float:
     """Seconds so far, of a process and its children, whether they run or have ended."""
     while True:
         _, own = _parent_and_ticks(parent)
-        children = 0
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError):
-                its_parent, ticks = _parent_and_ticks(int(pid))
-                children += ticks if its_parent == parent else 0
+        children = sum(children_of(parent).values())
         if _parent_and_ticks(parent)[1] == own:  # Else one that ended meanwhile may have been missed.
             return (own + children) / os.sysconf("SC_CLK_TCK")
+
+
+def children_of(parent: int) -> dict[int, int]:
+    """Each one's ticks of CPU, by its id."""
+    children = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError):
+            its_parent, ticks = _parent_and_ticks(pid)
+            if its_parent == parent:
+                children[pid] = ticks
+    return children
 
 
 def _parent_and_ticks(pid: int) -> tuple[int, int]:

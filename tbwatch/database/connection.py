@@ -132,6 +132,10 @@ class Database(Protocol):
     def writers(self) -> int:
         """How many writes at once are of use."""
 
+    @property
+    def writes_together(self) -> bool:
+        """Whether the short cut in `together` is for it."""
+
     def connect(self, *, create: bool = True, read_only: bool = False) -> Connection:
         """Makes or upgrades the tables, unless `read_only`.
 

@@ -72,7 +72,7 @@ _REMEDIES = {
 
 
 class Postgresql:
-    writers = 4
+    writers, writes_together = 4, True
 
     def __init__(self, url: str) -> None:
         try:
@@ -145,15 +145,14 @@ class _PostgresqlConnection(Connection):
         found = self._db.execute(_placeholders(sql), _escaped(parameters), binary=True)
         still_working()  # A write takes many statements, and each is an answer.
         rows, result = found.fetchall(), found.pgresult
-        if rows and result and _TEXT in map(result.ftype, range(result.nfields)):
-            return [tuple(map(_unescape, row)) for row in rows]
-        return rows
+        assert result
+        texts = [column for column in range(result.nfields) if result.ftype(column) == _TEXT]
+        if all((row[column] or "").isascii() for column in texts for row in rows):
+            return rows
+        return [tuple(map(_unescape, row)) for row in rows]
 
     def numbers(self, sql: str, *parameters: object) -> Iterator[Row]:
-        with self._db.cursor("numbers", binary=True) as cursor:
-            cursor.execute(_placeholders(sql), parameters)
-            while rows := cursor.fetchmany(50_000):
-                yield from rows
+        return self._db.cursor().stream(_placeholders(sql), parameters, binary=True, size=10_000)
 
     def change(self, sql: str, *parameters: object) -> int:
         still_working()
@@ -240,11 +239,14 @@ def _placeholders(sql: str) -> str:
 
 
 def _escaped(parameters: Sequence[object]) -> list[object]:
+    return list(map(_escape, parameters))
+
+
+def _escape(value: object) -> object:
     """PostgreSQL's text cannot hold NUL. It becomes ␀, and a true ␀ or ␛ gets a ␛ in front."""
-    return [
-        re.sub("[␛␀]", r"␛\g<0>", each).replace("\0", "␀") if isinstance(each, str) else each
-        for each in parameters
-    ]
+    if isinstance(value, str):
+        return value.replace("␛", "␛␛").replace("␀", "␛␀").replace("\0", "␀")
+    return _escaped(value) if isinstance(value, list) else value
 
 
 def _unescape(value: object) -> object:

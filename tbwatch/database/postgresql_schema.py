@@ -52,6 +52,8 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned USING hash (run)""",
     blob="bytea",
     clustered="",
     by_text="USING hash",
+    # Else it takes the index on the name alone, and every sidecar's run is named `.`.
+    is_run="ARRAY[runs.source, runs.name] = ARRAY[?, ?]",
     join="JOIN",
     # The planner cannot guess how few runs have a label. This LIMIT, which is none, keeps it from reading the
     # whole table, and from expecting so much work that it compiles the query.

@@ -18,13 +18,13 @@ INSERT INTO tbwatch_reporters VALUES (?, ?, ?, ?, 0) ON CONFLICT (watcher) DO UP
 """
 _RUNNING = """
 SELECT source, name FROM tbwatch_verdicts AS own JOIN tbwatch_runs AS runs ON runs.id = own.run_id
-WHERE own.watcher = ? AND own.state = 'running'
+WHERE own.watcher = {watcher} AND own.state = 'running'
 """
 # New points may have overtaken the verdict that is shown, or its watcher may be gone.
-_CONTESTED = f"""{_RUNNING} AND NOT EXISTS (
+CONTESTED = f"""{_RUNNING} AND NOT EXISTS (
     SELECT 1 FROM tbwatch_shown JOIN tbwatch_verdicts USING (run_id, watcher)
     JOIN tbwatch_reporters USING (watcher)
-    WHERE run_id = own.run_id AND state = 'running' AND valid_until >= ?
+    WHERE run_id = own.run_id AND state = 'running' AND valid_until >= {{now}}
 )"""
 # Points have the say on both, once there are any.
 _DESCRIBE = """
@@ -53,7 +53,9 @@ def store(db: Connection, report: Report, receipt: Receipt | None) -> None:
     is_back = (db.one(query, watcher) or now) < now
     db.change(_RENEW, watcher, report.valid_for, now + report.valid_for, int(report.is_watching))
     new = {(verdict.source, verdict.run): clipped(verdict) for verdict in report.verdicts}
-    others = db.rows(_RUNNING, watcher) if is_back else db.rows(_CONTESTED, watcher, now)
+    others = (
+        _running(db, watcher) if is_back else db.rows(CONTESTED.format(watcher="?", now="?"), watcher, now)
+    )
     labels_ids = rows.labels_ids(db, (labels_json(verdict.labels) for verdict in new.values()))
     runs = rows.locked_runs(db, [*new, *others])
     unlisted = [verdict for name, verdict in new.items() if runs[name].labels_id is None]
@@ -84,8 +86,12 @@ def give_up(db: Connection, late: Overdue) -> None:
     update = "UPDATE tbwatch_reporters SET is_gone = 1 WHERE watcher = ? AND valid_until = ? AND is_gone = 0"
     with db.writing():
         if db.change(update, late.watcher, late.valid_until):
-            runs = rows.locked_runs(db, db.rows(_RUNNING, late.watcher))
+            runs = rows.locked_runs(db, _running(db, late.watcher))
             _judge(db, runs, late.watcher, {}, db.now(), happened=late.valid_until)
+
+
+def _running(db: Connection, watcher: str) -> list[RunKey]:
+    return db.rows(_RUNNING.format(watcher="?"), watcher)
 
 
 def _judge(

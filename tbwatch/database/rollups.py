@@ -25,12 +25,16 @@ _WINDOW = 128 * _FEWEST
 _PUT = "INSERT INTO tbwatch_rollups VALUES (?, ?, ?)"
 
 
+def is_due(unrolled: int) -> bool:
+    return unrolled >= _FEWEST
+
+
 def extend(db: Connection, appended: Iterable[tuple[Series, list[Row]]]) -> None:
     """Before these points join the ends of their curves."""
     rollups: list[Row] = []
     for series, points in appended:
         earlier, series.unrolled = series.unrolled, series.unrolled + len(points)
-        if series.unrolled >= _FEWEST:
+        if is_due(series.unrolled):
             if earlier:
                 query = f"{CURVE_BETWEEN} DESC LIMIT ?"
                 points = db.rows(query, series.id, LOWEST_STEP, HIGHEST_STEP, earlier)[::-1] + points

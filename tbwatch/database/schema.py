@@ -40,6 +40,7 @@ class Dialect(NamedTuple):
     blob: str
     clustered: str
     by_text: str  # The method of an index on text of any length.
+    is_run: str  # A condition on `runs`, for a source and a name, which finds it at once.
     join: str
     points_of_series: str  # Joins a table of points, for `series` and `labels`, and after both.
     seldom: str  # A costly query for one value, which few of `runs` need.

@@ -36,10 +36,10 @@ class Slice:
     def __init__(
         self, db: Connection, source: str, run: str, tag: str, steps: tuple[int | None, int | None]
     ) -> None:
-        query = """
+        query = f"""
             SELECT series.id, run_id, hidden
             FROM tbwatch_runs AS runs JOIN tbwatch_series AS series ON run_id = runs.id
-            WHERE source = ? AND name = ? AND tag = ?
+            WHERE {db.dialect.is_run} AND tag = ?
         """
         if not (found := db.rows(query, source, run, tag)):
             raise Missing(NO_SERIES)

@@ -38,6 +38,7 @@ CREATE INDEX tbwatch_pruned_by_run ON tbwatch_pruned (source, run)""",
     blob="BLOB",
     clustered=" WITHOUT ROWID",
     by_text="",
+    is_run="runs.source = ? AND runs.name = ?",
     join="CROSS JOIN",  # Fixes the order of the loops: from the few names down to the many points.
     # The + keeps SQLite from first reading the whole table into an index of its own.
     points_of_series="{} AS points ON points.series_id = series.id AND +points.labels_id = labels.id",
@@ -63,7 +64,7 @@ _FEWEST_AT_ONCE = min(_PUT_MANY)
 
 
 class Sqlite:
-    writers = 1
+    writers, writes_together = 1, False
 
     def __init__(self, path: str) -> None:
         self.target = path

@@ -176,6 +176,8 @@ class Writer:
         self._unsaved_declared += parcel.declared
         self._scheduler.stored(self._inbox, parcel.cursors)
         self._inbox.note_idle()
+        if (wish := getattr(self.account.sink, "gather_for", None)) is not None:
+            self._inbox.gathers_for = 0.0 if self._is_finishing or self._settings.once else wish
 
     def _save_if_due(self) -> bool:
         """False if the state cannot be written."""

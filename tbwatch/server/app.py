@@ -61,9 +61,7 @@ def make_app(
 
     app.add_middleware(Admission, clients=clients)
     app.add_middleware(Replies, metrics=metrics)
-    app.include_router(
-        ingest_routes(pool, clients.overload, metrics.points), dependencies=[Depends(site), Depends(writing)]
-    )
+    app.include_router(ingest_routes(pool, site, writing, clients.overload, metrics.points))
     shelf = Shelf(pool)
     tables = table_routes(pool, shelf), group_routes(pool, shelf)
     for queries in (list_routes(pool), point_routes(pool), *tables):

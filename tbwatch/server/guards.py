@@ -22,9 +22,8 @@ from tbwatch.telemetry.tally import Tally
 
 log = structlog.get_logger()
 
-_Sent = Annotated[
-    HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="token"))
-]
+BEARER = HTTPBearer(auto_error=False, scheme_name="token")
+_Sent = Annotated[HTTPAuthorizationCredentials | None, Depends(BEARER)]
 _TELL_USE_EVERY = 600.0
 
 

@@ -1,22 +1,30 @@
 """POST /api/v1/ingest: checks a whole request, and then stores it in one transaction."""
 
+import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import anyio
 import numpy as np
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from prometheus_client import Counter
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from tbwatch.database.connection import Connection
-from tbwatch.database.write import write
+from tbwatch.database.together import LiveWrite
+from tbwatch.database.write import Written, write
 from tbwatch.errors import StoreWentBack
 from tbwatch.model import Batch, Hparams, Receipt, Rename, select_tags
 from tbwatch.server import limits, schemas
 from tbwatch.server.clients import ServedClient
+from tbwatch.server.commits import Commits
+from tbwatch.server.guards import BEARER, SiteGuard, TokenGuard
+from tbwatch.server.pace import Pace
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import describe, refusals
 from tbwatch.server.room import UploadLane
@@ -25,6 +33,9 @@ from tbwatch.telemetry.tally import Tally
 from tbwatch.verdict import Report, Verdict
 
 _LEAST_CHUNK = 4 << 10
+_SMALL = (
+    64 << 10
+)  # Unpacked: some thousand points. So few are checked on the event loop, and may share a commit.
 _SPLIT = "Send fewer points at once."
 _LONG_LABELS = f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them"
 _NO_VALUE = f"Must be a finite number, a boolean, null, or text of up to {limits.NAME_LENGTH:,} characters"
@@ -38,9 +49,34 @@ _BODY = {
 }
 
 
-def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
-    router = APIRouter(responses=refusals(400, 408, 413, 415, 422))
+def ingest_routes(
+    pool: Pool, site: SiteGuard, writing: TokenGuard, overload: Tally, received: Counter
+) -> APIRouter:
+    class DirectRoute(APIRoute):
+        """FastAPI only describes it. Solving dependencies would cost as much as storing a live write."""
+
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            async def handle(request: Request) -> Response:
+                await site(request)
+                await writing(request, await BEARER(request))
+                return Response((await ingest(request)).model_dump_json(), media_type="application/json")
+
+            return handle
+
+    router = APIRouter(
+        route_class=DirectRoute, dependencies=[Depends(BEARER)], responses=refusals(400, 408, 413, 415, 422)
+    )
     lanes = {largest: UploadLane(*sizes, overload) for largest, sizes in limits.UPLOAD_LANES.items()}
+    commits, pace = Commits(pool), Pace()
+
+    async def store_small(sent: wire.Contents) -> schemas.Stored:
+        if not (sent.hparams or sent.renames) and (
+            live := LiveWrite.of(sent.batches, sent.receipt, sent.report)
+        ):
+            store_id, written = await commits.write(live)
+            if written:
+                return _confirmation(sent, store_id, written)
+        return await pool.write(lambda db: _store(db, sent))
 
     @router.post(wire.INGEST_PATH, openapi_extra={"requestBody": _BODY})
     async def ingest(request: Request) -> schemas.Stored:
@@ -50,30 +86,42 @@ def ingest_routes(pool: Pool, overload: Tally, received: Counter) -> APIRouter:
         chunks: list[bytes] = []  # Many buffers that grow side by side would waste as much as they hold.
         lane = next(lane for largest, lane in lanes.items() if size <= largest)
 
+        def checked(body: bytes) -> wire.Contents:
+            sent = _parse(body)
+            request.state.scope.require(_sources_in(sent))
+            return sent
+
         def store(db: Connection) -> schemas.Stored:
             body = b"".join(chunks)
-            sent = _parse(_gunzip(body) if is_packed else body)
-            request.state.scope.require(_sources_in(sent))
-            try:
-                written = write(db, *sent)
-            except StoreWentBack as back:
-                return schemas.Stored(points=0, hparams=0, store_id=db.id, writes=back.writes)
-            points, hparams = sum(map(len, sent.batches)), len(sent.hparams)
-            return schemas.Stored(points=points, hparams=hparams, store_id=db.id, **written._asdict())
+            return _store(db, checked(_gunzip(body) if is_packed else body))
 
         async with lane.turn_to_read(client, size):
             try:
                 size = await _read_body(request, chunks)
-                async with lane.turn_to_write(client, size):
-                    stored = await pool.write(store)
+                small = _if_small(chunks, is_packed) if pool.writes_together and size <= _SMALL else None
+                async with lane.turn_to_write(client, len(small) if small else size):
+                    stored = await (store_small(checked(small)) if small else pool.write(store))
             finally:
                 chunks.clear()  # An exception's frames would keep it.
         if stored.points:
             received.inc(stored.points)
             pool.lull.note_points()
+            stored.gather_for = pace.gather_for(time.monotonic())
         return stored
 
     return router
+
+
+def _store(db: Connection, sent: wire.Contents) -> schemas.Stored:
+    try:
+        return _confirmation(sent, db.id, write(db, *sent))
+    except StoreWentBack as back:
+        return schemas.Stored(points=0, hparams=0, store_id=db.id, writes=back.writes)
+
+
+def _confirmation(sent: wire.Contents, store_id: str, written: Written) -> schemas.Stored:
+    points, hparams = sum(map(len, sent.batches)), len(sent.hparams)
+    return schemas.Stored(points=points, hparams=hparams, store_id=store_id, **written._asdict())
 
 
 def _sources_in(sent: wire.Contents) -> set[str]:
@@ -117,6 +165,17 @@ async def _read_body(request: Request, chunks: list[bytes]) -> int:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body stalled for {limits.BODY_SECONDS}s. Check the network.") from None
     return size
+
+
+def _if_small(chunks: list[bytes], is_packed: bool) -> bytes | None:
+    """The body, unpacked. `_gunzip` says what is wrong with a broken one."""
+    body, unpacker = b"".join(chunks), zlib.decompressobj(wire.GZIP)
+    if not is_packed:
+        return body
+    with suppress(zlib.error):
+        unpacked = unpacker.decompress(body, _SMALL)
+        return unpacked if unpacker.eof and not unpacker.unused_data else None
+    return None
 
 
 def _gunzip(body: bytes) -> bytes:
@@ -198,10 +257,10 @@ def _unpack(sent: schemas.WireBatch) -> Batch:
         raise ValueError(_LONG_LABELS)
     if len(set(batch.tags)) < len(batch.tags):
         raise ValueError("tags: has a tag twice")
-    if np.any((tag_index < 0) | (tag_index >= len(batch.tags))):
+    if ((tag_index < 0) | (tag_index >= len(batch.tags))).any():
         raise ValueError("tag_index: points outside of tags")
     rises = (offsets[1:] > offsets[:-1]) | ((offsets[1:] == offsets[:-1]) & (ordinals[1:] > ordinals[:-1]))
-    if np.any(offsets < 0) or not np.all(rises):
+    if (offsets < 0).any() or not rises.all():
         raise ValueError("byte_offset: must not be negative, and (byte_offset, ordinal) must rise")
-    used = {batch.tags[index] for index in np.flatnonzero(np.bincount(tag_index)).tolist()}
+    used = set(compress(batch.tags, np.bincount(tag_index).tolist()))
     return select_tags(batch, used.__contains__)

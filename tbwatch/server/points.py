@@ -80,7 +80,7 @@ class SampleChoice(Choice):
 class Sampled(schemas.Sampled):
     __doc__ = schemas.Sampled.__doc__
 
-    smoothed: list[schemas.Number] | None = Field(
+    smoothed: list[schemas.ChartNumber] | None = Field(
         description="The debiased exponential average of all points up to each, also those left out or "
         "before `min_step`. In `scalars`, each stretch has its own. Null without `smoothing`."
     )

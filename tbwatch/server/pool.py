@@ -49,6 +49,7 @@ class Pool:
         self._probe: asyncio.Future[bool] | None = None
         self._writers = anyio.CapacityLimiter(database.writers)
         self._used_at = 0.0
+        self.writes_together = database.writes_together
         self.lull = inbox.Lull()
         self.created: str | None = None  # The database's address, if it had to be made.
         self.faults = 0

@@ -1,7 +1,7 @@
 """What happens to every reply: it gets the protective headers, and is counted."""
 
 from prometheus_client import Counter
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tbwatch.telemetry.metrics import new_registry
@@ -14,6 +14,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_RAW_HEADERS = Headers(_HEADERS).raw
 
 
 class ServerMetrics:
@@ -36,7 +37,7 @@ class Replies:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_reply(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                message["headers"] = [*message["headers"], *_RAW_HEADERS]
                 route = getattr(scope.get("route"), "path", "other")  # The path as sent is anyone's text.
                 self._metrics.requests.labels(route, message["status"]).inc()
             await send(message)

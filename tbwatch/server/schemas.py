@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter, WithJsonSchema
 
 from tbwatch.model import HparamValue
 from tbwatch.server import limits
@@ -18,6 +18,8 @@ def _spell(number: float) -> float | str:
 
 
 Number = Annotated[float, PlainSerializer(_spell, return_type=_Spelt)]
+# The same for a model that has pydantic spell them, which is much quicker over thousands.
+ChartNumber = Annotated[float, WithJsonSchema(TypeAdapter(_Spelt).json_schema())]
 _Step = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Time = Annotated[float, Field(allow_inf_nan=False)]
 _Name = Annotated[str, Field(max_length=limits.NAME_LENGTH)]
@@ -180,6 +182,11 @@ class Stored(BaseModel):
         description="How many entries the request's `hparams` held. While replies lack this, a watcher "
         "keeps hyperparameters back.",
     )
+    gather_for: float = Field(
+        default=0,
+        description="A busy server's wish: that the next few points wait this many seconds for more. "
+        "A watcher grants up to 2.",
+    )
 
 
 class Store(BaseModel):
@@ -295,12 +302,14 @@ class Points(_OfView):
 class Sampled(_OfView):
     """Points that were really written, as columns: by step in `curves`, and else in the order of writing."""
 
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
     total: int = Field(description="How many points they were picked from.")
     step: list[int]
-    wall_time: list[Number]
-    value: list[Number]
+    wall_time: list[ChartNumber]
+    value: list[ChartNumber]
     count: list[int] = Field(description="Each point stands for itself and those left out before it.")
-    mean: list[Number] = Field(description="Of the finite values among those; for smoothing.")
+    mean: list[ChartNumber] = Field(description="Of the finite values among those; for smoothing.")
     breaks: list[int] = Field(
         description="Which points begin another stretch, so that no line leads to them."
     )

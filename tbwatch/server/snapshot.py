@@ -60,7 +60,7 @@ class Snapshot:
         self, db: Connection, scope: Scope, known: hparams.Cache, texts: Sequence[str], tags: Iterable[str]
     ) -> None:
         self.store, self.now = db.id, time.time()
-        sources = scope.sources(db)
+        self.in_scope = sources = scope.sources(db)
         self._ids = {(run.source, run.run): run.id for run in catalog.runs(db, sources)}
         self.parts = Parts(self._ids, known.by_run_id(db, sources))
         self.tag_counts = table.tag_counts(db, sources)

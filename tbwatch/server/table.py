@@ -164,7 +164,9 @@ class _Layout:
         snapshot = self._snapshot
         ids = [snapshot.id_of(row) for row in rows]
         summaries = catalog.summaries(db, ids)
-        standings = snapshot.once("standings", lambda: catalog.standings(db, None)) if rows else {}
+        standings = (
+            snapshot.once("standings", lambda: catalog.standings(db, snapshot.in_scope)) if rows else {}
+        )
         return [
             schemas.TableRun(
                 source=row.source, run=row.run, place=snapshot.place_of(row), parts=snapshot.parts.names(own),

@@ -60,6 +60,10 @@ class Postgresql:
             self.port = probe.getsockname()[1]
         self.start()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def url(self, database, password=PASSWORD):
         return f"postgresql://test:{password}@127.0.0.1:{self.port}/{database}"
 

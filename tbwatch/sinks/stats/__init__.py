@@ -18,6 +18,7 @@ from tbwatch.verdict import Report, Verdict
 T = TypeVar("T")
 
 _FOR_ITS_CONTENT = (400, 413, 422)
+_LONGEST_GATHERING = 2.0
 _RENAMES_AT_ONCE = 10  # The store reads all of each run, while other writers wait.
 
 
@@ -26,6 +27,7 @@ class StatsSink:
     counts_writes = False  # A service of a user's own need not.
     takes_hparams = False  # And renames. An earlier server ignores both, and only its replies tell.
     receipt: Receipt | None = None
+    gather_for = 0.0  # Seconds, at the wish of a busy server.
     points_per_write = 50_000  # Even numbers that do not compress stay under the server's limits.
 
     def __init__(self, context: SinkContext) -> None:
@@ -52,6 +54,8 @@ class StatsSink:
                 return {"too_large": 1}
             raise
         self._confirm(reply, sum(map(len, batches)))
+        wish = reply.get("gather_for")
+        self.gather_for = min(wish, _LONGEST_GATHERING) if isinstance(wish, int | float) and wish > 0 else 0.0
         self._notices.note_pruned(reply.get("pruned", 0), self.target)
         return None
 
