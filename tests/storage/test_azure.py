@@ -180,6 +180,13 @@ def test_what_cannot_work_is_refused_without_its_secret(url, options, cause):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_message_shows_a_containers_account_and_no_sas(run):
+    assert "tbwatch: abfs://c@lab/logs: the SAS" in run("--once", "abfs://c@lab/logs?sv=1").stderr
+    for url in ("abfs://c/logs?sig=hunter2", "abfs://c@lab/logs?sv=1&sig=hunter2"):
+        refused = run(f"--settle={url}", "logs")
+        assert (refused.status, "hunter2" in refused.stderr) == (2, False)
+
+
 @pytest.mark.slow
 def test_each_way_to_sign_in_works_and_says_why_it_does_not(container):
     def refusal(logdir=container.logs, **options):
@@ -329,8 +336,8 @@ def test_the_order_of_a_hierarchical_account_hides_no_run(make_bucket, monkeypat
     """There all of `r/` comes before `r-1/`."""
     lake, runs = make_bucket("lake-fake"), ["r-1", "r.\uffff", "r"]
     wanted = [f"{run}/{A}" for run in runs]
-    lake.put_all({f"logs/{path}": b"x" for path in (*wanted, *(f"r/weights/{n}" for n in range(9)))})
-    monkeypatch.setattr(azure, "LONG_PAGE_SIZE", 2)
+    lake.put_all({f"logs/{path}": b"x" for path in (*wanted, *(f"r/w/{n}" for n in range(600)))})
+    monkeypatch.setattr(azure, "LONG_PAGE_SIZE", 200)
     for globs in ({}, {"include": tuple(runs)}, {"exclude": ("r/*",)}):
         storage = opened(lake.logs, **globs)
         assert paths(storage.list()) == paths(storage.poll(wanted)) == wanted
