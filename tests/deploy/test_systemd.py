@@ -108,9 +108,9 @@ def problems(machine, unit):
 
 def test_the_units_verify_and_score_as_the_page_says(machine):
     assert machine.sh("systemd-analyze verify --recursive-errors=no /etc/systemd/system/tbwatch* 2>&1") == ""
-    report = machine.sh("systemd-analyze security tbwatch tbwatch-once tbwatch-serve")
-    watcher, once, server = map(float, re.findall(r"exposure level for \S+ ([\d.]+)", report))
-    assert watcher == once
+    report = machine.sh("systemd-analyze security tbwatch tbwatch-once tbwatch-serve tbwatch-prune")
+    watcher, once, server, prune = map(float, re.findall(r"exposure level for \S+ ([\d.]+)", report))
+    assert (watcher, server) == (once, prune)
     assert max(watcher, server) <= 2.0
     assert f"the pass at {watcher}, and the server at {server}," in PAGE
 
@@ -277,7 +277,9 @@ def test_without_the_capability_only_the_groups_logs_are_read(machine):
 
 
 def test_the_libraries_of_every_extra_load_in_the_sandbox(machine):
-    modules = "alibabacloud_oss_v2, apprise, distributed, gcsfs, psycopg, s3fs"
+    modules = (
+        "alibabacloud_oss_v2, apprise, azure.identity, azure.storage.blob, distributed, gcsfs, psycopg, s3fs"
+    )
     edit(machine, "tbwatch-once", f"[Service]\nExecStartPre=/opt/tbwatch/bin/python -c 'import {modules}'")
     machine.sh("systemctl start tbwatch-once")
     assert problems(machine, "tbwatch-once") == []
@@ -327,6 +329,32 @@ def test_the_timer_makes_passes_and_gives_way_to_the_watcher(machine):
     wait_until(lambda: len(jsonl_rows(rows)) >= 6)
     assert [row["step"] for row in jsonl_rows(rows)] == [1, 2, 3, 4, 5, 6]
     assert problems(machine, "tbwatch") == problems(machine, "tbwatch-once") == []
+
+
+def test_the_timer_prunes_the_database_of_the_watcher_and_the_server(machine):
+    def add_old(name, step):
+        write(path := machine.path(f"/srv/staging/{name}/{A}"), log(step, step))
+        os.utime(path, (EPOCH, EPOCH))
+        machine.sh(f"mv /srv/staging/{name} /srv/runs/")
+
+    add_old("old", 4)
+    machine.sh(block("Watch") + block("Serve"))
+    until_stored(machine, 4)
+    machine.sh("touch /etc/tbwatch/prune.env; ! systemctl start tbwatch-prune")  # It has no age yet.
+    assert steps(machine) == [1, 2, 3, 4]
+
+    machine.sh(block("Prune on a timer"))
+    assert steps(machine) == [1, 2, 3]
+    assert "Deleted 1 of 2 runs" in machine.until_logged("tbwatch-prune", "Deleted")[1]
+    add_old("older", 4)
+    until_stored(machine, 4)
+    edit(machine, "tbwatch-prune", "[Unit]\nStartLimitIntervalSec=0")
+    edit(
+        machine, "tbwatch-prune", "[Timer]\nOnCalendar=*:*:*\nAccuracySec=1ms\nRandomizedDelaySec=0", "timer"
+    )
+    until_stored(machine, 3)
+    assert "old" not in machine.python(GET, "9607/api/v1/runs")
+    assert problems(machine, "tbwatch") == problems(machine, "tbwatch-serve") == []
 
 
 def test_a_pass_fails_when_a_sink_refuses_points(machine):
