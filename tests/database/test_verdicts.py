@@ -152,7 +152,7 @@ def test_a_pruned_run_stays_pruned_and_comes_back_with_its_state(db, database, i
         send_all(Receipt("new"))
         assert (states(database), incidents(database)) == ({}, [])
         with db.reading():
-            assert catalog.sources(db, 9, 0) == []
+            assert catalog.sources(db, None, 9, 0) == []
         send_all(Receipt(f"reset {round}", was_reset=True))
         assert (states(database), len(incidents(database))) == ({"run": "failed", "empty": "failed"}, 2)
     assert logged(db) == told
