@@ -1,6 +1,6 @@
 """Stores watchers' reports, and notes which watchers have vanished. Times are by the database's clock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tbwatch.analysis.informed import clipped
@@ -26,6 +26,10 @@ CONTESTED = f"""{_RUNNING} AND NOT EXISTS (
     JOIN tbwatch_reporters USING (watcher)
     WHERE run_id = own.run_id AND state = 'running' AND valid_until >= {{now}}
 )"""
+_SOURCES_IF_THERE = """
+SELECT DISTINCT source FROM tbwatch_reporters JOIN tbwatch_verdicts USING (watcher)
+JOIN tbwatch_runs ON id = run_id WHERE watcher = ? AND valid_until >= ?
+"""
 # Points have the say on both, once there are any.
 _DESCRIBE = """
 UPDATE tbwatch_runs SET labels_id = ?, last_write = ?
@@ -71,6 +75,15 @@ def store(db: Connection, report: Report, receipt: Receipt | None) -> None:
     db.change_each(_USE_OWN_LABELS, (change[2:] for change in changes))
     steps.keep(db, [runs[name].id for name in new])
     _judge(db, runs, watcher, new, now, happened=now)
+
+
+def is_anothers(db: Connection, watcher: str, admits: Callable[[str], bool]) -> bool:
+    """Whether it is there and has running runs, and has never reported of a source that is admitted."""
+    running = {source for source, _ in _running(db, watcher)}
+    if not running or any(map(admits, running)):
+        return False
+    sources = [source for (source,) in db.rows(_SOURCES_IF_THERE, watcher, db.now())]
+    return bool(sources) and not any(map(admits, sources))
 
 
 def overdue(db: Connection, now: float) -> list[Overdue]:

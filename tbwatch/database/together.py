@@ -7,8 +7,8 @@ this waits for no row, so it is part of no deadlock, and no write holds up the o
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from tbwatch.database import reports, rollups
 from tbwatch.database.connection import Connection, Row
@@ -20,6 +20,7 @@ from tbwatch.verdict import Report
 
 # Each join is a look-up for each of a few rows. By stale statistics, the planner would read whole indexes.
 _BY_LOOK_UPS = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+_NOW = "extract(epoch FROM statement_timestamp())::float8"
 _LOCK_WATCHERS = "SELECT id, writes FROM tbwatch_watchers WHERE id = ANY (?) FOR NO KEY UPDATE SKIP LOCKED"
 _LOCK_RUNS = """
 SELECT runs.source, runs.name, id FROM unnest(?::text[], ?::text[]) AS sent (source, name)
@@ -79,18 +80,27 @@ FROM (
     FROM unnest(?::int[], ?::float8[]) AS sent (run_id, modified) GROUP BY run_id
 ) AS sent WHERE id = run_id
 """
+_RUNNING_SOURCES = """
+SELECT DISTINCT watcher, source FROM tbwatch_verdicts JOIN tbwatch_runs ON id = run_id
+WHERE watcher = ANY (?) AND state = 'running'
+"""
 # Of watchers that were not overdue, and whose runs need no new judgement.
 _RENEW = f"""
-UPDATE tbwatch_reporters SET valid_for = sent.seconds, valid_until = ? + sent.seconds,
-    is_watching = sent.watches::int, is_gone = 0
+UPDATE tbwatch_reporters
+SET valid_for = seconds, valid_until = {_NOW} + seconds, is_watching = watches, is_gone = 0
 FROM (
-    SELECT sent.* FROM unnest(?::text[], ?::float8[], ?::bool[]) AS sent (id, seconds, watches)
-    JOIN tbwatch_reporters AS known ON known.watcher = sent.id
-    WHERE known.valid_until >= ? AND NOT EXISTS ({reports.CONTESTED.format(watcher="known.watcher", now="?")})
+    SELECT sent.* FROM unnest(?::text[], ?::float8[], ?::int[]) AS sent (id, seconds, watches)
+    JOIN tbwatch_reporters AS known ON known.watcher = sent.id WHERE known.valid_until >= {_NOW}
+    AND NOT EXISTS ({reports.CONTESTED.format(watcher="known.watcher", now=_NOW)})
     FOR NO KEY UPDATE OF known SKIP LOCKED
 ) AS sent WHERE watcher = sent.id RETURNING watcher
 """
 _COUNT = "UPDATE tbwatch_watchers SET writes = writes + 1 WHERE id = ANY (?)"
+
+
+class Heartbeat(NamedTuple):
+    report: Report  # With no verdicts.
+    admits: Callable[[str], bool]  # The sources that its sender may write.
 
 
 class LiveWrite(NamedTuple):
@@ -98,13 +108,7 @@ class LiveWrite(NamedTuple):
 
     batches: Sequence[Batch]
     receipt: Receipt | None
-    heartbeat: Report | None
-
-    @classmethod
-    def of(cls, batches: Sequence[Batch], receipt: Receipt | None, report: Report | None) -> Self | None:
-        if (receipt and receipt.starts_over) or (report and (report.verdicts or batches)):
-            return None
-        return cls([*filter(None, batches)], receipt, report)
+    heartbeat: Heartbeat | None
 
 
 _Ends = dict[str, Row]  # For one batch, by tag: where each series ends that it may lengthen.
@@ -135,18 +139,30 @@ def _counts(db: Connection, receipts: Sequence[Receipt | None]) -> dict[int, int
     for place, receipt in enumerate(receipts):
         if not receipt:
             counts[place] = None
-        elif (count := stored.pop(receipt.watcher, -1)) >= receipt.writes:
+        elif (count := stored.pop(receipt.watcher, -1)) >= receipt.writes and not receipt.starts_over:
             counts[place] = count
     return counts
 
 
-def _renew(db: Connection, heartbeats: Mapping[int, Report]) -> set[int]:
+def _renew(db: Connection, heartbeats: Mapping[int, Heartbeat]) -> set[int]:
     """Returns the places of those that are stored."""
     if not heartbeats:
         return set()
-    sent = [(each.watcher, float(each.valid_for), each.is_watching) for each in heartbeats.values()]
-    renewed = db.rows(_RENEW, now := db.now(), *map(list, zip(*sent, strict=True)), now, now)
-    return {place for place, each in heartbeats.items() if (each.watcher,) in renewed}
+    sources = defaultdict(list)
+    for watcher, source in db.rows(_RUNNING_SOURCES, [each.report.watcher for each in heartbeats.values()]):
+        sources[watcher].append(source)
+    own = {
+        place: report
+        for place, (report, admits) in heartbeats.items()
+        if all(map(admits, sources[report.watcher]))
+    }
+    renewed = db.rows(
+        _RENEW,
+        [report.watcher for report in own.values()],
+        _array(report.valid_for for report in own.values()),
+        _array(int(report.is_watching) for report in own.values()),
+    )
+    return {place for place, report in own.items() if (report.watcher,) in renewed}
 
 
 def _append(db: Connection, writes: Mapping[int, LiveWrite]) -> set[int]:

@@ -77,6 +77,10 @@ class TokenGuard:
             self._tell_of_use(holder.name)
 
     def refusal_of(self, request: Request, error: OutOfScope) -> HTTPException:
+        if error.source is None:
+            cause = "This watcher's id is in use by another team."
+            self._note(request, cause)
+            return HTTPException(403, f"{cause} Give each watcher a --state of its own.")
         source, own = error.source[:200], ", ".join(sorted(request.state.scope.globs))[:500]
         cause = f"The token {request.state.name!r} may not {self._side} the source {source!r}."
         self._note(request, cause)

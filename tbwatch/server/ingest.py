@@ -15,8 +15,9 @@ from prometheus_client import Counter
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
+from tbwatch.database import reports
 from tbwatch.database.connection import Connection
-from tbwatch.database.together import LiveWrite
+from tbwatch.database.together import Heartbeat, LiveWrite
 from tbwatch.database.write import Written, write
 from tbwatch.errors import StoreWentBack
 from tbwatch.model import Batch, Hparams, Receipt, Rename, select_tags
@@ -28,6 +29,7 @@ from tbwatch.server.pace import Pace
 from tbwatch.server.pool import Pool
 from tbwatch.server.refusals import describe, refusals
 from tbwatch.server.room import UploadLane
+from tbwatch.server.scope import OutOfScope, Scope
 from tbwatch.sinks.stats import wire
 from tbwatch.telemetry.tally import Tally
 from tbwatch.verdict import Report, Verdict
@@ -69,38 +71,36 @@ def ingest_routes(
     lanes = {largest: UploadLane(*sizes, overload) for largest, sizes in limits.UPLOAD_LANES.items()}
     commits, pace = Commits(pool), Pace()
 
-    async def store_small(sent: wire.Contents) -> schemas.Stored:
-        if not (sent.hparams or sent.renames) and (
-            live := LiveWrite.of(sent.batches, sent.receipt, sent.report)
-        ):
+    async def store_small(sent: wire.Contents, scope: Scope) -> schemas.Stored:
+        if live := _if_live(sent, scope):
             store_id, written = await commits.write(live)
             if written:
                 return _confirmation(sent, store_id, written)
-        return await pool.write(lambda db: _store(db, sent))
+        return await pool.write(lambda db: _store(db, sent, scope))
 
     @router.post(wire.INGEST_PATH, openapi_extra={"requestBody": _BODY})
     async def ingest(request: Request) -> schemas.Stored:
         """Store every point of the request, or none. A point whose key is stored already is kept once."""
         is_packed = _check_headers(request)
-        client, size = request.state.client, _most_bytes(request)
+        client, scope, size = request.state.client, request.state.scope, _most_bytes(request)
         chunks: list[bytes] = []  # Many buffers that grow side by side would waste as much as they hold.
         lane = next(lane for largest, lane in lanes.items() if size <= largest)
 
         def checked(body: bytes) -> wire.Contents:
             sent = _parse(body)
-            request.state.scope.require(_sources_in(sent))
+            scope.require(_sources_in(sent))
             return sent
 
         def store(db: Connection) -> schemas.Stored:
             body = b"".join(chunks)
-            return _store(db, checked(_gunzip(body) if is_packed else body))
+            return _store(db, checked(_gunzip(body) if is_packed else body), scope)
 
         async with lane.turn_to_read(client, size):
             try:
                 size = await _read_body(request, chunks)
                 small = _if_small(chunks, is_packed) if pool.writes_together and size <= _SMALL else None
                 async with lane.turn_to_write(client, len(small) if small else size):
-                    stored = await (store_small(checked(small)) if small else pool.write(store))
+                    stored = await (store_small(checked(small), scope) if small else pool.write(store))
             finally:
                 chunks.clear()  # An exception's frames would keep it.
         if stored.points:
@@ -112,7 +112,18 @@ def ingest_routes(
     return router
 
 
-def _store(db: Connection, sent: wire.Contents) -> schemas.Stored:
+def _if_live(sent: wire.Contents, scope: Scope) -> LiveWrite | None:
+    if sent.hparams or sent.renames or (sent.report and (sent.report.verdicts or sent.batches)):
+        return None
+    heartbeat = sent.report and Heartbeat(sent.report, scope.admits)
+    return LiveWrite([*filter(None, sent.batches)], sent.receipt, heartbeat)
+
+
+def _store(db: Connection, sent: wire.Contents, scope: Scope) -> schemas.Stored:
+    if sent.report and not scope.is_everything:
+        with db.reading():  # Else one team could make another's runs silent.
+            if reports.is_anothers(db, sent.report.watcher, scope.admits):
+                raise OutOfScope(None)
     try:
         return _confirmation(sent, db.id, write(db, *sent))
     except StoreWentBack as back:

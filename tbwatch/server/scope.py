@@ -12,7 +12,8 @@ from tbwatch.selection import matches_any
 
 
 class OutOfScope(Exception):
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str | None) -> None:
+        """None is for a watcher's id, since its sources are not the sender's to know."""
         self.source = source
 
 

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from tbwatch.database import catalog, locate, prune, rollups
-from tbwatch.database.together import LiveWrite, write_together
+from tbwatch.database.together import Heartbeat, LiveWrite, write_together
 from tbwatch.database.write import Written, write
 from tbwatch.model import Receipt
 from tests.database.test_live_writes import Trainer
@@ -114,10 +114,12 @@ def test_a_heartbeat_shares_a_commit_unless_its_runs_must_be_judged_anew(db):
         write(db, [], Receipt(watcher), typed(verdict(run=run), watcher=watcher))
     write(db, [], None, typed(verdict("failed", "d", evidence=3), watcher="knowing"))
     db.change("UPDATE tbwatch_reporters SET valid_until = 0 WHERE watcher = 'late'")
-    beats = [
-        LiveWrite([], Receipt(watcher, 1 + (watcher == "stale")), typed(watcher=watcher, valid_for=9000))
-        for watcher in ("usual", "late", "stale", "outvoted")
-    ]
+
+    def beat(watcher, writes=1):
+        heartbeat = Heartbeat(typed(watcher=watcher, valid_for=9000), admits="logs".__eq__)
+        return LiveWrite([], Receipt(watcher, writes), heartbeat)
+
+    beats = [beat("usual"), beat("late"), beat("stale", writes=2), beat("outvoted")]
     assert write_together(db, beats) == [Written(1, 0), None, None, None]
     query = """
         SELECT watcher, valid_for, is_watching FROM tbwatch_reporters

@@ -107,6 +107,20 @@ def test_a_write_that_touches_anothers_source_is_refused_whole_and_logged(serve,
     assert "s3cret" not in api.tbwatch.stderr
 
 
+def test_a_team_cannot_report_as_anothers_watcher(serve, database, tokens):
+    api = serve("--db", database, "--tokens", tokens)
+    red, blue = client_of(api, "red"), client_of(api, "blue")
+    send(red, verdict(source="red/job"), watcher="reds")
+    for verdicts in ([], [verdict(source="blue/job")]):
+        posed = report(*verdicts, watcher="reds", valid_for=1e-9)
+        reply = blue.post({"version": 1, "batches": [], "report": posed})
+        assert (reply.status, b"another team" in reply.data, b"red" in reply.data) == (403, True, False)
+    assert ([run["state"] for run in red.listed("runs")], blue.listed("runs")) == (["running"], [])
+    send(red, watcher="reds", valid_for=1e-9)
+    assert [run["state"] for run in red.listed("runs")] == ["silent"]
+    send(blue, verdict(source="blue/job"), watcher="reds")  # Its state may have gone to another team.
+
+
 def test_a_token_does_what_its_tables_say_beside_the_two_options(serve, tmp_path):
     tables = [
         team("reader", can="read", sources="red/*"), team("writer", can="write", sources="red/*"),
