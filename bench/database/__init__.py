@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-CASES = ("curves", "labels", "backfill", "counter")
+CASES = ("curves", "labels", "backfill", "counter", "moving")
 
 
 def run(scratch: Path, chosen: Sequence[str]) -> bool:

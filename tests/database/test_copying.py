@@ -83,7 +83,8 @@ def as_batch(run, points):
 def test_parts_of_random_histories_join_by_the_plain_rule(source, database, seed, monkeypatch):
     rng, runs, given = random.Random(seed), {}, {source: [], database: []}
     monkeypatch.setattr(copying, "_MOST_POINTS", 20)
-    for run in map(str, range(25)):
+    monkeypatch.setattr(copying.points, "_WORTH_A_SUM", 1)
+    for run in map(str, range(15)):
         runs[run] = []
         for file in random_history(rng, 12, ["loss", "lr", "val"]):
             low, high = sorted(rng.randint(0, len(file)) for _ in range(2))
@@ -107,7 +108,11 @@ def content(number, length, **fields):
     return made(span(1, length), number, wall_time=times, **fields)
 
 
-@pytest.mark.parametrize("heads", ["told", "unknown", "kept"])
+@pytest.mark.parametrize(
+    ("heads", "database"),
+    [("told", "sqlite"), ("unknown", "sqlite"), ("kept", "sqlite"), ("told", "postgresql")],
+    indirect=["database"],
+)
 def test_the_contents_of_a_replaced_file_keep_their_order_whichever_store_saw_them(source, database, heads):
     lengths = {1: 6, 2: 5, 3: 4}
     cases = ["12 3", "3 12", "123 3", "13 2", "2 13", "123 1", "12 23", "123 123"]

@@ -1,4 +1,7 @@
-"""Reads one content of a file: each tag's points, in the order of writing, a few at a time."""
+"""Reads one content of a file: each tag's points, in the order of writing, a few at a time.
+
+What the target is seen to have is passed over, so that a second copy is quick.
+"""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -12,13 +15,13 @@ from tbwatch.database.curve import IN_STRETCH, hidden_points, position_of
 from tbwatch.database.schema import POINT, STEP
 
 _WINDOW = 10_000
-# Stretches that agree in all of these have the same points.
-_SUMMARY = """
-tag, first_step, last_step, points, began_at, first_offset, first_ordinal, ended_at, last_offset, last_ordinal
-"""
-_SHOWN = f"""
-SELECT {POINT} FROM tbwatch_curve WHERE {IN_STRETCH} AND step BETWEEN ? AND ? ORDER BY step LIMIT {_WINDOW}
-"""
+_WORTH_A_SUM = 100  # Points.
+_BETWEEN = f"WHERE {IN_STRETCH} AND step BETWEEN ? AND ?"
+_SHOWN = f"SELECT {POINT} FROM tbwatch_curve {_BETWEEN} ORDER BY step LIMIT {_WINDOW}"
+_SUM = f"""
+SELECT count(*), sum(crc) FROM (
+    SELECT crc FROM tbwatch_curve {_BETWEEN} UNION ALL SELECT crc FROM tbwatch_hidden {_BETWEEN}
+) AS points"""
 _WAITING = """
 SELECT tag, id FROM tbwatch_series JOIN tbwatch_waiting ON series_id = id WHERE run_id = ? AND newest_file = ?
 """
@@ -30,30 +33,72 @@ class Piece(NamedTuple):
     passed: int = 0  # Points that were not read, since the target has them.
 
 
+class _Stretch(NamedTuple):
+    db: Connection
+    place: Row
+    has_hidden: bool
+    start: Row  # Its tag, and where and when it begins.
+    end: Row
+    first_step: int
+    last_step: int
+    points: int
+
+    def checksum(self, last_step: int) -> Row:
+        between = *self.place, self.first_step, last_step
+        return self.db.rows(_SUM, *between, *between)[0]
+
+    def read(self, low: int) -> Iterator[Row]:
+        shown = chain.from_iterable(self._shown(low))
+        if not self.has_hidden:
+            return shown
+        hidden = chain.from_iterable(hidden_points(self.db, self.place, low, self.last_step))
+        return iter(heapq.merge(shown, hidden, key=position_of))
+
+    def _shown(self, low: int) -> Iterator[list[Row]]:
+        while low <= self.last_step and (points := self.db.rows(_SHOWN, *self.place, low, self.last_step)):
+            yield points
+            low = points[-1][STEP] + 1
+
+
 def pieces(content: Content, held: Sequence[Content]) -> Iterator[Piece]:
     """`held` are the target's contents of that file. It is asked between its transactions."""
-    db, known = content.db, set()
+    twins: dict[Row, _Stretch] = {}
     for other in held:
         if (other.head, other.known) == (content.head, content.known):
             with other.db.reading():
-                known.update(other.stretches(_SUMMARY))
-    for row in content.stretches(f"id, stretch, hidden, {_SUMMARY}", "ORDER BY id, stretch"):
-        series_id, index, has_hidden, tag, low, high, count = row[:7]
-        if row[3:] in known:
-            yield Piece(tag, [], count)
+                twins |= {each.start: each for each in _stretches(other)}
+    for stretch in _stretches(content):
+        tag, twin = stretch.start[0], twins.get(stretch.start)
+        if twin and (twin.end, twin.points) == (stretch.end, stretch.points):
+            yield Piece(tag, [], stretch.points)
             continue
-        place = content.number, index, series_id
-        points: Iterator[Row] = chain.from_iterable(_shown(db, place, low, high))
-        if has_hidden:
-            hidden = chain.from_iterable(hidden_points(db, place, low, high))
-            points = heapq.merge(points, hidden, key=position_of)
+        low, passed = _shared_part(stretch, twin)
+        yield Piece(tag, [], passed)
+        points = stretch.read(low)
         while window := list(islice(points, _WINDOW)):
             yield Piece(tag, window)
-    for tag, series_id in db.rows(_WAITING, content.run_id, content.number):
-        yield Piece(tag, inbox.points_of(db, series_id))
+    for tag, series_id in content.db.rows(_WAITING, content.run_id, content.number):
+        yield Piece(tag, inbox.points_of(content.db, series_id))
 
 
-def _shown(db: Connection, place: Row, low: int, high: int) -> Iterator[list[Row]]:
-    while low <= high and (points := db.rows(_SHOWN, *place, low, high)):
-        yield points
-        low = points[-1][STEP] + 1
+def _stretches(content: Content) -> Iterator[_Stretch]:
+    columns = """
+        stretch, id, hidden, tag, began_at, first_offset, first_ordinal, ended_at, last_offset, last_ordinal,
+        first_step, last_step, points
+    """
+    for row in content.stretches(columns, "ORDER BY id, stretch"):
+        yield _Stretch(content.db, (content.number, *row[:2]), bool(row[2]), row[3:7], row[7:10], *row[10:])
+
+
+def _shared_part(stretch: _Stretch, twin: _Stretch | None) -> tuple[int, int]:
+    """Of a stretch that has grown in one store: the step below which both have the same, and how much."""
+    if (
+        twin
+        and twin.points > _WORTH_A_SUM
+        and (step := min(stretch.last_step, twin.last_step)) > twin.first_step
+    ):
+        with twin.db.reading():
+            held = twin.checksum(step - 1)
+        if held == stretch.checksum(step - 1):
+            return step, held[0]
+    return stretch.first_step, 0
