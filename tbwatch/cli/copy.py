@@ -28,7 +28,6 @@ example:
   tbwatch copy tbwatch.db postgresql://db.example.com/tbwatch
 """
 _SAY_EVERY = 3.0
-_AGAIN = "What was copied stays, and the same command goes on from there."
 
 
 class _Progress:
@@ -56,13 +55,15 @@ def main(arguments: Sequence[str]) -> int:
     start_logs("console", "info")  # An upgrade shows its progress.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a temporary copy is removed.
     began = time.monotonic()
+    again = ""
     try:
         with opened(source, _say) as origin, closing(target.connect()) as db:
+            again = " What was copied stays, and the same command goes on from there."
             done = _copy(origin, db)
     except (OSError, sqlite3.Error) as error:
-        raise Failure(f"Cannot copy {source.target} to {target.target}: {explain(error)} {_AGAIN}") from None
+        raise Failure(f"Cannot copy {source.target} to {target.target}: {explain(error)}{again}") from None
     except KeyboardInterrupt:
-        raise Failure(f"Interrupted. {_AGAIN}") from None
+        raise Failure(f"Interrupted.{again}") from None
     summary = (
         f"Copied {source.target} to {target.target} in {time.monotonic() - began:,.1f}s. "
         f"{done.new_runs:,} of {counted(done.runs, 'run')} and "

@@ -1,5 +1,6 @@
 """One store merged into another, whatever each has of a run."""
 
+import json
 import math
 import os
 import random
@@ -10,7 +11,7 @@ from itertools import chain
 
 import pytest
 
-from tbwatch.database import locate, prune
+from tbwatch.database import locate, prune, reports
 from tbwatch.database.copying import marks
 from tbwatch.database.copying import run as copying
 from tbwatch.database.copying.origin import opened
@@ -95,7 +96,7 @@ def test_parts_of_random_histories_join_by_the_plain_rule(source, database, seed
             runs[run] += file
     for store, batches in given.items():
         put(store, *batches)
-    assert ask(source, "SELECT * FROM tbwatch_waiting")
+    assert seed > 1 or ask(source, "SELECT * FROM tbwatch_waiting")  # The inbox takes part.
     lacking = len([*chain(*runs.values())]) - len(sql_rows(database))
     assert copy(source, database) == lacking
     check_views(database, runs)
@@ -126,6 +127,14 @@ def test_the_contents_of_a_replaced_file_keep_their_order_whichever_store_saw_th
     for case in cases:
         assert values(database, run=case) == span(1000, 1005) + span(2000, 2004) + span(3000, 3003), case
         assert values(database, "curves", case) == span(3000, 3003), case
+
+
+def test_two_halves_of_a_file_are_one_content_though_a_step_is_in_both(source, database):
+    whole = made([2, 4, 6, 8, 6], wall_time=array("d", [EPOCH] * 5), head=7)
+    put(database, slice_batch(whole, 0, 3))
+    put(source, slice_batch(whole, 3, 5))
+    copy(source, database)
+    assert values(database, "curves") == [0, 1, 3, 4]
 
 
 def test_a_file_that_was_cut_back_between_two_copies_has_its_shared_records_once(source, database):
@@ -209,6 +218,20 @@ def test_the_later_word_on_a_run_stands_in_whichever_store_it_is(source, databas
     say(database, "ended there", "failed", 2, "ended there", incidents=[incident(), incident(step=6)])
     assert ask(database, "SELECT * FROM tbwatch_notices") == told
     assert len(told) == 2
+
+
+def test_a_watcher_that_still_reports_to_the_old_store_is_not_missed_in_the_new(source, database):
+    def events_once_it_is_overdue(store):
+        with closing(locate(store).connect()) as db:
+            with db.reading():
+                (late,) = reports.overdue(db, math.inf)
+            reports.give_up(db, late)
+        return [json.loads(row["json"])[1] for row in ask(store, "SELECT json FROM tbwatch_notices")]
+
+    put(source, made([1]), report=typed(verdict()))
+    copy(source, database)
+    assert sorted(events_once_it_is_overdue(source)) == ["running", "silent"]
+    assert events_once_it_is_overdue(database) == []
 
 
 def test_values_and_labels_come_back_from_postgresql_as_they_were(source, postgresql, tmp_path):

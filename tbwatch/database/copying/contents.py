@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tbwatch.analysis.curves import File
 from tbwatch.database.connection import Connection, Row, as_float
 from tbwatch.database.files import Files
+from tbwatch.database.slots import SMALLEST_RECORD
 
 _CONTENTS = (
     "SELECT number, name, generation, head, known_offset, known_crc FROM tbwatch_files WHERE run_id = ?"
@@ -131,10 +132,11 @@ def _likeness(one: Content, other: Content) -> _Likeness:
         (shorter, end), (longer, far) = sorted(
             [(one, ends[tag]), (other, other_ends[tag])], key=lambda side: side[1].position
         )
-        last = {row for row in shorter.records_at(end.series_id, end.step) if row[:2] == end.position}
-        rivals = longer.records_at(far.series_id, end.step)
-        if last & rivals:
+        own, rivals = shorter.records_at(end.series_id, end.step), longer.records_at(far.series_id, end.step)
+        if (last := {row for row in own if row[:2] == end.position}) & rivals:
             return _Likeness.SAME_END
-        if last and (rivals or end.position == far.position or end.wall_time > far.wall_time):
+        # Further off, it may be the same step logged again, in a part of the file that only one store has.
+        is_in_the_way = any(abs(row[0] - end.position[0]) < SMALLEST_RECORD for row in rivals)
+        if last and (is_in_the_way or end.position == far.position or end.wall_time > far.wall_time):
             return _Likeness.DIFFERENT
     return _Likeness.SAME_START if one.known == other.known else _Likeness.COMPATIBLE
