@@ -23,8 +23,8 @@ from tbwatch.selection import Globs
 _DESCRIPTION = """\
 Delete whole runs from a SQLite or PostgreSQL store. A run must match every kind
 of option that is given. Watchers and servers can keep running. The deleted
-points stay out until a watcher's sink is reset. The options that choose runs
-have no variables.
+points stay out until a watcher's sink is reset. Of the options under "what to
+delete", only --keep-label and --dry-run have variables.
 
 examples:
   tbwatch prune --db tbwatch.db --older-than 90d --dry-run
@@ -42,7 +42,10 @@ def _age(value: object) -> float:
 
 def _labels(value: object) -> prune.Labels:
     """One key may come with several values."""
-    return frozenset(pair for each in values.as_list(value) for pair in values.labels(each).items())
+    pairs = frozenset(pair for each in values.as_list(value) for pair in values.labels(each).items())
+    if any(re.search(r",\s*\w+=", text) for _, text in pairs):
+        raise ConfigError("that looks like several labels. Repeat the option for each.")
+    return pairs
 
 
 # Flags only: a stray variable must not choose what is deleted.
@@ -66,13 +69,13 @@ def main(arguments: Sequence[str]) -> int:
         parser.error("`prune` takes options only. Put a glob in quotes, as in --run 'debug/*'")
     if not (chosen := from_flags(flags, _CHOICES)):
         parser.error("Say which runs to delete, with --run, --source, --label or --older-than")
-    keep = from_flags(flags, {_KEEP.key: _KEEP}).get(_KEEP.key, frozenset())
-    switches = {"dry_run": _DRY_RUN}
-    dry_run = (from_variables(os.environ, switches) | from_flags(flags, switches)).get("dry_run", False)
+    guards = {option.key: option for option in (_KEEP, _DRY_RUN)}
+    layers = from_variables(os.environ, guards), from_flags(flags, guards)
+    keep: prune.Labels = frozenset().union(*(layer.get("keep_label", ()) for layer in layers))
+    dry_run = (layers[0] | layers[1]).get("dry_run", False)
     names, sources = Globs(chosen.get("run", ())), Globs(chosen.get("source", ()))
     horizon = time.time() - chosen["older_than"] if "older_than" in chosen else None
-
-    labels = chosen.get("label", set())
+    labels = chosen.get("label", frozenset())
 
     def is_due(run: catalog.StoredRun) -> bool:
         is_old = horizon is None or (run.last_write is not None and run.last_write < horizon)
@@ -86,6 +89,8 @@ def main(arguments: Sequence[str]) -> int:
         closing(database.connect(create=False, read_only=dry_run)) as db,
     ):
         runs = prune.candidates(db)
+        for key, value in sorted(prune.never_used(db, labels | keep)):
+            _say(f"No run has the label {key}={value}.")
         named = [run for run in runs if names.admits(run.run) and sources.admits(run.source)]
         due = list(filter(is_due, named))
         counts = _prune(db, due, keep, dry_run=dry_run, by_age=horizon is not None)

@@ -104,6 +104,13 @@ def delete_run(
         return sum(_prune(db, run._replace(id=row.id, run=name)) for name, row in locked.items())
 
 
+def never_used(db: Connection, labels: Labels) -> Labels:
+    """Those that no run has ever had."""
+    with db.reading():
+        stored = db.rows("SELECT json FROM tbwatch_labels") if labels else ()
+    return labels.difference(*(json.loads(text).items() for (text,) in stored))
+
+
 def forget_reporters(db: Connection) -> None:
     """Those that are gone, and have no verdict left. Each pod leaves one."""
     with db.writing():

@@ -78,6 +78,16 @@ def test_retention_goes_by_label_and_spares_what_is_kept_or_running(run, serve, 
     assert deleted_by("--run=running") == {"running"}
 
 
+def test_a_finished_run_is_kept_by_a_label_that_it_gets_after_a_reset(run, logs):
+    write(logs / "best" / A, log(1, 3))
+    run("--once", logs)
+    assert "No run has the label keep=true." in run("prune", "--run=none", "--keep-label=keep=true").stdout
+    assert run("reset", "--sink=sqlite").status == 0
+    run("--once", "--label=keep=true", logs)
+    ended = run("prune", "--run=*", "--keep-label=keep=yes", variables={"TBWATCH_KEEP_LABEL": "keep=true"})
+    assert ("Deleted 0 of 1 run" in ended.stdout, "keep=true" in ended.stdout) == (True, False)
+
+
 def test_a_pruned_run_is_not_sent_again_and_comes_back_with_what_is_new(run, logs, database):
     write(logs / "run" / A, log(1, 3))
     run("--once", sink_of(database), logs)
@@ -106,6 +116,7 @@ def test_the_room_of_a_pruned_run_is_used_again(run, serve, tmp_path):
         (("--older-than=3M",), "Write s, h or d"),
         (("--keep-label=keep=true",), "Say which runs"),
         (("--run=*", "--keep-label=keep"), "KEY=VALUE"),
+        (("--run=*", "--keep-label=keep=true,team=x"), "several labels"),
         (("--run=",), "cannot be used"),
         (("--run", "a", "b"), "in quotes"),
         (("--run=*", "--db=absent.db"), "does not exist"),

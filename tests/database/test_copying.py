@@ -149,6 +149,17 @@ def test_a_file_that_was_cut_back_between_two_copies_has_its_shared_records_once
     assert values(database, "curves") == span(1000, 1002) + span(2003, 2005)
 
 
+def test_the_start_that_a_file_keeps_when_it_is_cut_back_is_part_of_its_new_content(source, database):
+    """Else the late step 2 would begin a content, and cut step 3 as a restart does."""
+    first, second = made([1, 2, 3, 1], head=7), made([1, 2, 3, 2, 5], head=7)
+    second.crc[3] = 99
+    put(source, first)
+    copy(source, database)
+    put(source, second)
+    copy(source, database)
+    assert sorted(row["step"] for row in sql_rows(database, "curves")) == [1, 2, 3, 5]
+
+
 def test_a_copy_that_stops_at_any_write_is_finished_by_the_next(source, tmp_path, monkeypatch):
     monkeypatch.setattr(copying, "_MOST_POINTS", 1)
     put(

@@ -4,7 +4,7 @@ What the target is seen to have is passed over, so that a second copy is quick.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -60,13 +60,12 @@ class _Stretch(NamedTuple):
             low = points[-1][STEP] + 1
 
 
-def pieces(content: Content, held: Sequence[Content]) -> Iterator[Piece]:
-    """`held` are the target's contents of that file. It is asked between its transactions."""
+def pieces(content: Content, held: Content | None) -> Iterator[Piece]:
+    """`held` is the target's content of that file. The target is asked between its transactions."""
     twins: dict[Row, _Stretch] = {}
-    for other in held:
-        if (other.head, other.known) == (content.head, content.known):
-            with other.db.reading():
-                twins |= {each.start: each for each in _stretches(other)}
+    if held and (held.head, held.known) == (content.head, content.known):
+        with held.db.reading():
+            twins = {each.start: each for each in _stretches(held)}
     for stretch in _stretches(content):
         tag, twin = stretch.start[0], twins.get(stretch.start)
         if twin and (twin.end, twin.points) == (stretch.end, stretch.points):

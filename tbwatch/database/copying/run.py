@@ -59,8 +59,10 @@ class _RunCopy:
             before = next((RunRow(*row) for row in db.rows(_ROW, *self._key)), None)
             held = contents.of_run(db, before.id) if before else {}
         for name, file in self._files.items():
+            # Records may have moved between the contents of a replaced file, so all of those are read.
+            only = own[0] if len(own := held.get(name, [])) == len(file) == 1 else None
             for content in file:
-                for piece in points.pieces(content, held.get(name, ())):
+                for piece in points.pieces(content, only):
                     self._take(content, piece)
         verdicts, hparams = Verdicts.read(self._origin.db, self._theirs), self._hparams(self._origin.db)
         with db.writing():
