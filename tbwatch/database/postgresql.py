@@ -2,13 +2,18 @@
 
 import os
 import re
+import struct
+import sys
 import time
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format
 
 from tbwatch.common.database import UnusableDatabase
 from tbwatch.common.pulse import still_working
@@ -51,6 +56,9 @@ SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synch
 _BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}"
 
 _POINT_TYPES = ["int8"] * 3 + ["int4"] * 2 + ["float8"] * 2 + ["int4"] * 2 + ["int8"]
+_ITEM_TYPES = {
+    code: psycopg.postgres.types[name].oid for code, name in [("i", "int4"), ("q", "int8"), ("d", "float8")]
+}
 _TEXT = psycopg.postgres.types["text"].oid
 
 _STANDBY = "It may be a standby. Only the primary can be written, and have its tables made or upgraded."
@@ -122,12 +130,29 @@ class Postgresql:
             raise RemoteError(message, cause="no tables", retry_after=min(left, 2))
 
 
+class _ArrayDumper(Dumper):
+    """Sends an `array` as PostgreSQL keeps one. A list would take psycopg microseconds for each number."""
+
+    format = Format.BINARY
+
+    def dump(self, obj: "array[Any]") -> bytes:
+        size, raw = obj.itemsize, obj.tobytes()
+        items = bytearray(size.to_bytes(4) + bytes(size)) * len(obj)  # Each has its length in front.
+        for place in range(size):
+            items[4 + place :: 4 + size] = raw[
+                (size - 1 - place if sys.byteorder == "little" else place) :: size
+            ]
+        # One dimension, no NULL, the type, the length and the first index.
+        return struct.pack("!5i", 1, 0, _ITEM_TYPES[obj.typecode], len(obj), 1) + items
+
+
 class _PostgresqlConnection(Connection):
     dialect = postgresql_schema.DIALECT
     for_update = " FOR NO KEY UPDATE"
 
     def __init__(self, db: psycopg.Connection[Row]) -> None:
         self._db = db
+        db.adapters.register_dumper(array, _ArrayDumper)
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:

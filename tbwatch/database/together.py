@@ -6,8 +6,9 @@ this waits for no row, so it is part of no deadlock, and no write holds up the o
 """
 
 import time
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tbwatch.database import reports, rollups
@@ -53,6 +54,7 @@ JOIN tbwatch_stretches AS stretches
     ON series_id = series.id AND stretches.file = newest_file AND stretch = newest_stretch
 WHERE tag = ANY (?) AND newest_file = origins.file AND latest_file = origins.file AND second_step IS NOT NULL
 """
+_TYPECODES = "qqqiiddiiq"  # Of the columns below.
 _APPEND = f"""
 WITH points AS (
     INSERT INTO tbwatch_curve ({POINT}) SELECT * FROM unnest(
@@ -111,7 +113,10 @@ class LiveWrite(NamedTuple):
     heartbeat: Heartbeat | None
 
 
-_Ends = dict[str, Row]  # For one batch, by tag: where each series ends that it may lengthen.
+_Origin = tuple[
+    RunKey, str, int | None, str
+]  # Of a batch: its run, its file's name and head, and its labels.
+_Ends = dict[_Origin, dict[str, Row]]  # By tag: where each series ends that such a batch may lengthen.
 
 
 def write_together(db: Connection, writes: Sequence[LiveWrite]) -> list[Written | None]:
@@ -132,9 +137,8 @@ def write_together(db: Connection, writes: Sequence[LiveWrite]) -> list[Written 
 
 def _counts(db: Connection, receipts: Sequence[Receipt | None]) -> dict[int, int | None]:
     """The store's count for each place that has no receipt, or a watcher's first and a sound one."""
-    stored: dict[str, int] = dict(
-        db.rows(_LOCK_WATCHERS, [receipt.watcher for receipt in receipts if receipt])
-    )
+    watchers = [receipt.watcher for receipt in receipts if receipt]
+    stored: dict[str, int] = dict(db.rows(_LOCK_WATCHERS, watchers))
     counts: dict[int, int | None] = {}
     for place, receipt in enumerate(receipts):
         if not receipt:
@@ -159,8 +163,8 @@ def _renew(db: Connection, heartbeats: Mapping[int, Heartbeat]) -> set[int]:
     renewed = db.rows(
         _RENEW,
         [report.watcher for report in own.values()],
-        _array(report.valid_for for report in own.values()),
-        _array(int(report.is_watching) for report in own.values()),
+        array("d", [report.valid_for for report in own.values()]),
+        array("i", [report.is_watching for report in own.values()]),
     )
     return {place for place, report in own.items() if (report.watcher,) in renewed}
 
@@ -189,49 +193,36 @@ def _lock_runs(db: Connection, batches: Sequence[Batch]) -> dict[RunKey, int]:
     return {(source, name): run_id for source, name, run_id in found}
 
 
-def _ends(db: Connection, batches: Sequence[Batch], run_ids: Mapping[RunKey, int]) -> dict[int, _Ends]:
-    """By the `id` of each batch."""
-    found = db.rows(
-        _ENDS,
-        [run_ids.get((batch.source, batch.run)) for batch in batches],
-        [batch.file for batch in batches],
-        [batch.head for batch in batches],
-        [labels_json(batch.labels) for batch in batches],
-        list({tag for batch in batches for tag in batch.tags}),
-    )
-    ends: dict[int, _Ends] = defaultdict(dict)
-    for row in found:
-        ends[id(batches[row[0] - 1])][row[1]] = row[2:]
+def _ends(db: Connection, batches: Sequence[Batch], run_ids: Mapping[RunKey, int]) -> _Ends:
+    ends: _Ends = {_origin(batch): {} for batch in batches}
+    runs, *rest = zip(*ends, strict=True)
+    tags = {tag for batch in batches for tag in batch.tags}
+    by_nth = dict(enumerate(ends.values(), 1))
+    for row in db.rows(_ENDS, [*map(run_ids.get, runs)], *map(list, rest), list(tags)):
+        by_nth[row[0]][row[1]] = row[2:]
     return ends
 
 
-def _points_of(batches: Sequence[Batch], ends: Mapping[int, _Ends]) -> list[Row] | None:
+def _origin(batch: Batch) -> _Origin:
+    return (batch.source, batch.run), batch.file, batch.head, labels_json(batch.labels)
+
+
+def _points_of(batches: Sequence[Batch], ends: _Ends) -> list[Row] | None:
     """None unless each follows its series' last, and none is due for a rollup."""
     points: list[Row] = []
     moved: dict[int, tuple[int, int, int, int]] = {}
     for batch in batches:
-        by_index = list(map(ends[id(batch)].get, batch.tags))
-        columns = (
-            batch.step,
-            batch.byte_offset,
-            batch.ordinal,
-            signed_crcs(batch),
-            batch.wall_time,
-            batch.value,
-        )
-        for index, step, offset, ordinal, crc, wall_time, value in zip(
-            batch.tag_index, *columns, strict=True
-        ):
+        by_index = list(map(ends[_origin(batch)].get, batch.tags))
+        places = batch.step, batch.byte_offset, batch.ordinal
+        rows = zip(batch.tag_index, *places, signed_crcs(batch), batch.wall_time, batch.value, strict=True)
+        for index, step, offset, ordinal, crc, wall_time, value in rows:
             if not (end := by_index[index]):
                 return None
             series_id, top, last_offset, last_ordinal, unrolled, labels_id, file, stretch = end
             if series_id in moved:
                 top, last_offset, last_ordinal, unrolled = moved[series_id]
-            if (
-                step <= top
-                or (offset, ordinal) <= (last_offset, last_ordinal)
-                or rollups.is_due(unrolled + 1)
-            ):
+            follows = step > top and (offset, ordinal) > (last_offset, last_ordinal)
+            if not follows or rollups.is_due(unrolled + 1):
                 return None
             moved[series_id] = step, offset, ordinal, unrolled + 1
             points.append((step, offset, ordinal, crc, labels_id, wall_time, value, file, stretch, series_id))
@@ -241,13 +232,8 @@ def _points_of(batches: Sequence[Batch], ends: Mapping[int, _Ends]) -> list[Row]
 def _store(
     db: Connection, points: Sequence[Row], writes: Sequence[LiveWrite], run_ids: Mapping[RunKey, int]
 ) -> None:
-    db.change(_APPEND, *map(_array, zip(*points, strict=True)))
+    db.change(_APPEND, *map(array, _TYPECODES, zip(*points, strict=True)))
     batches = [batch for write in writes for batch in write.batches]
-    ids = _array(run_ids[batch.source, batch.run] for batch in batches)
-    db.change(_NOTE_WRITES, time.time(), ids, _array(batch.modified for batch in batches))
+    ids = array("i", [run_ids[batch.source, batch.run] for batch in batches])
+    db.change(_NOTE_WRITES, time.time(), ids, array("d", [batch.modified for batch in batches]))
     db.change(_COUNT, [write.receipt.watcher for write in writes if write.receipt])
-
-
-def _array(numbers: Iterable[float]) -> str:
-    """psycopg would take several times as long over a list."""
-    return "{" + ",".join(map(repr, numbers)) + "}"

@@ -92,7 +92,9 @@ class TokenGuard:
 
     async def _holder_of(self, token: str) -> Holder | None:
         """One that was added to the file just now is valid already."""
-        if not self._keyring.holder_of(token) and self._keyring.path:
+        if holder := self._keyring.holder_of(token):
+            return holder
+        if self._keyring.path:
             with anyio.move_on_after(REREAD_PATIENCE):
                 await anyio.to_thread.run_sync(
                     self._keyring.refresh, abandon_on_cancel=True, limiter=self._rereading

@@ -2,6 +2,7 @@
 
 import asyncio
 import asyncio.sslproto
+import gc
 import ipaddress
 import logging
 import signal
@@ -98,6 +99,7 @@ def serve(settings: ServeSettings, database: Database) -> None:
         for guard in (reading, writing):
             if guard.access == "closed":
                 log.warning("side_closed", message=guard.why_closed)
+        gc.freeze()  # Else a busy server would go through all that it has imported every few seconds.
         server.run([])
         if announcer:
             announcer.finish()
