@@ -12,7 +12,8 @@ from tbwatch.database.write import Written
 from tbwatch.server.pool import Pool
 
 _MOST_WRITES = 300
-_GATHER_FOR = 0.1  # From the start of a commit that had company. A lone watcher never waits.
+# After a commit that had company, more may gather for this many times as long as it took, within a period.
+_REST, _LONGEST_PERIOD = 4, 0.1
 
 Outcome = tuple[str, Written | None]  # With the store's id.
 
@@ -48,7 +49,8 @@ class Commits:
                     if not outcome.cancelled():
                         outcome.set_result((store_id, own))
             if 1 < len(group) < _MOST_WRITES:
-                await asyncio.sleep(began + _GATHER_FOR - loop.time())
+                took = loop.time() - began
+                await asyncio.sleep(min(_REST * took, _LONGEST_PERIOD - took))
 
     async def _commit(self, writes: Sequence[LiveWrite]) -> tuple[str, list[Written | None]]:
         def work(db: Connection) -> tuple[str, list[Written | None]]:

@@ -1,11 +1,11 @@
 """What requests under way may hold together: their number, their bodies and their replies."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
 from itertools import chain
 
-import anyio
 from fastapi import HTTPException
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -32,8 +32,8 @@ class Room:
     def __init__(self, what: str, size: int, overload: Tally) -> None:
         self._what, self._free, self._overload = what, size, overload
         self._holds: dict[object, tuple[ServedClient, int]] = {}
-        self._line = asyncio.Lock()  # It is given in the order of asking.
-        self._is_freed = asyncio.Event()
+        self._line: OrderedDict[asyncio.Event, tuple[ServedClient, int]] = OrderedDict()
+        self._next_look: asyncio.TimerHandle | None = None
 
     @contextmanager
     def held(self, client: ServedClient, size: int) -> Iterator[None]:
@@ -49,13 +49,33 @@ class Room:
 
     @asynccontextmanager
     async def held_in_turn(self, client: ServedClient, size: int) -> AsyncIterator[None]:
-        async with self._line:
-            while not self._make_room(size):
-                self._is_freed.clear()
-                with anyio.move_on_after(0.25):  # A holder may have stalled by then.
-                    await self._is_freed.wait()
-        with self.held(client, size):
+        """Room is given in the order of asking."""
+        self._line[turn := asyncio.Event()] = client, size
+        try:
+            if not self._next_look:
+                self._look()
+            self._admit()
+            await turn.wait()
             yield
+        finally:
+            self._line.pop(turn, None)
+            self._release(turn)
+            self._admit()
+
+    def _admit(self) -> None:
+        """All that fit, at once. One for each round of a busy event loop would never shorten the line."""
+        while self._line and self._fits(next(iter(self._line.values()))[1]):
+            turn, (client, size) = self._line.popitem(last=False)
+            self._holds[turn] = client, size
+            self._free -= size
+            turn.set()
+
+    def _look(self) -> None:
+        """Again and again while some wait, since a holder may have stalled by then."""
+        self._admit()
+        while self._line and self._make_room(next(iter(self._line.values()))[1]):
+            self._admit()
+        self._next_look = asyncio.get_running_loop().call_later(0.25, self._look) if self._line else None
 
     def _make_room(self, size: int) -> bool:
         if not self._fits(size):
@@ -72,7 +92,6 @@ class Room:
     def _release(self, key: object) -> None:
         if key in self._holds:
             self._free += self._holds.pop(key)[1]
-            self._is_freed.set()
 
 
 class UploadLane:

@@ -43,6 +43,7 @@ from tbwatch.version import __version__
 log = structlog.get_logger()
 
 _DRAIN = 20
+_NEW_OBJECTS = 10_000  # Between two collections.
 _OTHER_DESCRIPTORS = 150  # The database's, and those of connections that are closing.
 _TLS_RECORD = 16 << 10
 
@@ -99,7 +100,8 @@ def serve(settings: ServeSettings, database: Database) -> None:
         for guard in (reading, writing):
             if guard.access == "closed":
                 log.warning("side_closed", message=guard.why_closed)
-        gc.freeze()  # Else a busy server would go through all that it has imported every few seconds.
+        gc.freeze()  # At the defaults, collecting takes a twelfth of a busy server's time.
+        gc.set_threshold(_NEW_OBJECTS)
         server.run([])
         if announcer:
             announcer.finish()

@@ -1,12 +1,16 @@
 """Many watchers at once: they share commits, and are asked to gather their points."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
 from tbwatch.server.pace import Pace
+from tbwatch.server.room import Room
+from tbwatch.telemetry.tally import Tally
 from tests.sinks.test_stats_sink import OwnService
 from tests.support.api import Api, batch
 from tests.support.events import A, append, log, scalar, write
@@ -75,3 +79,25 @@ def test_a_watcher_gathers_for_a_server_that_asks_but_not_for_as_long_as_it_like
         assert tbwatch.stop().status == 0
     assert [steps for steps, _ in writes] == [[1], [2], [3]]
     assert writes[1][1] - writes[0][1] >= 2
+
+
+def test_all_who_wait_for_room_get_it_at_once_in_their_order_and_one_may_leave_the_line():
+    async def scenario():
+        room, client, inside = Room("writes", 100, Tally("overloaded")), Mock(is_stalled=False), []
+
+        async def hold(name, size):
+            async with room.held_in_turn(client, size):
+                inside.append(name)
+                await asyncio.Event().wait()
+
+        sizes = {"large": 90, "leaving": 60, **dict.fromkeys(range(30), 1)}
+        tasks = {name: asyncio.create_task(hold(name, size)) for name, size in sizes.items()}
+        await asyncio.sleep(0)
+        assert inside == ["large"]
+        for name in ("leaving", "large"):
+            tasks[name].cancel()
+        for _ in range(3):  # Rounds of the event loop.
+            await asyncio.sleep(0)
+        assert inside == ["large", *range(30)]
+
+    asyncio.run(scenario())
