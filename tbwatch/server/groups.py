@@ -95,7 +95,7 @@ def group_routes(pool: Pool, shelf: Shelf) -> APIRouter:
                 ask.points,
                 ask.smoothing,
             ),
-            is_large=True,
+            weight="large",
         )
 
     return router

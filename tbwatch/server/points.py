@@ -16,7 +16,7 @@ from tbwatch.database.slices import NO_SERIES, Missing, Slice
 from tbwatch.database.smoothed import Smoother
 from tbwatch.model import Batch, slice_batch
 from tbwatch.server import limits, schemas
-from tbwatch.server.pool import Pool
+from tbwatch.server.pool import Pool, Weight
 from tbwatch.server.refusals import refusals
 from tbwatch.server.scope import Scope, Visible
 from tbwatch.sinks.rows import CSV_HEADER, csv_rows, json_rows
@@ -53,8 +53,9 @@ class PageChoice(Choice):
     after: str | None = Field(None, pattern=r"^[0-9]{1,19}(\.-?[0-9]{1,19}){3}$", description="From `next`.")
 
     @property
-    def is_large(self) -> bool:
-        return self.limit * (_ROW_BYTES + len(self.source + self.run + self.tag)) > _LARGE_PAGE_BYTES
+    def weight(self) -> Weight:
+        size = self.limit * (_ROW_BYTES + len(self.source + self.run + self.tag))
+        return "large" if size > _LARGE_PAGE_BYTES else "usual"
 
     def place(self) -> PagePlace | None:
         if not self.after:
@@ -94,7 +95,7 @@ def point_routes(pool: Pool) -> APIRouter:
     async def series(ask: Annotated[PageChoice, Query()], scope: Visible) -> Response:
         """A page of points: by step in `curves`, and else in the order of writing."""
         rows, after, hidden = await pool.read(
-            lambda db: _page(ask.part(db, scope), ask, json_rows), is_large=ask.is_large
+            lambda db: _page(ask.part(db, scope), ask, json_rows), ask.weight
         )
         points, following = rows[:-1].replace(b"\n", b","), json.dumps(after).encode()
         body = b'{"points":[%b],"next":%b,"hidden":%d}' % (points, following, hidden)
@@ -107,9 +108,7 @@ def point_routes(pool: Pool) -> APIRouter:
     )
     async def series_csv(ask: Annotated[PageChoice, Query()], scope: Visible, request: Request) -> Response:
         """The same page as the `csv` sink would write it, with its header."""
-        rows, after, _ = await pool.read(
-            lambda db: _page(ask.part(db, scope), ask, csv_rows), is_large=ask.is_large
-        )
+        rows, after, _ = await pool.read(lambda db: _page(ask.part(db, scope), ask, csv_rows), ask.weight)
         headers = {"Content-Disposition": 'attachment; filename="series.csv"'}
         if after:
             headers["Link"] = f'<?{request.url.include_query_params(after=after).query}>; rel="next"'
@@ -118,7 +117,7 @@ def point_routes(pool: Pool) -> APIRouter:
     @router.get("/series/sampled")
     async def series_sampled(ask: Annotated[SampleChoice, Query()], scope: Visible) -> Sampled:
         """The two ends, and from each bucket the lowest, the highest and the first non-finite value."""
-        return await pool.read(lambda db: _sample(ask.part(db, scope), ask, smoother))
+        return await pool.read(lambda db: _sample(ask.part(db, scope), ask, smoother), "chart")
 
     return router
 

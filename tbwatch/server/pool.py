@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import anyio.to_thread
 import structlog
@@ -24,8 +24,10 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-_READERS = 4
-_LARGE_READERS = 1  # Each takes some 50 MB, and mostly holds the interpreter anyway.
+Weight = Literal["usual", "chart", "large"]
+
+# A page asks for dozens of charts at once. A large read takes some 50 MB. Both mostly hold the interpreter.
+_READERS: dict[Weight, int] = {"usual": 4, "chart": 2, "large": 1}
 _PROBE_SECONDS = 3  # The chart's probe waits for 5.
 _IDLE_AFTER = 3.0
 _FAILING = "The server cannot use its database just now. Its log says why."
@@ -38,14 +40,13 @@ class Unavailable(HTTPException):
 
 
 class Pool:
-    """Runs work in threads. Writes, reads and large reads queue apart, so that none holds up the page."""
+    """Runs work in threads. Writes and each weight of read queue apart, so that none holds up the others."""
 
     def __init__(self, database: Database, overload: Tally) -> None:
         self._database, self._overload = database, overload
         self._idle: SimpleQueue[Connection] = SimpleQueue()
-        self._readers = anyio.CapacityLimiter(_READERS)
-        self._large_readers = anyio.CapacityLimiter(_LARGE_READERS)
-        self._queries = {self._readers: 0, self._large_readers: 0}
+        self._readers = {weight: anyio.CapacityLimiter(most) for weight, most in _READERS.items()}
+        self._queries = dict.fromkeys(self._readers.values(), 0)
         self._probe: asyncio.Future[bool] | None = None
         self._writers = anyio.CapacityLimiter(database.writers)
         self._used_at = 0.0
@@ -55,8 +56,8 @@ class Pool:
         self.faults = 0
         self._failing: set[str] = set()  # A full disk fails writes alone.
 
-    async def read(self, work: Callable[[Connection], T], *, is_large: bool = False) -> T:
-        readers = self._large_readers if is_large else self._readers
+    async def read(self, work: Callable[[Connection], T], weight: Weight = "usual") -> T:
+        readers = self._readers[weight]
         if self._queries[readers] >= readers.total_tokens + limits.WAITING_QUERIES:
             raise Busy("queries waiting", self._overload)
         self._queries[readers] += 1  # The limiter's own count lags behind a burst.

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest.mock import Mock
 
+import psycopg
 import pytest
 
 from tbwatch.server.pace import Pace
@@ -15,6 +16,7 @@ from tests.sinks.test_stats_sink import OwnService
 from tests.support.api import Api, batch
 from tests.support.events import A, append, log, scalar, write
 from tests.support.postgresql import query
+from tests.support.process import wait_until
 
 WATCHERS, STEPS = 12, 10
 
@@ -101,3 +103,19 @@ def test_all_who_wait_for_room_get_it_at_once_in_their_order_and_one_may_leave_t
         assert inside == ["large", *range(30)]
 
     asyncio.run(scenario())
+
+
+def test_a_latest_value_waits_behind_no_charts(serve, postgresql):
+    api = serve("--db", url := postgresql.make_database())
+    api.ingest(batch([1, 2]))
+    waiting = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'tbwatch_curve'::regclass"
+    with ThreadPoolExecutor(8) as threads, psycopg.connect(url) as other:
+        other.execute("LOCK tbwatch_curve")
+        charts = [
+            threads.submit(Api(api.url).get, "series/sampled", source="logs", run="run", tag="loss")
+            for _ in range(8)
+        ]
+        wait_until(lambda: len(query(url, waiting)) >= 2)
+        assert [each["step"] for each in api.listed("latest")] == [2]
+        assert not any(chart.done() for chart in charts)
+    assert [chart.result()["step"] for chart in charts] == [[1, 2]] * 8
