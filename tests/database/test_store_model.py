@@ -17,6 +17,7 @@ from tbwatch.database.write import write
 from tests.support import plain_rule
 from tests.support.events import EPOCH
 from tests.support.plain_rule import Point
+from tests.support.tiers import amount
 
 CASES = int(os.environ.get("STORE_MODEL_CASES", 0))
 
@@ -128,7 +129,7 @@ def check_sample(found, values):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["in order", "with gaps", "replaced"])
 def test_any_history_in_any_order_gives_the_plain_rules_result(db, database, kind):
-    for case in range(CASES or (12 if database.startswith("postgresql:") else 60)):
+    for case in range(CASES or amount(1, 2) * (6 if database.startswith("postgresql:") else 30)):
         rng, run, sent = random.Random(f"{kind} {case}"), str(case), set()
         files = history(rng)
         while kind == "with gaps" and files[0][0].wall_time < EPOCH:  # A clock that runs back hides a gap.

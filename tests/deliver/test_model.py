@@ -32,8 +32,9 @@ from tests.support.events import EPOCH, A, B, flipped, frame_quickly
 from tests.support.lockstep import SETTLE, SINKS, Clock, Fault, Killed, Lockstep, faulty_sinks
 from tests.support.model import BARE, DAMAGE, DECLARING, HELD, TENSOR_TAG, File, Model, Point, Record
 from tests.support.outputs import jsonl_rows, query
+from tests.support.tiers import amount
 
-EXAMPLES, SEED = 50, 1
+EXAMPLES, SEED = amount(20, 50), 1
 PATHS = [f"a/{A}", f"a/{B}", f"b/{A}"]
 WINDOW = 200  # A few records.
 LOSS_EVENTS = ("file_replaced", "file_gone", *DAMAGE)

@@ -34,6 +34,7 @@ from tests.support.outputs import (
     points,
     sqlite_rows,
 )
+from tests.support.tiers import amount
 
 SINKS = ("--sink=sqlite:out.db", "--sink=jsonl:out.jsonl", "--sink=csv:out.csv", "--sink=prometheus")
 
@@ -319,24 +320,24 @@ def test_records_larger_than_the_read_window(scene, logs, decoder):
     write(logs / A, log(1, 1) + frame(Event(graph_def=bytes(200 * 10**6))) + scalar(2))
     scene.start(logs)
     scene.catch_up(2)
-    for step in steps(3, 502):
+    for step in steps(3, last := amount(52, 502)):
         append(logs / A, image + scalar(step))
-    scene.end(502)
+    scene.end(last)
     os.remove(logs / A)
-    assert (scene.steps(), scene.problems()) == (steps(1, 502), ["record_too_large"])
+    assert (scene.steps(), scene.problems()) == (steps(1, last), ["record_too_large"])
 
 
 @pytest.mark.slow
 def test_many_files(scene, logs):
     files = [log(number, number, writer=number) for number in range(3)]
-    for run in range(2000):
+    for run in range(runs := amount(300, 2000)):
         for number, data in enumerate(files):
             write(logs / f"run{run:04}" / f"events.out.tfevents.{number}", data)
     scene.start(logs, prefix=("sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"))
-    scene.catch_up(6000)
+    scene.catch_up(3 * runs)
     append(logs / "run0000" / "events.out.tfevents.0", scalar(3))
-    scene.end(6001)
-    assert len(points(scene.rows())) == 6001
+    scene.end(3 * runs + 1)
+    assert len(points(scene.rows())) == 3 * runs + 1
     assert scene.problems() == ["out_of_order_write"]
 
 

@@ -24,7 +24,9 @@ real_logdirs = pytest.mark.parametrize(
     ("logdir", "count", "status"),
     [
         pytest.param(DATA / "writers", 984, 3, id="writers"),
-        pytest.param(SHARED / "writers", 987, 3, id="shared-writers", marks=needs_shared),
+        pytest.param(
+            SHARED / "writers", 987, 3, id="shared-writers", marks=[needs_shared, pytest.mark.thorough]
+        ),
         pytest.param(SHARED / "public", 20_640, 0, id="public", marks=needs_shared),
     ],
 )
@@ -79,7 +81,10 @@ def test_the_query_api_gives_back_every_value(run, serve, database, logdir, coun
 @pytest.mark.parametrize("kind", ["minio", "gcs-emulator", "gcs-fake", "oss-fake", "azurite"])
 @pytest.mark.parametrize(
     "logdir",
-    [pytest.param(DATA / "writers", id="writers"), pytest.param(SHARED, id="shared", marks=needs_shared)],
+    [
+        pytest.param(DATA / "writers", id="writers"),
+        pytest.param(SHARED, id="shared", marks=[needs_shared, pytest.mark.thorough]),
+    ],
 )
 def test_a_bucket_gives_the_same_rows_as_the_disk(run, make_bucket, tmp_path, kind, logdir):
     bucket = make_bucket(kind)

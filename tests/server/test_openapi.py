@@ -24,7 +24,16 @@ def test_the_document_in_the_docs_is_the_servers(serve):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("config", ["", KNOWN_SERIES], ids=["anything", "known-series"])
+@pytest.mark.parametrize(
+    ("database", "config"),
+    [
+        pytest.param("postgresql", "", id="postgresql-anything"),
+        pytest.param("postgresql", KNOWN_SERIES, id="postgresql-known-series", marks=pytest.mark.thorough),
+        pytest.param("sqlite", "", id="sqlite-anything", marks=pytest.mark.thorough),
+        pytest.param("sqlite", KNOWN_SERIES, id="sqlite-known-series"),
+    ],
+    indirect=["database"],
+)
 def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_document(serve, database, tmp_path, config):
     api = serve("--db", database, variables={"TBWATCH_READ_TOKEN": "t", "TBWATCH_WRITE_TOKEN": "t"})
     api.headers["Authorization"] = "Bearer t"

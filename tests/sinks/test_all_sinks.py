@@ -15,10 +15,11 @@ from tests.support.outputs import (
     sql_rows,
 )
 from tests.support.receivers import RemoteWritePrometheus, Rotel
+from tests.support.tiers import THOROUGH
 
 
 def test_delivered_and_refused_add_up_to_what_was_read(launch, serve, postgresql, tmp_path):
-    logdirs = [SHARED / "public", SHARED / "writers"] if SHARED.exists() else [DATA / "writers"]
+    logdirs = [SHARED / "public", SHARED / "writers"] if THOROUGH and SHARED.exists() else [DATA / "writers"]
     read = [
         row for each in logdirs for row in expected_rows(each.with_name(f"{each.name}.expected.jsonl.gz"))
     ]

@@ -10,11 +10,12 @@ import pytest
 from tests.support.events import A, append, header, scalars, write
 from tests.support.outputs import sql_rows
 from tests.support.process import wait_until
+from tests.support.tiers import amount
 
 KILLS = 7
 
 
-@pytest.mark.parametrize(("watchers", "burst"), [(1, 600), (20, 50)])
+@pytest.mark.parametrize(("watchers", "burst"), [(1, 600), (amount(5, 20), 50)])
 @pytest.mark.slow
 def test_every_point_is_stored_exactly_once(launch, serve, database, tmp_path, watchers, burst):
     rng = random.Random(watchers)

@@ -282,7 +282,7 @@ def test_a_copy_is_another_source_and_so_are_other_logs_under_the_same_file_name
     write(logs / A, log(1, 2))
     run("--once", logs)
     shutil.copytree(logs, tmp_path / "copy")
-    run("--once", "copy")
+    run("--once", "./copy")
     shutil.rmtree(logs)
     write(tmp_path / "other" / A, log(1, 3, writer=1))
     run("--once", "other")

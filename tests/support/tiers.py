@@ -1,6 +1,7 @@
 """Keeps the quick tier to the tests that run wherever tbwatch builds. A pytest plugin."""
 
 import os
+from itertools import filterfalse
 
 import pytest
 
@@ -12,7 +13,13 @@ SLOW_FIXTURES = {
 SLOW_PARAMETERS = {"azurite", "gcs-emulator", "minio", "postgresql"}
 _MARK_IT = "A quick test must run everywhere: mark this one with @pytest.mark.slow."
 
+THOROUGH = bool(os.environ.get("THOROUGH"))
+
 _in_quick_test = False
+
+
+def amount(usual, thorough):
+    return thorough if THOROUGH else usual
 
 
 def need(found, what):
@@ -28,6 +35,13 @@ def _is_quick(item):
     return not (item.get_closest_marker("slow") or item.get_closest_marker("deploy"))
 
 
+def _is_thorough(item):
+    """The Python decoder meets each situation in one process, and the compiled one also across restarts."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    is_both = (parameters.get("decoder"), parameters.get("scene")) == ("python", "restarts")
+    return is_both or item.get_closest_marker("thorough")
+
+
 def _may_lack_something(item):
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     words = {each.rpartition(" ")[2] for each in parameters if isinstance(each, str)}
@@ -39,6 +53,12 @@ def _may_lack_something(item):
 def pytest_itemcollected(item):
     if _is_quick(item) and _may_lack_something(item):
         item.add_marker("slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not THOROUGH:
+        config.hook.pytest_deselected(items=[*filter(_is_thorough, items)])
+        items[:] = filterfalse(_is_thorough, items)
 
 
 @pytest.hookimpl(tryfirst=True)
