@@ -6,6 +6,8 @@ import json
 import os
 import socket
 import subprocess
+import tempfile
+from contextlib import suppress
 from urllib.parse import quote
 
 from tests.support.buckets import AZURE_KEY, KEY, SECRET
@@ -14,24 +16,24 @@ from tests.support.process import wait_until
 
 class Program:
     def start(self, command, ready_route, variables=None, ready_status=200):
-        """`command` takes the port."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self._process = subprocess.Popen(
-            command(self.port),
-            env=os.environ | (variables or {}),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        """`command` takes the port. Another test may take that first, so a start is tried again."""
 
-        def is_ready():
-            assert self._process.poll() is None, f"{self._process.args[0]} has ended"
-            try:
-                return self.call("GET", ready_route) == ready_status
-            except OSError:
-                return False
+        def has_ended_or_is_ready():
+            with suppress(OSError, http.client.HTTPException):
+                return self._process.poll() is not None or self.call("GET", ready_route) == ready_status
 
-        wait_until(is_ready)
+        for _ in range(4):
+            with socket.create_server(("127.0.0.1", 0)) as probe, tempfile.TemporaryFile() as output:
+                self.port = probe.getsockname()[1]
+                probe.close()
+                self._process = subprocess.Popen(
+                    command(self.port), env=os.environ | (variables or {}), stdout=output, stderr=output
+                )
+                wait_until(has_ended_or_is_ready)
+                if self._process.poll() is None:
+                    return
+                said = os.pread(output.fileno(), 4000, 0).decode(errors="replace")
+        raise AssertionError(f"{self._process.args[0]} has ended: {said}")
 
     def call(self, method, route, body=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port)
