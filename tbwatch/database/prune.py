@@ -31,7 +31,6 @@ MARK = "source, run, file, head, known_offset, known_crc, last_offset, last_wall
 PUT_MARK = f"INSERT INTO tbwatch_pruned ({MARK}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _EMPTY = "UPDATE tbwatch_runs SET labels_id = NULL, last_write = NULL, kept_step = NULL WHERE id = ?"
 _IS_GOING = "SELECT 1 FROM tbwatch_verdicts WHERE run_id = ? AND state IN ('running', 'stalled')"
-_USED_LABELS = "SELECT json FROM tbwatch_run_labels JOIN tbwatch_labels ON id = labels_id WHERE run_id = ?"
 _FORGET_REPORTERS = """
 DELETE FROM tbwatch_reporters WHERE valid_until < ? AND watcher IN (
     SELECT watcher FROM tbwatch_reporters EXCEPT SELECT watcher FROM tbwatch_verdicts
@@ -190,7 +189,7 @@ def _has_had(db: Connection, run: StoredRun, labels: Labels) -> bool:
         return False
     had = [run.labels]
     if _has_table(db, "tbwatch_run_labels"):
-        had += (json.loads(text) for (text,) in db.rows(_USED_LABELS, run.id))
+        had += map(json.loads, rows.used_labels(db, run.id).values())
     if _has_table(db, "tbwatch_verdicts"):
         verdicts = db.rows("SELECT json FROM tbwatch_verdicts WHERE run_id = ?", run.id)
         had += (json.loads(text)["labels"] for (text,) in verdicts)

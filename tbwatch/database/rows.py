@@ -29,6 +29,12 @@ def labels_ids(db: Connection, spelt: Iterable[str]) -> dict[str, int]:
     return {labels: _row_of(db, _LABELS, _NEW_LABELS, labels)[0] for labels in sorted(set(spelt))}
 
 
+def used_labels(db: Connection, run_id: int) -> dict[int, str]:
+    """All that the run has had, as JSON, by their ids."""
+    query = "SELECT id, json FROM tbwatch_run_labels JOIN tbwatch_labels ON id = labels_id WHERE run_id = ?"
+    return dict(db.rows(query, run_id))
+
+
 def locked_runs(db: Connection, names: Iterable[RunKey]) -> dict[RunKey, RunRow]:
     return {key: RunRow(*_row_of(db, _lock_run(db), _NEW_RUN, *key)) for key in sorted(set(names))}
 

@@ -113,9 +113,8 @@ class LiveWrite(NamedTuple):
     heartbeat: Heartbeat | None
 
 
-_Origin = tuple[
-    RunKey, str, int | None, str
-]  # Of a batch: its run, its file's name and head, and its labels.
+# Of a batch: its run, its file's name and head, and its labels.
+_Origin = tuple[RunKey, str, int | None, str]
 _Ends = dict[_Origin, dict[str, Row]]  # By tag: where each series ends that such a batch may lengthen.
 
 

@@ -35,9 +35,8 @@ from tbwatch.telemetry.tally import Tally
 from tbwatch.verdict import Report, Verdict
 
 _LEAST_CHUNK = 4 << 10
-_SMALL = (
-    64 << 10
-)  # Unpacked: some thousand points. So few are checked on the event loop, and may share a commit.
+# Unpacked: some thousand points. So few are checked on the event loop, and may share a commit.
+_SMALL = 64 << 10
 _SPLIT = "Send fewer points at once."
 _LONG_LABELS = f"labels: have over {limits.NAME_LENGTH:,} characters. Shorten them"
 _NO_VALUE = f"Must be a finite number, a boolean, null, or text of up to {limits.NAME_LENGTH:,} characters"
@@ -179,24 +178,21 @@ async def _read_body(request: Request, chunks: list[bytes]) -> int:
 
 
 def _if_small(chunks: list[bytes], is_packed: bool) -> bytes | None:
-    """The body, unpacked. `_gunzip` says what is wrong with a broken one."""
-    body, unpacker = b"".join(chunks), zlib.decompressobj(wire.GZIP)
-    if not is_packed:
-        return body
-    with suppress(zlib.error):
-        unpacked = unpacker.decompress(body, _SMALL)
-        return unpacked if unpacker.eof and not unpacker.unused_data else None
+    """The body, unpacked. A broken one goes the usual way, which says what is wrong with it."""
+    body = b"".join(chunks)
+    with suppress(HTTPException):
+        return _gunzip(body, _SMALL) if is_packed else body
     return None
 
 
-def _gunzip(body: bytes) -> bytes:
+def _gunzip(body: bytes, most: int = limits.UNPACKED_BYTES) -> bytes:
     unpacker = zlib.decompressobj(wire.GZIP)
     try:
-        unpacked = unpacker.decompress(body, limits.UNPACKED_BYTES + 1)
+        unpacked = unpacker.decompress(body, most + 1)
     except zlib.error:
         raise HTTPException(400, "The body is not valid gzip, though Content-Encoding says so.") from None
-    if len(unpacked) > limits.UNPACKED_BYTES:
-        raise HTTPException(413, f"The body unpacks to over {limits.UNPACKED_BYTES >> 20} MiB. {_SPLIT}")
+    if len(unpacked) > most:
+        raise HTTPException(413, f"The body unpacks to over {most >> 20} MiB. {_SPLIT}")
     if not unpacker.eof or unpacker.unused_data:
         raise HTTPException(400, "The body's gzip is cut short, or has more after it. Send one whole stream.")
     return unpacked

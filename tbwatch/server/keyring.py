@@ -53,7 +53,8 @@ class Keyring:
         self._reading = threading.Lock()
         self._recipient_of = lru_cache(_REMEMBERED)(_recipient_of)
         if path:
-            self._take(path, read_settings(path, _NOUN))
+            self._data = read_settings(path, _NOUN)
+            self._take(path, self._data)
 
     def holder_of(self, token: str) -> Holder | None:
         found = {table for digest in digests_of(token) for table in self._tables_of.get(digest, ())}
@@ -93,7 +94,7 @@ class Keyring:
             self._fault = str(error)
 
     def _take(self, path: str, data: bytes) -> None:
-        self._data, tables = data, token_tables(data, path)
+        tables = token_tables(data, path)
         audiences = self._audiences(path, tables)
         for table in tables:
             if any(table.digests & each.digests for each in self._of_options):

@@ -111,7 +111,7 @@ class Snapshot:
         if len(rows) in (0, len(self.rows)):
             return self.tag_counts
         ids = [self.id_of(row) for row in rows[:: len(rows) // _SAMPLED_RUNS + 1]]
-        folders = catalog.folders(db)
+        folders = catalog.folders(db, source=self.in_scope)
         owners = {each.id: own for own in ids for each in folders.get(own, ())} | {own: own for own in ids}
         found = {(owners[series.run_id], series.tag) for series in self.parts.series(db, [*owners])}
         return Counter(tag for _, tag in found)

@@ -19,7 +19,6 @@ from tbwatch.model import Hparams, Receipt, RunKey
 
 _MOST_POINTS, _MOST_SERIES = 50_000, 1_000  # In one transaction.
 _ROW = "SELECT id, labels_id, last_write FROM tbwatch_runs WHERE source = ? AND name = ?"
-_LABELS = "SELECT id, json FROM tbwatch_run_labels JOIN tbwatch_labels ON id = labels_id WHERE run_id = ?"
 _DESCRIBE = "UPDATE tbwatch_runs SET labels_id = ?, last_write = ? WHERE id = ?"
 _NOT_RESET = Receipt("")  # So that hyperparameters bring no pruned run back.
 
@@ -48,7 +47,7 @@ class _RunCopy:
 
     def __init__(self, origin: Origin, db: Connection, key: RunKey, theirs: RunRow, note: Note) -> None:
         self._origin, self._db, self._key, self._theirs, self._note = origin, db, key, theirs, note
-        self._labels: dict[int, str] = dict(origin.rows(_LABELS, theirs.id))
+        self._labels = rows.used_labels(origin.db, theirs.id)
         self._files = contents.of_run(origin.db, theirs.id)
         self._pending: dict[tuple[Content, str], list[Row]] = {}
         self._size = 0
