@@ -48,6 +48,7 @@ class Group {
  */
 export let view = completed(parse(location.hash));
 
+let fragment = location.hash; // The one that `view` goes with.
 let listener = () => {};
 let lastChanged = null;
 let zoomedOn = view.runs;
@@ -56,7 +57,8 @@ let zoomedOn = view.runs;
 export function onViewChange(callback) {
   listener = callback;
   addEventListener("hashchange", () => {
-    const next = completed(parse(location.hash));
+    fragment = location.hash;
+    const next = completed(parse(fragment));
     [lastChanged, zoomedOn] = [null, next.runs];
     adopt(next);
   });
@@ -64,6 +66,7 @@ export function onViewChange(callback) {
 
 /** A change that `isAutomatic` has no entry in the history, and ends no rule. */
 export function changeView(changes, { isAutomatic = false } = {}) {
+  if (location.hash !== fragment) return; // A link was followed, and its event is still on the way.
   const next = completed({ ...view, ...(!isAutomatic && consequences(changes)), ...changes });
   if ("zoom" in changes || !zoomedOn) zoomedOn = next.runs;
   // A zoom lasts while any of the runs that it was made on is drawn.
@@ -76,6 +79,7 @@ export function changeView(changes, { isAutomatic = false } = {}) {
   const continues = changed === lastChanged && GRADUAL.includes(changed);
   if (spell(next) !== spell(view)) {
     history[isAutomatic || continues ? "replaceState" : "pushState"](null, "", `#${spell(next)}`);
+    fragment = location.hash;
   }
   if (!isAutomatic) lastChanged = changed;
   adopt(next);
@@ -150,8 +154,8 @@ function spell({ runs, groupBy, columns, ...settings }) {
 }
 
 /** Whatever makes no sense keeps its default. */
-function parse(fragment) {
-  const link = new URLSearchParams(fragment.slice(1));
+function parse(hash) {
+  const link = new URLSearchParams(hash.slice(1));
   const groupBy = link.getAll("by");
   const columns = link.has("column") ? link.getAll("column").filter(Boolean) : null;
   const parsed = { ...DEFAULTS, groupBy, columns, runs: parseRuns(link, groupBy.length > 0) };

@@ -45,3 +45,19 @@ def test_a_link_restores_the_view_and_a_damaged_one_falls_back(api, visit):
     expect(tab.page.get_by_label("State of runs")).to_have_value("all")
     expect(tab.page.locator("output")).to_have_text("0.6")
     tab.chart().until_ink(color=2)
+
+
+def test_a_link_that_is_followed_just_as_the_page_selects_runs_is_kept(api, visit):
+    """A browser changes the address at once, and tells the page only later."""
+    with_the_first_reply = """
+        const { text } = Response.prototype;
+        Response.prototype.text = function () {
+            Response.prototype.text = text;
+            return text.call(this).finally(() => { location.hash = "filter=two"; });
+        };
+    """
+    api.ingest(*(batch([1], run=run) for run in ("one", "two")))
+    tab = visit(api, prepare=lambda page: page.add_init_script(with_the_first_reply))
+    expect(tab.legend).not_to_have_count(0)
+    assert (tab.names.all_inner_texts(), tab.legend.all_inner_texts()) == (["two"], ["two"])
+    assert "filter=two" in tab.page.url
