@@ -28,7 +28,7 @@ jobs:
         run: |
           apt-get update -qq
           DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-            ca-certificates gcc git libc6-dev make openssl python3-dev python3-venv
+            ca-certificates gcc git libc6-dev make openssl
           # The checkout belongs to the runner's user, and .ci/check-install clones it as root.
           git config --system --add safe.directory '*'
       - uses: actions/checkout@v6
