@@ -53,6 +53,8 @@ def _of_call(name: str, call: dict[Any, Any]) -> object:
             return struct.unpack(layout, data)[0] if len(data) == struct.calcsize(layout) else name
         case "_reconstruct", {"args": [str(array_class), *_]}:
             return array_class
+        case "getattr", {"args": [str(owner), str(member)]}:  # An enum's member, in early releases of 3.11.
+            return f"{owner.rpartition('.')[2]}.{member}"
         case _, {"state": state}:
             return _of_attributes(name, state)
         case short, {"args": [*args]} if args and all(isinstance(a, str | int | float) for a in args):

@@ -56,11 +56,13 @@ _NAMED = re.compile(
       | (?(flag) (?:[ \t]++|['"],\s*+)(?!['"]?--) | (?(pair) ['"],\s* | (?!) ) ) )""",
     re.X,
 )
+# Before Python 3.11.5, `(?:…)*+` keeps what its failed last turn has read, unless the group ends in `|(?!)`.
 _VALUE = re.compile(
-    r"""(?P<quote>\\{0,7}['"])(?P<quoted>(?:(?!(?P=quote))\\?.)*+)|(?i:(?:Bearer|Basic|Token)\ )?[^\s'"]+""",
+    r"""(?P<quote>\\{0,7}['"])(?P<quoted>(?:(?!(?P=quote))\\?.|(?!))*+)"""
+    r"""|(?i:(?:Bearer|Basic|Token)\ )?[^\s'"]+""",
     re.S,
 )
-_BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""", re.S)
+_BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:[^'\\]|\\.|(?!))*+'?|"(?:[^"\\]|\\.|(?!))*+"?""", re.S)
 _WORTH_A_LOOK = re.compile(r"[:=]|--|, |Bearer |A[KS]IA|eyJ|[\w-]{33}")
 _NOTHING = {"None": None, "null": None, "True": True, "true": True, "False": False, "false": False}
 

@@ -5,7 +5,6 @@ import codecs
 import collections
 import dataclasses
 import datetime
-import http
 import json
 import pathlib
 import random
@@ -75,13 +74,20 @@ def test_the_flat_form(name, dump):
         (np.float64(0.001), {"x": 0.001}),
         (np.int32(-7), {"x": -7}),
         (np.zeros(2), {"x": "numpy.ndarray"}),
-        (http.HTTPStatus.OK, {"x": "HTTPStatus(200)"}),
         (datetime.date(2024, 1, 2), {"x": "2024-01-02"}),
         ({(1, 2): 3, None: 4, True: 5}, {"x/(1, 2)": 3, "x/None": 4, "x/True": 5}),
     ],
 )
 def test_what_is_kept_of_a_python_object(value, expected):
     assert exactly(of_file(yaml.dump({"x": value}))) == exactly(expected)
+
+
+def test_an_enums_member_is_read_as_each_python_dumps_it():
+    content = """
+        by_value: !!python/object/apply:http.HTTPStatus [200]
+        by_name: !!python/object/apply:builtins.getattr [!!python/name:http.HTTPStatus '', OK]
+    """
+    assert of_file(content) == {"by_value": "HTTPStatus(200)", "by_name": "HTTPStatus.OK"}
 
 
 def test_no_object_is_built(tmp_path):
