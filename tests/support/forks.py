@@ -36,10 +36,13 @@ _WHERE_NAMED = {
 }
 # Any other variable might be read by the interpreter or by an import, and a fork is too late for that.
 _READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "AZURE_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
+# Polars and tbwatch's command set these in the tests' own process. They would end all forking from then on.
+_LEFT_BY_IMPORTS = ("_RJEM_MALLOC_CONF", "OPENBLAS_NUM_THREADS")
 
 
 def _read_early(env):
-    return {name: value for name, value in env.items() if not name.startswith(_READ_AFTER_IMPORTS)}
+    harmless = _READ_AFTER_IMPORTS + _LEFT_BY_IMPORTS
+    return {name: value for name, value in env.items() if not name.startswith(harmless)}
 
 
 class Forks:
