@@ -35,7 +35,9 @@ _WHERE_NAMED = {
     "distributed.cli": "distributed",
 }
 # Any other variable might be read by the interpreter or by an import, and a fork is too late for that.
-_READ_AFTER_IMPORTS = ("TBWATCH_", "AWS_", "OSS_", "AZURE_", "STORAGE_EMULATOR_HOST", "PYTEST_CURRENT_TEST")
+_READ_AFTER_IMPORTS = (
+    "TBWATCH_", "AWS_", "OSS_", "AZURE_", "STORAGE_EMULATOR_HOST", "COLUMNS", "PYTEST_CURRENT_TEST",
+)  # fmt: skip
 # Polars and tbwatch's command set these in the tests' own process. They would end all forking from then on.
 _LEFT_BY_IMPORTS = ("_RJEM_MALLOC_CONF", "OPENBLAS_NUM_THREADS")
 
