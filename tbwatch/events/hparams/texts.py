@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tbwatch.events.hparams.flat import TOO_DEEP, Unreadable, check_size
 
-_JSON_START = re.compile(rb'(?:\s++|<pre>|<code>|```\w*+){0,9}(?=\{\s*+")')
+_JSON_START = re.compile(rb'(?:\s++|<pre>|<code>|```\w*+|(?!))*+(?=\{\s*+")')  # `secrets` explains `(?!)`.
 _JSON_END = ("```", "</pre>", "</code>")
 _TABLE_RULE = re.compile(rb"\|.*\n[ \t]*+\|?[ \t]*+:?-++:?[ \t]*+\|[ \t]*+:?-++:?[ \t]*+\|?[ \t]*+\r?\n")
 _LONGEST_HEAD = 500  # Bytes of a table's title and header.
