@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -14,7 +13,7 @@ from pathlib import Path
 import psycopg
 from psycopg.rows import dict_row
 
-from tests.support.process import wait_until
+from tests.support.process import free_port, wait_until
 
 PASSWORD = "hunter2"
 _USER = {"user": "nobody"} if os.geteuid() == 0 else {}  # It refuses to run as root.
@@ -56,8 +55,7 @@ class Postgresql:
         else:
             options = ["--username=test", "--pwfile=password", "--auth=scram-sha-256", "--locale=C"]
             assert self._launch("initdb", "--no-sync", "-E", "UTF8", *options).wait() == 0
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.start()
 
     @property

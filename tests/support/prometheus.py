@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import urllib.error
 import urllib.parse
@@ -11,15 +10,14 @@ import urllib.parse
 import yaml
 
 from tests.support import ROOT
-from tests.support.process import http_get, wait_until
+from tests.support.process import free_port, http_get, wait_until
 from tests.support.tiers import need
 
 RULES = ROOT / "deploy" / "alerts.yaml"
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def promtool(*arguments):

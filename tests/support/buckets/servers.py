@@ -4,14 +4,13 @@ import base64
 import http.client
 import json
 import os
-import socket
 import subprocess
 import tempfile
 from contextlib import suppress
 from urllib.parse import quote
 
 from tests.support.buckets import AZURE_KEY, KEY, SECRET
-from tests.support.process import wait_until
+from tests.support.process import free_port, wait_until
 
 
 class Program:
@@ -23,9 +22,8 @@ class Program:
                 return self._process.poll() is not None or self.call("GET", ready_route) == ready_status
 
         for _ in range(4):
-            with socket.create_server(("127.0.0.1", 0)) as probe, tempfile.TemporaryFile() as output:
-                self.port = probe.getsockname()[1]
-                probe.close()
+            self.port = free_port()
+            with tempfile.TemporaryFile() as output:
                 self._process = subprocess.Popen(
                     command(self.port), env=os.environ | (variables or {}), stdout=output, stderr=output
                 )
